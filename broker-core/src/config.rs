@@ -1,0 +1,214 @@
+//! What a host decides before it starts a broker.
+
+use crate::pattern::Pattern;
+use alloc::{string::String, vec::Vec};
+use serde::{Deserialize, Serialize};
+
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+/// The settings of one broker.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The `server` header of CONNECTED, from which some clients pick their dialect.
+    pub server_name: String,
+    /// Whether each CONNECT waits for the host's verdict. If not, any login gets every permission.
+    pub authenticate: bool,
+    /// The size at which a log segment is finished, at most 1 GiB.
+    pub segment_bytes: u64,
+    /// Bounds on what the broker holds and accepts.
+    pub limits: Limits,
+    /// Settings by destination. Where several match, a later one overrides what it sets.
+    pub policies: Vec<Policy>,
+    /// Exchanges to declare, beside the `amq.*` ones.
+    pub exchanges: Vec<Exchange>,
+    /// Bindings to declare. Each creates its queue.
+    pub bindings: Vec<Binding>,
+    /// Upstream brokers. Events and calls name a link by its index here.
+    pub links: Vec<LinkConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            server_name: concat!("Mantou/", env!("CARGO_PKG_VERSION")).into(),
+            authenticate: false,
+            segment_bytes: 32 * MIB,
+            limits: Limits::default(),
+            policies: Vec::new(),
+            exchanges: Vec::new(),
+            bindings: Vec::new(),
+            links: Vec::new(),
+        }
+    }
+}
+
+/// Bounds on what the broker holds and accepts. Reaching one gives an ERROR that names it.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// Messages, indexes, open transactions and half-received frames in memory.
+    pub memory_bytes: u64,
+    /// The share of a memory limit past which messages leave memory.
+    pub high_water_percent: u8,
+    /// The log of persistent messages.
+    pub store_bytes: u64,
+    /// Non-persistent messages that left memory.
+    pub temp_bytes: u64,
+    /// One message's body, at most 512 MiB.
+    pub message_bytes: u64,
+    /// The command and headers of one frame.
+    pub header_bytes: usize,
+    /// Headers in one frame.
+    pub headers: usize,
+    /// Subscriptions on one connection.
+    pub subscriptions: usize,
+    /// Open transactions on one connection.
+    pub transactions: usize,
+    /// What the open transactions of one connection hold together.
+    pub transaction_bytes: u64,
+    /// How far a subscriber that is not durable may fall behind its topic.
+    pub subscriber_lag_bytes: u64,
+    /// The time from opening a connection to finishing its CONNECT.
+    pub connect_ms: u64,
+    /// The time from a frame's first byte to its last.
+    pub frame_ms: u64,
+    /// How long a producer waits at a limit before its ERROR.
+    pub producer_wait_ms: u64,
+    /// Queues that one authenticated user has caused to exist.
+    pub user_destinations: u64,
+    /// Durable subscriptions of one authenticated user.
+    pub user_durables: u64,
+    /// Pairs of producer id and destination remembered for one authenticated user.
+    pub user_producers: u64,
+    /// Bytes that one authenticated user has sent and the broker still holds.
+    pub user_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory_bytes: 256 * MIB,
+            high_water_percent: 70,
+            store_bytes: 20 * GIB,
+            temp_bytes: 10 * GIB,
+            message_bytes: 16 * MIB,
+            header_bytes: 64 << 10,
+            headers: 1000,
+            subscriptions: 200_000,
+            transactions: 100,
+            transaction_bytes: 64 * MIB,
+            subscriber_lag_bytes: 64 * MIB,
+            connect_ms: 10_000,
+            frame_ms: 120_000,
+            producer_wait_ms: 30_000,
+            user_destinations: 200_000,
+            user_durables: 200_000,
+            user_producers: 200_000,
+            user_bytes: 10 * GIB,
+        }
+    }
+}
+
+/// Settings for the queues, or the durable subscriptions to topics, that match a pattern.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// A `/queue/` or `/topic/` pattern.
+    pub destination: Pattern,
+    /// What it sets.
+    pub settings: Settings,
+}
+
+/// How a queue or durable subscription treats its messages. `None` leaves the default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// Its own memory limit.
+    pub memory_bytes: Option<u64>,
+    /// The share of its own memory limit past which its messages leave memory.
+    pub high_water_percent: Option<u8>,
+    /// The most messages that it holds.
+    pub max_messages: Option<u64>,
+    /// The most bytes that it holds.
+    pub max_bytes: Option<u64>,
+    /// What happens at `max_messages` or `max_bytes`.
+    pub overflow: Option<Overflow>,
+    /// How long a message may wait in it.
+    pub message_ttl_ms: Option<u64>,
+    /// How long it may go unused before it is removed with its messages.
+    pub expires_ms: Option<u64>,
+    /// Turns priority order on, for priorities up to this one.
+    pub max_priority: Option<u8>,
+    /// How many NACKs a message may get before it is dead-lettered: 10 by default, 0 for no limit.
+    pub delivery_limit: Option<u32>,
+    /// The pause after a message's second NACK, doubled for each later one: 100 ms by default.
+    pub redelivery_delay_ms: Option<u64>,
+    /// The longest pause between redeliveries: 10 s by default.
+    pub max_redelivery_delay_ms: Option<u64>,
+    /// How long a consumer may hold a message before it is disconnected.
+    pub ack_timeout_ms: Option<u64>,
+    /// Where dead letters go: a destination, or an empty string to discard them.
+    pub dead_letter: Option<String>,
+    /// Messages in flight for a subscription that does not say: 1000 by default.
+    pub prefetch: Option<u32>,
+    /// Whether one consumer at a time gets all the messages.
+    pub exclusive: Option<bool>,
+}
+
+/// What a full queue does with one more message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overflow {
+    /// The producer waits for room.
+    #[default]
+    Wait,
+    /// The producer gets an ERROR at once.
+    Reject,
+    /// The oldest waiting message makes room.
+    DropOldest,
+}
+
+/// A named router from senders to queues and subscribers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exchange {
+    /// The `NAME` of `/exchange/NAME/KEY`.
+    pub name: String,
+    /// How it compares keys.
+    pub kind: ExchangeKind,
+}
+
+/// How an exchange compares a routing key with a binding key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ExchangeKind {
+    /// They must be equal.
+    Direct,
+    /// Keys are ignored.
+    Fanout,
+    /// The binding key is a pattern.
+    Topic,
+}
+
+/// Copies what an exchange gets, under a matching key, to a queue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    /// The exchange's name. `amq.topic` stands for the topics.
+    pub exchange: String,
+    /// The binding key.
+    pub key: String,
+    /// The queue, as in `/queue/orders`.
+    pub queue: String,
+}
+
+/// A store-and-forward link to another broker.
+#[derive(Clone, Debug)]
+pub struct LinkConfig {
+    /// Names its outbox, `/queue/mantou.outbox.NAME`, so it must stay the same across restarts.
+    pub name: String,
+    /// How many addresses the host has for it. They are tried in turn.
+    pub addresses: usize,
+    /// The login upstream. An outbox is sent only under the login that filled it.
+    pub login: Option<String>,
+    /// The `host` header of CONNECT, which RabbitMQ reads as a virtual host.
+    pub virtual_host: String,
+    /// The destinations that cross it.
+    pub share: Vec<Pattern>,
+}

@@ -1,0 +1,27 @@
+//! The Mantou message broker as a deterministic state machine: no IO, no clock, no threads.
+//!
+//! A host moves bytes, keeps time and stores blobs. Each turn of its loop has three parts:
+//!
+//! 1. [`Broker::set_time`], then any number of inputs: [`Broker::handle_input`], [`Broker::handle_store`],
+//!    [`Broker::output_written`] and the like. The more there are in one turn, the better the batching.
+//! 2. [`Broker::advance`], once.
+//! 3. Drain [`Broker::poll_store`] and [`Broker::poll_event`], then sleep until the next input or
+//!    [`Broker::deadline_ms`].
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;
+
+mod broker;
+pub mod config;
+mod host;
+pub mod pattern;
+pub mod store;
+
+pub use broker::Broker;
+pub use config::Config;
+pub use host::{ConnectionId, Denial, Event, LinkEvent, LinkStatus, Output, Principal, Time};
+pub use store::Fault;

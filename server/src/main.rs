@@ -1,0 +1,3 @@
+//! The `mantou` command.
+
+fn main() {}

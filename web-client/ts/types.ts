@@ -1,0 +1,211 @@
+import type { MantouError } from "./errors.js";
+
+/** How to open a broker. */
+export interface OpenOptions {
+  /** Names the IndexedDB database. Tabs that use one name share one broker. The default is `"mantou"`. */
+  name?: string;
+  /**
+   * Where messages are kept. The default is `"indexeddb"` in a browser and `"memory"` in Node. A memory broker
+   * forgets everything once its last user has closed it.
+   */
+  store?: "indexeddb" | "memory";
+  /** The server to sync with. Without one, the broker is local to this browser. */
+  upstream?: Upstream;
+  /** WebAssembly plugins that check or rewrite messages as they are published. */
+  plugins?: Plugin[];
+}
+
+/** A STOMP broker, reached over WebSocket, that some destinations are shared with. */
+export interface Upstream {
+  /** Its `ws://` or `wss://` address, or several that are tried in turn. */
+  url: string | string[];
+  /** Who logs in. An outbox is sent only under the login that filled it. */
+  login?: string;
+  /** The password or token, or a function that is asked for a fresh one before each attempt to connect. */
+  passcode?: string | (() => string | Promise<string>);
+  /** The destinations that cross the link, such as `"/queue/orders"` or `"/topic/prices.>"`. The rest stay local. */
+  share?: string[];
+  /** The `host` header of CONNECT, which RabbitMQ reads as a virtual host. The default is `"/"`. */
+  virtualHost?: string;
+}
+
+/** A plugin: the same `.wasm` file that the server runs. */
+export interface Plugin {
+  /** Where the file is, relative to the page. */
+  url: string | URL;
+  /** The destinations that it sees, as patterns. */
+  destinations: string[];
+  /** Its own settings. */
+  settings?: Record<string, unknown>;
+}
+
+/** A message's content. Text is sent as UTF-8, bytes as they are, and anything else as JSON. */
+export type Body = string | ArrayBuffer | ArrayBufferView | object | number | boolean | null;
+
+/** How to publish a message. */
+export interface PublishOptions {
+  /** STOMP headers: your own, and those such as `priority`, `expires` or `AMQ_SCHEDULED_DELAY`. */
+  headers?: Record<string, string | number | boolean | undefined>;
+  /** Whether the message outlives the broker. The default is `true`. */
+  persistent?: boolean;
+}
+
+/** How to send a request. It is not persistent unless it says so, since nobody waits for it after a reload. */
+export interface RequestOptions extends PublishOptions {
+  /** How long to wait for the reply, in milliseconds. The default is 30,000. */
+  timeout?: number;
+  /** Gives up waiting when aborted. */
+  signal?: AbortSignal;
+}
+
+/** How to subscribe. */
+export interface SubscribeOptions {
+  /**
+   * Names a subscription to a topic that goes on collecting while nobody listens. Tabs may use one name: one is
+   * active at a time, and the next takes over.
+   */
+  durable?: string;
+  /** An SQL-92 condition on headers, such as `"size > 2 AND filling = 'pork'"`. */
+  selector?: string;
+  /** How many calls of the handler may run at once. The default is 1, which keeps the order. */
+  concurrency?: number;
+  /**
+   * With `"auto"`, the default, a message is acked when its handler resolves and nacked when it throws. With
+   * `"manual"`, it stays unsettled until `ack` or `nack` is called.
+   */
+  ack?: "auto" | "manual";
+  /** The most unsettled messages that this subscription holds. By default it follows the handler's pace. */
+  prefetch?: number;
+  /** More headers for the SUBSCRIBE frame, such as `activemq.exclusive` or `x-max-priority`. */
+  headers?: Record<string, string | number | boolean | undefined>;
+  /** Closes the subscription when aborted. */
+  signal?: AbortSignal;
+}
+
+/** What any message has, whether it was delivered or listed. */
+export interface Envelope {
+  /** The id that `publish` returned, or the broker's own for a message that was sent another way. */
+  readonly id: string;
+  /** Where it was published. */
+  readonly destination: string;
+  /** Its headers. */
+  readonly headers: Record<string, string>;
+  /** Its content. */
+  readonly body: Uint8Array;
+  /** The body as UTF-8 text. */
+  text(): string;
+  /** The body parsed as JSON. */
+  json<T = unknown>(): T;
+}
+
+/** A message that was delivered to a subscription. */
+export interface Message extends Envelope {
+  /** Whether a handler may have seen it before. */
+  readonly redelivered: boolean;
+  /** Settles it for good. Resolves once that is stored. */
+  ack(): Promise<void>;
+  /** Gives it back to be delivered again or, with `requeue: false`, makes it a dead letter. */
+  nack(options?: { requeue?: boolean }): Promise<void>;
+  /** Answers a message that has a `reply-to` header, such as one sent by `request`. */
+  reply(body: Body, options?: PublishOptions): Promise<void>;
+}
+
+/** A message that was given up on: the upstream refused it for good, or its handlers kept failing. */
+export interface DeadLetter extends Envelope {
+  /** Why. */
+  readonly reason: string;
+}
+
+/** Called for each message. */
+export type Handler = (message: Message) => unknown;
+
+/** A running subscription. */
+export interface Subscription {
+  /**
+   * Resolves once the upstream has the subscription, or at once if its destination is not shared. Rejects if the
+   * upstream refuses it, or if the subscription is closed first.
+   */
+  readonly mirrored: Promise<void>;
+  /**
+   * Stops deliveries, and stores the acks of the handlers that have finished. Other messages go back to be
+   * delivered again. A durable subscription goes on collecting.
+   */
+  close(): Promise<void>;
+}
+
+/**
+ * A subscription to read with `for await`. Unless acks are manual, a message is acked when the loop asks for the
+ * next one. Leaving the loop closes the subscription, and the message in hand goes back unless it was acked.
+ */
+export interface MessageStream extends Subscription, AsyncIterable<Message> {}
+
+/** Publishes and acks that take effect together or not at all. */
+export interface Transaction {
+  /** Adds a publish, and returns the id that the message will have. */
+  publish(destination: string, body: Body, options?: PublishOptions): string;
+  /** Adds the ack of a message. */
+  ack(message: Message): void;
+}
+
+/** How a broker stands. */
+export interface Status {
+  /** Whether the upstream has accepted the login; `"none"` if there is no upstream. */
+  link: "online" | "offline" | "none";
+  /** Why the link is offline, once that is known. */
+  linkError?: string;
+  /** `false` while `setLinkEnabled(false)` holds the link down. */
+  linkEnabled: boolean;
+  /** How many messages have no receipt from the upstream yet. */
+  outbox: number;
+  /** `"full"` while the quota refuses writes; `"degraded"` while the database does not answer, so publishes wait. */
+  store: "ok" | "full" | "degraded";
+  /** Whether the browser has promised not to evict the database. `open` asks it to. */
+  persisted: boolean;
+}
+
+/** The events of a broker. Every tab gets them, and each has its data in `detail`. */
+export interface BrokerEventMap {
+  /** The status has changed. */
+  status: CustomEvent<Status>;
+  /** The upstream has the message whose `publish` returned this id. */
+  synced: CustomEvent<{ id: string }>;
+  /** The upstream refused a message for good, so it is a dead letter now. */
+  deadletter: CustomEvent<{ id: string; destination: string; reason: string }>;
+  /** Messages from the upstream may have been missed, as when it has lost a durable subscription. */
+  gap: CustomEvent<{ reason: string }>;
+  /** Something failed that no call was waiting for, such as a handler of this tab. */
+  error: CustomEvent<MantouError>;
+}
+
+/** What `socket()` returns: as much of a WebSocket as STOMP clients use. */
+export interface StompSocket extends EventTarget {
+  readonly url: string;
+  readonly protocol: string;
+  readonly readyState: number;
+  binaryType: string;
+  onopen: ((event: Event) => void) | null;
+  onmessage: ((event: MessageEvent<string | ArrayBuffer>) => void) | null;
+  onclose: ((event: Event & { code: number; reason: string; wasClean: boolean }) => void) | null;
+  onerror: ((event: Event) => void) | null;
+  send(data: string | ArrayBufferLike | ArrayBufferView): void;
+  close(): void;
+}
+
+/** The methods of a broker, which `Broker.open(options?: OpenOptions)` resolves to. */
+export interface BrokerApi extends EventTarget {
+  publish(destination: string, body: Body, options?: PublishOptions): Promise<string>;
+  subscribe(destination: string, handler: Handler, options?: SubscribeOptions): Promise<Subscription>;
+  subscribe(destination: string, options?: SubscribeOptions): Promise<MessageStream>;
+  unsubscribe(durable: string): Promise<void>;
+  transaction<T>(work: (transaction: Transaction) => T | Promise<T>): Promise<T>;
+  request(destination: string, body: Body, options?: RequestOptions): Promise<Envelope>;
+  status(): Promise<Status>;
+  setLinkEnabled(enabled: boolean): Promise<void>;
+  outbox(options?: { limit?: number }): Promise<Envelope[]>;
+  deadLetters(options?: { limit?: number }): Promise<DeadLetter[]>;
+  retryDeadLetter(id: string): Promise<void>;
+  discardDeadLetter(id: string): Promise<void>;
+  socket(): StompSocket;
+  wipe(options?: { force?: boolean }): Promise<void>;
+  close(): Promise<void>;
+}

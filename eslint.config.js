@@ -1,0 +1,18 @@
+import js from "@eslint/js";
+import { defineConfig, includeIgnoreFile } from "eslint/config";
+import globals from "globals";
+import { fileURLToPath } from "node:url";
+import tseslint from "typescript-eslint";
+
+export default defineConfig(
+  includeIgnoreFile(fileURLToPath(new URL(".gitignore", import.meta.url))),
+  js.configs.recommended,
+  { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
+  { files: ["**/*.ts"], extends: [tseslint.configs.recommended] },
+  { files: ["www/**/*.js"], languageOptions: { globals: globals.browser } },
+  // Tests and benchmarks run in Node, and hand some of their functions to a page.
+  {
+    files: ["**/*.mjs", "*.js", "tests/**/*.js", "bench/**/*.js"],
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
+  },
+);

@@ -1,0 +1,126 @@
+// The `mantou` binary, as a server and as a command.
+import { randomInt } from "node:crypto";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { createConnection, createServer } from "node:net";
+import { join, resolve } from "node:path";
+import { connect } from "./client.mjs";
+import { repoRoot, run, start, tempDir, until } from "./system.mjs";
+
+export const mantouBin = resolve(process.env.MANTOU_BIN ?? join(repoRoot, "target/debug/mantou"));
+
+/** Runs `mantou ARGS` to its end: `{ code, stdout, stderr }`. Options: `input`, `env`, `cwd`. */
+export const mantou = (args, options) => run(mantouBin, args, options);
+
+const portsGiven = new Set();
+
+/** A free loopback port, below the range of outgoing connections, which could take it during a restart. */
+export async function freePort() {
+  for (;;) {
+    const port = randomInt(10_000, 32_000);
+    if (portsGiven.has(port)) continue;
+    portsGiven.add(port);
+    const server = createServer().listen(port, "127.0.0.1");
+    if (await succeeds(once(server, "listening"))) {
+      await once(server.close(), "close");
+      return port;
+    }
+  }
+}
+
+export const freePorts = (count) => Promise.all(Array.from({ length: count }, freePort));
+
+const succeeds = (promise) => promise.then(() => true, () => false);
+
+function accepts(port) {
+  const socket = createConnection(port, "127.0.0.1");
+  return succeeds(once(socket, "connect")).finally(() => socket.destroy());
+}
+
+/**
+ * Runs `mantou serve` on free loopback ports, and resolves once they all accept connections.
+ *
+ * - `config`: the text of a TOML file. `args`, `env`: more of each. `dataDir`: by default a new folder.
+ * - `t`: a test context, at whose end the broker is killed. Without one, call `stop()`.
+ * - `wait: false` resolves at once, for a broker that is not expected to serve yet.
+ */
+export async function startBroker({ t, ...options } = {}) {
+  const broker = new Broker(await freePorts(3), options);
+  t?.after(() => broker.kill9());
+  await broker.start();
+  return broker;
+}
+
+class Broker {
+  /** Everything that it has printed, on both streams, over all of its runs. */
+  logs = "";
+  #options;
+
+  constructor([stompPort, wsPort, adminPort], { dataDir, ...options }) {
+    const folder = tempDir();
+    Object.assign(this, { stompPort, wsPort, adminPort });
+    this.dataDir = dataDir ?? join(folder, "data");
+    this.configFile = join(folder, "mantou.toml");
+    this.tcpUrl = `tcp://127.0.0.1:${stompPort}`;
+    this.wsUrl = `ws://127.0.0.1:${wsPort}/ws`;
+    this.httpUrl = `http://127.0.0.1:${wsPort}`;
+    this.adminUrl = `http://127.0.0.1:${adminPort}`;
+    this.#options = options;
+  }
+
+  get pid() {
+    return this.process.pid;
+  }
+
+  /** Starts it again on the same ports and data. `changes` replace the `config`, `args`, `env` or `wait` it had. */
+  async start(changes = {}) {
+    const { config, args = [], env, wait = true } = Object.assign(this.#options, changes);
+    const ports = { stomp: this.stompPort, ws: this.wsPort, admin: this.adminPort };
+    const flags = Object.entries(ports).flatMap(([name, port]) => [`--${name}`, `127.0.0.1:${port}`]);
+    if (config !== undefined) {
+      writeFileSync(this.configFile, config);
+      flags.push("--config", this.configFile);
+    }
+    this.process = start(mantouBin, ["serve", "--data-dir", this.dataDir, ...flags, ...args], { env });
+    for (const stream of [this.process.stdout, this.process.stderr]) {
+      stream.setEncoding("utf8").on("data", (text) => (this.logs += text));
+    }
+    /** Resolves with `{ code, signal }` when this run ends. */
+    this.exited = once(this.process, "close").then(([code, signal]) => ({ code, signal }));
+    if (wait) await this.#serving(Object.values(ports));
+  }
+
+  async #serving(ports) {
+    let exit;
+    this.exited.then((how) => (exit = how), (error) => (exit = { code: error.message }));
+    const listening = async () => (await Promise.all(ports.map(accepts))).every(Boolean);
+    await until(async () => exit ?? (await listening()), "the broker to listen");
+    if (exit) throw new Error(`the broker ended (${exit.code ?? exit.signal}) instead of serving:\n${this.logs}`);
+  }
+
+  /** Sends SIGTERM, or `signal`, and resolves with `{ code, signal }` once it has ended. */
+  stop(signal = "SIGTERM") {
+    this.process.kill(signal);
+    return this.exited;
+  }
+
+  kill9() {
+    return this.stop("SIGKILL");
+  }
+
+  /** Stops it, if it runs, and starts it again. After `kill9()` this is a recovery from a crash. */
+  async restart(changes) {
+    await this.stop();
+    await this.start(changes);
+  }
+
+  /** A client that is connected over TCP, with these CONNECT headers. */
+  connect(headers) {
+    return connect(this.tcpUrl, headers);
+  }
+
+  /** A client that is connected over WebSocket. */
+  connectWs(headers, options) {
+    return connect(this.wsUrl, headers, options);
+  }
+}

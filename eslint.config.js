@@ -1,11 +1,10 @@
 import js from "@eslint/js";
-import { defineConfig, includeIgnoreFile } from "eslint/config";
+import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";
-import { fileURLToPath } from "node:url";
 import tseslint from "typescript-eslint";
 
 export default defineConfig(
-  includeIgnoreFile(fileURLToPath(new URL(".gitignore", import.meta.url))),
+  globalIgnores(["**/target/", "**/dist/"]),
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
   { files: ["**/*.ts"], extends: [tseslint.configs.recommended] },

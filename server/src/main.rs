@@ -1,3 +1,5 @@
 //! The `mantou` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    mantou::cli::main()
+}

@@ -1,0 +1,56 @@
+//! The command line. Each subcommand has a file with its `Arguments` and its `run`.
+//!
+//! The exit code is 0 for success, 1 for a failure and 2 for wrong usage.
+
+mod serve;
+
+use clap::{Parser, Subcommand};
+use std::{io, process::ExitCode};
+
+/// A small, fast STOMP message broker that never loses a receipted message.
+#[derive(Parser)]
+#[command(name = "mantou", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the broker.
+    Serve(serve::Arguments),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Serve(arguments) => serve::run(arguments).await,
+        }
+    }
+}
+
+/// Runs the subcommand that the process's arguments name.
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command.run());
+    // Dropping the runtime would wait for a read of standard input, which may never end.
+    runtime.shutdown_background();
+    result
+}
+
+/// Whether output went to a closed pipe, as under `| head`. A socket's errors come with a context, so they differ.
+fn reader_left(error: &anyhow::Error) -> bool {
+    let bare = error.chain().count() == 1;
+    bare && error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,317 @@
+//! The task that moves one connection's bytes between its stream and the broker.
+
+use super::host::{Ending, Host, Shared, Slot};
+use super::websocket::WebSocket;
+use mantou_core::{Broker, ConnectionId, Output, Principal};
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::{future::poll_fn, net::IpAddr, ops::Range, time::Duration};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::Sleep;
+
+/// How long a closed connection is still read, and how long a broken one waits for its last frames to take effect.
+const LINGER: Duration = Duration::from_secs(5);
+/// How long a connection that the broker has ended may go without taking any of its last output.
+const LAST_WRITE: Duration = Duration::from_secs(60);
+
+/// How STOMP's bytes travel on a stream.
+#[derive(Default)]
+pub enum Framing {
+    /// As they are.
+    #[default]
+    Plain,
+    /// In WebSocket messages. The handshake is over.
+    WebSocket {
+        /// What was read beyond the handshake.
+        early: Vec<u8>,
+    },
+}
+
+/// Who is at the other end of a stream.
+#[derive(Default)]
+pub struct Client {
+    /// Describes it to operators.
+    pub name: String,
+    /// Where it connects from, if over a network.
+    pub address: Option<IpAddr>,
+    /// How it wraps its frames.
+    pub framing: Framing,
+    /// Who it is, if that is known without a login.
+    pub principal: Option<Box<Principal>>,
+    /// How long it may neither take the output that waits for it nor send anything.
+    pub write_timeout: Option<Duration>,
+    /// Dropped when the connection has closed.
+    pub guard: Option<Box<dyn Send>>,
+}
+
+/// Serves a new client.
+pub(super) fn accept(shared: &Shared, stream: impl AsyncRead + AsyncWrite + Unpin + 'static, client: Client) {
+    let name = client.name.clone();
+    spawn(shared, stream, client, |broker| broker.connect(name));
+}
+
+/// Serves the connection that `open` adds to the broker.
+pub(super) fn spawn<S>(shared: &Shared, stream: S, client: Client, open: impl FnOnce(&mut Broker) -> ConnectionId)
+where
+    S: AsyncRead + AsyncWrite + Unpin + 'static,
+{
+    let host = &mut *shared.borrow_mut();
+    let Client { name, address, framing, principal, write_timeout, guard } = client;
+    let id = open(host.input());
+    host.slots.insert(id, Slot { waker: Waker::noop().clone(), address, principal, probe: false, ending: None });
+    let mut connection = Connection {
+        id,
+        name,
+        stream,
+        websocket: None,
+        phase: Phase::Open,
+        input_ended: false,
+        sending: Sending::default(),
+        write_timeout,
+        timer: None,
+        _guard: guard,
+    };
+    if let Framing::WebSocket { early } = framing {
+        connection.websocket = Some(WebSocket::default());
+        for bytes in early.chunks(host.received.len()) {
+            host.received[..bytes.len()].copy_from_slice(bytes);
+            connection.deliver(host, bytes.len());
+        }
+    }
+    let shared = shared.clone();
+    tokio::task::spawn_local(poll_fn(move |context| connection.poll(&mut shared.borrow_mut(), context)));
+}
+
+/// Has the task polled again after the poller has been asked who else is ready. A plain wake would come before that.
+pub(super) fn yield_to_io(context: &mut Context) {
+    let _ = pin!(tokio::task::yield_now()).poll(context);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// A write failed. What the peer sent before it left still takes effect.
+    Broken,
+    /// The broker has forgotten the connection, whose last bytes and FIN are on their way.
+    Finishing,
+    /// Closing with input unread would send a reset, which can overtake the last ERROR or RECEIPT.
+    Lingering,
+}
+
+/// What is being written: `framing`, then `piece` of `output`.
+#[derive(Default)]
+struct Sending {
+    framing: Vec<u8>,
+    output: Option<Output>,
+    piece: Range<usize>,
+    pieces_started: usize,
+}
+
+struct Connection<S> {
+    id: ConnectionId,
+    name: String,
+    stream: S,
+    websocket: Option<WebSocket>,
+    phase: Phase,
+    input_ended: bool,
+    sending: Sending,
+    write_timeout: Option<Duration>,
+    /// Runs while the connection waits for something that may never come.
+    timer: Option<Pin<Box<Sleep>>>,
+    _guard: Option<Box<dyn Send>>,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+    fn poll(&mut self, host: &mut Host, context: &mut Context) -> Poll<()> {
+        if matches!(self.phase, Phase::Open | Phase::Broken) {
+            host.slots[self.id].waker.clone_from(context.waker());
+            let clean = ready!(self.poll_open(host, context));
+            self.leave(host);
+            if !clean {
+                return Poll::Ready(());
+            }
+        }
+        if self.poll_close(host, context).is_ready() { Poll::Ready(()) } else { self.poll_timer(LINGER, context) }
+    }
+
+    /// Ready when the broker is done with the connection, with whether the stream can still be closed in order.
+    fn poll_open(&mut self, host: &mut Host, context: &mut Context) -> Poll<bool> {
+        let mut flushed = false;
+        if self.phase == Phase::Open {
+            match self.poll_write(host, context) {
+                Poll::Ready(Ok(())) => flushed = true,
+                Poll::Ready(Err(error)) => {
+                    tracing::debug!(peer = self.name, %error, "cannot write to a connection");
+                    (self.phase, self.timer) = (Phase::Broken, None);
+                }
+                Poll::Pending => {}
+            }
+        }
+        let ending = host.slots[self.id].ending.is_some();
+        if ending && (flushed || self.phase == Phase::Broken) {
+            return Poll::Ready(flushed);
+        }
+        if ending {
+            // A client that is stuck sending would never get to read why it is being closed.
+            let _ = self.poll_discard(host, context);
+        } else {
+            self.read(host, context);
+        }
+        let patience = match self.phase {
+            Phase::Broken => Some(LINGER),
+            _ if flushed => None,
+            _ if ending => Some(self.write_timeout.map_or(LAST_WRITE, |timeout| timeout.min(LAST_WRITE))),
+            _ => self.write_timeout,
+        };
+        let Some(patience) = patience else { return Poll::Pending };
+        ready!(self.poll_timer(patience, context));
+        if self.phase == Phase::Open {
+            let reason = format!("it took no output for {}", humantime::format_duration(patience));
+            host.slots[self.id].ending.get_or_insert(Ending::Error(reason));
+        }
+        Poll::Ready(false)
+    }
+
+    /// Hands the broker at most one full buffer, so that a flood from one client does not starve the others.
+    fn read(&mut self, host: &mut Host, context: &mut Context) {
+        let mut allowance = host.received.len();
+        while !self.input_ended && host.broker.wants_input(self.id) {
+            if allowance == 0 {
+                return yield_to_io(context);
+            }
+            let mut buffer = ReadBuf::new(&mut host.received[..allowance]);
+            let Poll::Ready(result) = Pin::new(&mut self.stream).poll_read(context, &mut buffer) else { return };
+            match result.map_or(0, |()| buffer.filled().len()) {
+                0 => self.end_input(host),
+                length => {
+                    allowance -= length;
+                    self.deliver(host, length);
+                }
+            }
+        }
+    }
+
+    /// Passes on the first `length` bytes of the shared buffer.
+    fn deliver(&mut self, host: &mut Host, length: usize) {
+        self.timer = None;
+        host.input();
+        let wire = &host.received[..length];
+        let Some(websocket) = &mut self.websocket else { return host.broker.handle_input(self.id, wire) };
+        match websocket.decode(wire, &mut host.unmasked) {
+            0 => host.broker.handle_alive(self.id),
+            length => host.broker.handle_input(self.id, &host.unmasked[..length]),
+        }
+        if websocket.owes_pong() {
+            host.tell(self.id, |_| {});
+        }
+        if websocket.input_ended() {
+            self.end_input(host);
+        }
+    }
+
+    fn end_input(&mut self, host: &mut Host) {
+        self.input_ended = true;
+        host.input().handle_end_of_input(self.id);
+    }
+
+    /// Ready when the broker has no more output, and all that it had is with the stream.
+    fn poll_write(&mut self, host: &mut Host, context: &mut Context) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.poll_write_piece(context))?;
+            if self.sending.output.as_ref().is_some_and(|output| self.sending.piece.end == output.bytes.len()) {
+                ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+                let output = self.sending.output.take().expect("it was just seen");
+                host.input().output_written(self.id, output);
+            }
+            if !self.stage_piece(host) {
+                return Pin::new(&mut self.stream).poll_flush(context);
+            }
+        }
+    }
+
+    /// Chooses what to write next. Returns false if there is nothing.
+    fn stage_piece(&mut self, host: &mut Host) -> bool {
+        let sending = &mut self.sending;
+        if sending.output.is_none() {
+            (sending.output, sending.piece, sending.pieces_started) = (host.broker.take_output(self.id), 0..0, 0);
+        }
+        if let Some(websocket) = &mut self.websocket {
+            websocket.encode_controls(std::mem::take(&mut host.slots[self.id].probe), &mut sending.framing);
+        }
+        let Some(output) = &sending.output else { return !sending.framing.is_empty() };
+        sending.piece.end += match &self.websocket {
+            None => output.bytes.len(),
+            Some(websocket) => {
+                let piece = output.pieces().nth(sending.pieces_started).unwrap_or_default();
+                sending.pieces_started += 1;
+                websocket.encode_header(piece, &mut sending.framing);
+                piece.len()
+            }
+        };
+        true
+    }
+
+    fn poll_write_piece(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        let Sending { framing, output, piece, .. } = &mut self.sending;
+        while !framing.is_empty() || piece.start < piece.end {
+            let payload = output.as_ref().map_or(&[][..], |output| &output.bytes[piece.clone()]);
+            let stream = Pin::new(&mut self.stream);
+            let written = ready!(match framing.is_empty() {
+                true => stream.poll_write(context, payload),
+                false => stream.poll_write_vectored(context, &[IoSlice::new(framing), IoSlice::new(payload)]),
+            })?;
+            if written == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+            let of_framing = written.min(framing.len());
+            framing.drain(..of_framing);
+            piece.start += written - of_framing;
+            if self.phase == Phase::Open {
+                self.timer = None;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn leave(&mut self, host: &mut Host) {
+        match host.slots.remove(self.id).and_then(|slot| slot.ending) {
+            Some(Ending::Error(reason)) => tracing::info!(peer = self.name, reason, "closed a connection"),
+            _ => tracing::debug!(peer = self.name, "a connection ended"),
+        }
+        host.input().disconnected(self.id);
+        (self.phase, self.timer) = (Phase::Finishing, None);
+        if let Some(websocket) = &self.websocket {
+            websocket.encode_close(&mut self.sending.framing);
+        }
+    }
+
+    fn poll_close(&mut self, host: &mut Host, context: &mut Context) -> Poll<io::Result<()>> {
+        if self.phase == Phase::Finishing {
+            ready!(self.poll_write_piece(context))?;
+            ready!(Pin::new(&mut self.stream).poll_shutdown(context))?;
+            self.phase = Phase::Lingering;
+        }
+        self.poll_discard(host, context)
+    }
+
+    /// Reads and forgets. Ready at the end of the stream.
+    fn poll_discard(&mut self, host: &mut Host, context: &mut Context) -> Poll<io::Result<()>> {
+        let mut buffer = ReadBuf::new(&mut host.received);
+        ready!(Pin::new(&mut self.stream).poll_read(context, &mut buffer))?;
+        if buffer.filled().is_empty() {
+            return Poll::Ready(Ok(()));
+        }
+        yield_to_io(context);
+        Poll::Pending
+    }
+
+    /// Starts the timer, or brings it forward, to end within `patience`. Ready once it has.
+    fn poll_timer(&mut self, patience: Duration, context: &mut Context) -> Poll<()> {
+        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(patience)));
+        if let Some(latest) = tokio::time::Instant::now().checked_add(patience).filter(|at| *at < timer.deadline()) {
+            timer.as_mut().reset(latest);
+        }
+        timer.as_mut().poll(context)
+    }
+}

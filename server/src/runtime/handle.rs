@@ -1,0 +1,102 @@
+//! The way into a broker from other threads.
+
+use super::connection::{self, Client};
+use super::host::{Host, Shared};
+use mantou_core::{Broker, ConnectionId, Principal};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+
+/// How much an in-process connection holds in each direction.
+const PIPE_BYTES: usize = 256 << 10;
+
+/// Work for the broker's thread.
+pub(super) type Job = Box<dyn FnOnce(&Shared) + Send>;
+
+/// The broker is not running any more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the broker has stopped")]
+pub struct Stopped;
+
+/// Reaches a broker from any thread. What one handle asks for is done in order.
+#[derive(Clone)]
+pub struct Handle {
+    jobs: mpsc::UnboundedSender<Job>,
+    sync_seconds: Histogram,
+}
+
+impl Handle {
+    pub(super) fn new() -> (Self, mpsc::UnboundedReceiver<Job>) {
+        let (jobs, receiver) = mpsc::unbounded_channel();
+        (Self { jobs, sync_seconds: Histogram::new(exponential_buckets(0.000_125, 2.0, 16)) }, receiver)
+    }
+
+    /// Runs `work` on the broker's thread, where every client waits for it: keep it short.
+    pub async fn call<T>(&self, work: impl FnOnce(&mut Broker) -> T + Send + 'static) -> Result<T, Stopped>
+    where
+        T: Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        self.cast(|broker| drop(sender.send(work(broker))));
+        receiver.await.map_err(|_| Stopped)
+    }
+
+    /// Like [`call`](Self::call), without waiting. If the broker has stopped, nothing happens.
+    pub fn cast(&self, work: impl FnOnce(&mut Broker) + Send + 'static) {
+        self.with_host(|host| work(host.input()));
+    }
+
+    /// Serves a stream of STOMP bytes as the connection that `open` adds, such as one from [`Broker::link_connected`].
+    pub fn serve_with<S>(&self, stream: S, open: impl FnOnce(&mut Broker) -> ConnectionId + Send + 'static)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        self.post(|shared| connection::spawn(shared, stream, Client::default(), open));
+    }
+
+    /// Serves a client's stream. It is read and written on the broker's thread.
+    pub fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, client: Client) {
+        self.post(|shared| connection::accept(shared, stream, client));
+    }
+
+    /// Serves a client's socket, which moves to the broker's own poller so that no other thread wakes for it.
+    pub fn serve_socket(&self, socket: TcpStream, client: Client) {
+        let socket = socket.into_std();
+        self.post(|shared| match socket.and_then(TcpStream::from_std) {
+            Ok(socket) => connection::accept(shared, socket, client),
+            Err(error) => tracing::warn!(peer = client.name, %error, "cannot serve a connection"),
+        });
+    }
+
+    /// Opens a STOMP connection within the process. Whatever login its CONNECT gives, it acts as `principal`.
+    pub fn connect(&self, name: String, principal: Principal) -> DuplexStream {
+        let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
+        self.serve(ours, Client { name, principal: Some(Box::new(principal)), ..Client::default() });
+        theirs
+    }
+
+    /// How long durable appends to the store have taken, in seconds.
+    pub fn sync_seconds(&self) -> &Histogram {
+        &self.sync_seconds
+    }
+
+    /// Asks the broker to finish its writes, say goodbye and stop.
+    pub fn shut_down(&self) {
+        self.cast(Broker::shut_down);
+    }
+
+    /// Waits until the broker has stopped.
+    pub async fn stopped(&self) {
+        self.jobs.closed().await;
+    }
+
+    pub(super) fn with_host(&self, work: impl FnOnce(&mut Host) + Send + 'static) {
+        self.post(|shared| work(&mut shared.borrow_mut()));
+    }
+
+    fn post(&self, job: impl FnOnce(&Shared) + Send + 'static) {
+        // A stopped broker drops the job, and with it whatever stream or reply channel it holds.
+        let _ = self.jobs.send(Box::new(job));
+    }
+}

@@ -1,0 +1,88 @@
+//! What the tasks of the broker's thread share.
+
+use mantou_core::store::StoredFile;
+use mantou_core::{Broker, Config, ConnectionId, Principal, Time};
+use slotmap::SecondaryMap;
+use std::task::Waker;
+use std::time::{Duration, SystemTime};
+use std::{cell::RefCell, net::IpAddr, rc::Rc};
+use tokio::time::Instant;
+
+/// The most that one connection reads before the others have their turn.
+const READ_BYTES: usize = 128 << 10;
+
+/// No task holds a borrow while it waits.
+pub(super) type Shared = Rc<RefCell<Host>>;
+
+pub(super) struct Host {
+    pub broker: Broker,
+    pub slots: SecondaryMap<ConnectionId, Slot>,
+    /// Every connection reads into this one buffer, so an idle one needs none.
+    pub received: Box<[u8]>,
+    /// Where a read's WebSocket payloads are joined.
+    pub unmasked: Box<[u8]>,
+    /// Wakes the task that takes turns. It is there while no turn is due.
+    pub idle: Option<Waker>,
+    started: Instant,
+}
+
+/// What a turn knows of a connection's task, and leaves for it.
+pub(super) struct Slot {
+    pub waker: Waker,
+    pub address: Option<IpAddr>,
+    pub principal: Option<Box<Principal>>,
+    pub probe: bool,
+    pub ending: Option<Ending>,
+}
+
+/// How the broker has ended a connection.
+pub(super) enum Ending {
+    Orderly,
+    Error(String),
+}
+
+impl Host {
+    pub fn new(config: Config, files: Vec<StoredFile>, entropy: [u8; 32]) -> Self {
+        let started = Instant::now();
+        Self {
+            broker: Broker::new(config, files, entropy, time_since(started)),
+            slots: SecondaryMap::new(),
+            received: vec![0; READ_BYTES].into(),
+            unmasked: vec![0; READ_BYTES].into(),
+            idle: None,
+            started,
+        }
+    }
+
+    /// The broker, ready for inputs: its clock is set, and a turn will follow.
+    pub fn input(&mut self) -> &mut Broker {
+        // Inputs that come before the same turn share a reading of the clock.
+        if let Some(turns) = self.idle.take() {
+            turns.wake();
+            self.set_time();
+        }
+        &mut self.broker
+    }
+
+    pub fn set_time(&mut self) {
+        self.broker.set_time(time_since(self.started));
+    }
+
+    /// When the broker needs a turn even without input.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.started.checked_add(Duration::from_millis(self.broker.deadline_ms()?))
+    }
+
+    /// Changes a connection's slot and wakes its task.
+    pub fn tell(&mut self, connection: ConnectionId, change: impl FnOnce(&mut Slot)) {
+        if let Some(slot) = self.slots.get_mut(connection) {
+            change(slot);
+            slot.waker.wake_by_ref();
+        }
+    }
+}
+
+fn time_since(started: Instant) -> Time {
+    let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Time { monotonic_ms: started.elapsed().as_millis() as u64, unix_ms: unix.as_millis() as u64 }
+}

@@ -1,0 +1,155 @@
+//! The server's side of WebSocket framing (RFC 6455), as a byte stream.
+//!
+//! tungstenite parses and formats the frame headers. Its own socket is not used, because it gathers each message in a
+//! buffer for each connection, which no memory limit sees and which never shrinks. Here a payload goes to the broker
+//! as it arrives, however long its frame claims to be. For the same reason text is not checked to be UTF-8.
+
+use std::io::Cursor;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::frame::{CloseFrame, Frame, FrameHeader};
+
+const MAX_HEADER_BYTES: usize = 14;
+const MAX_CONTROL_BYTES: u64 = 125;
+
+/// The state of one WebSocket.
+#[derive(Default)]
+pub(super) struct WebSocket {
+    /// The start of a header that a read cut short.
+    partial_header: Vec<u8>,
+    /// What is still to come of the current frame's payload.
+    remaining: u64,
+    /// The mask, turned to start at the next byte of the payload.
+    mask: [u8; 4],
+    /// The current frame and its payload so far, if it is a control frame.
+    control: Option<(Control, Vec<u8>)>,
+    in_message: bool,
+    /// Whether the client's first message was binary, so that it is answered in binary.
+    binary: Option<bool>,
+    /// Only the latest ping needs an answer.
+    pong_due: Option<Vec<u8>>,
+    /// The close frame to answer with, once the client has closed or broken the protocol.
+    close_due: Option<(CloseCode, &'static str)>,
+}
+
+impl WebSocket {
+    /// Copies the payloads among `wire` to `payloads`, which is at least as long, and returns their length.
+    pub fn decode(&mut self, mut wire: &[u8], payloads: &mut [u8]) -> usize {
+        let mut length = 0;
+        while !wire.is_empty() && !self.input_ended() {
+            if self.remaining == 0 {
+                match self.start_frame(&mut wire) {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(violation) => {
+                        self.close_due = Some((CloseCode::Protocol, violation));
+                        break;
+                    }
+                }
+            }
+            let (masked, rest) = wire.split_at(self.remaining.min(wire.len() as u64) as usize);
+            let plain = &mut payloads[length..][..masked.len()];
+            unmask(masked, plain, &mut self.mask);
+            self.remaining -= masked.len() as u64;
+            wire = rest;
+            match &mut self.control {
+                None => length += masked.len(),
+                Some((_, payload)) => {
+                    payload.extend_from_slice(plain);
+                    self.finish_control();
+                }
+            }
+        }
+        length
+    }
+
+    /// Whether the client has closed, or has broken the protocol.
+    pub fn input_ended(&self) -> bool {
+        self.close_due.is_some()
+    }
+
+    /// Whether a ping waits for its answer.
+    pub fn owes_pong(&self) -> bool {
+        self.pong_due.is_some()
+    }
+
+    /// Takes a frame's header off `wire`. Returns false if there was only a part of one.
+    fn start_frame(&mut self, wire: &mut &[u8]) -> Result<bool, &'static str> {
+        let Some((header, length)) = self.take_header(wire)? else { return Ok(false) };
+        if header.rsv1 || header.rsv2 || header.rsv3 {
+            return Err("a reserved bit is set, but no extension was agreed");
+        }
+        self.mask = header.mask.ok_or("a client's frames must be masked")?;
+        self.remaining = length;
+        match header.opcode {
+            OpCode::Control(_) if !header.is_final || length > MAX_CONTROL_BYTES => {
+                return Err("a control frame must be whole and at most 125 bytes");
+            }
+            OpCode::Control(kind) => self.control = Some((kind, Vec::new())),
+            OpCode::Data(kind) if (kind == Data::Continue) != self.in_message => {
+                return Err("the fragments of a message are out of order");
+            }
+            OpCode::Data(kind) => {
+                self.binary.get_or_insert(kind == Data::Binary);
+                self.in_message = !header.is_final;
+            }
+        }
+        Ok(true)
+    }
+
+    fn take_header(&mut self, wire: &mut &[u8]) -> Result<Option<(FrameHeader, u64)>, &'static str> {
+        let held = self.partial_header.len();
+        if held > 0 || wire.len() < MAX_HEADER_BYTES {
+            self.partial_header.extend(wire.iter().take(MAX_HEADER_BYTES));
+        }
+        let mut cursor = Cursor::new(if self.partial_header.is_empty() { *wire } else { &self.partial_header });
+        let parsed = FrameHeader::parse(&mut cursor).map_err(|_| "unknown opcode")?;
+        if parsed.is_some() {
+            *wire = &wire[cursor.position() as usize - held..];
+            self.partial_header.clear();
+        }
+        Ok(parsed)
+    }
+
+    fn finish_control(&mut self) {
+        match self.control.take_if(|_| self.remaining == 0) {
+            Some((Control::Ping, payload)) => self.pong_due = Some(payload),
+            Some((Control::Close, _)) => self.close_due = Some((CloseCode::Normal, "")),
+            _ => {}
+        }
+    }
+
+    /// Adds to `wire` the answer to a ping, if one is due, and a ping if `probe`.
+    pub fn encode_controls(&mut self, probe: bool, wire: &mut Vec<u8>) {
+        let pong = self.pong_due.take().map(Frame::pong);
+        for frame in pong.into_iter().chain(probe.then(|| Frame::ping(Vec::new()))) {
+            frame.format(wire).expect("a Vec takes any write");
+        }
+    }
+
+    /// Adds to `wire` the header of the message whose payload is `payload`.
+    pub fn encode_header(&self, payload: &[u8], wire: &mut Vec<u8>) {
+        let text = self.binary != Some(true) && str::from_utf8(payload).is_ok();
+        let opcode = OpCode::Data(if text { Data::Text } else { Data::Binary });
+        let header = FrameHeader { opcode, ..FrameHeader::default() };
+        header.format(payload.len() as u64, wire).expect("a Vec takes any write");
+    }
+
+    /// Adds the last frame to `wire`.
+    pub fn encode_close(&self, wire: &mut Vec<u8>) {
+        let (code, reason) = self.close_due.unwrap_or((CloseCode::Normal, ""));
+        Frame::close(Some(CloseFrame { code, reason: reason.into() })).format(wire).expect("a Vec takes any write");
+    }
+}
+
+/// Unmasks into `plain`, and turns `mask` to fit the bytes that follow.
+fn unmask(masked: &[u8], plain: &mut [u8], mask: &mut [u8; 4]) {
+    let word = u32::from_le_bytes(*mask);
+    let ((from, from_rest), (to, to_rest)) = (masked.as_chunks(), plain.as_chunks_mut());
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = (u32::from_le_bytes(*from) ^ word).to_le_bytes();
+    }
+    for ((to, from), mask) in to_rest.iter_mut().zip(from_rest).zip(*mask) {
+        *to = from ^ mask;
+    }
+    *mask = word.rotate_right(8 * from_rest.len() as u32).to_le_bytes();
+}

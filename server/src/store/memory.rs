@@ -1,0 +1,46 @@
+//! The store that keeps nothing beyond the process.
+
+use super::{Reply, Store};
+use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
+use std::{collections::HashMap, sync::Mutex};
+
+/// A store whose files are buffers.
+#[derive(Default)]
+pub struct MemoryStore {
+    files: Mutex<HashMap<FileId, Vec<u8>>>,
+}
+
+impl MemoryStore {
+    fn perform(&self, file: FileId, operation: Operation) -> Outcome {
+        let mut files = self.files.lock().expect("no holder of the lock panics");
+        match operation {
+            Operation::Append { offset: _, bytes } => {
+                let contents = files.entry(file).or_default();
+                if contents.try_reserve(bytes.len()).is_err() {
+                    return Outcome::Refused("the memory store is out of memory".into());
+                }
+                contents.extend_from_slice(&bytes);
+                Outcome::Done(bytes)
+            }
+            Operation::Read { offset, length } => {
+                let range =
+                    files.get(&file).and_then(|contents| contents.get(offset as usize..)?.get(..length as usize));
+                range.map_or(Outcome::Failed("read past the end".into()), |bytes| Outcome::Done(bytes.to_vec()))
+            }
+            Operation::Remove => {
+                files.remove(&file);
+                Outcome::Done(Vec::new())
+            }
+        }
+    }
+}
+
+impl Store for MemoryStore {
+    fn files(&self) -> Vec<StoredFile> {
+        Vec::new()
+    }
+
+    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+        reply.send(self.perform(file, operation));
+    }
+}

@@ -1,0 +1,51 @@
+//! Where the log is kept. [`mantou_core::store`] states what a store must do.
+
+mod memory;
+
+pub use memory::MemoryStore;
+
+use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
+use tokio::sync::oneshot;
+
+/// An open store. Dropping it lets the next broker open it, and may block until its work has ended.
+pub trait Store: Send + Sync + 'static {
+    /// The files that it had when it opened.
+    fn files(&self) -> Vec<StoredFile>;
+
+    /// Starts an operation and returns at once, since the broker's thread calls it. The reply may come from any thread.
+    fn submit(&self, file: FileId, operation: Operation, reply: Reply);
+}
+
+impl dyn Store {
+    /// Runs one operation to its end.
+    pub async fn execute(&self, file: FileId, operation: Operation) -> Outcome {
+        let (sender, receiver) = oneshot::channel();
+        self.submit(file, operation, Reply::new(|outcome| drop(sender.send(outcome))));
+        receiver.await.expect("a reply is sent even when it is dropped")
+    }
+}
+
+/// The way back for one operation's outcome. Dropped unsent, it reports [`Outcome::Failed`].
+pub struct Reply(Option<Box<dyn FnOnce(Outcome) + Send>>);
+
+impl Reply {
+    /// A reply that calls `deliver`, which must not block.
+    pub fn new(deliver: impl FnOnce(Outcome) + Send + 'static) -> Self {
+        Self(Some(Box::new(deliver)))
+    }
+
+    /// Reports how the operation ended.
+    pub fn send(mut self, outcome: Outcome) {
+        if let Some(deliver) = self.0.take() {
+            deliver(outcome);
+        }
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        if let Some(deliver) = self.0.take() {
+            deliver(Outcome::Failed("the store stopped before it answered".into()));
+        }
+    }
+}

@@ -17,11 +17,21 @@ extern crate std;
 
 mod broker;
 pub mod config;
+mod excerpt;
 mod host;
 pub mod pattern;
+mod positions;
+pub mod selector;
 pub mod store;
 
 pub use broker::Broker;
 pub use config::Config;
 pub use host::{ConnectionId, Denial, Event, LinkEvent, LinkStatus, Output, Principal, Time};
 pub use store::Fault;
+
+/// Makes a property test try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,142 @@
+//! Finds the patterns that match a name without looking at the others.
+
+use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
+
+use smallvec::SmallVec;
+
+use super::words::{Word, Words};
+
+const ROOT: usize = 0;
+
+type NodeSet = SmallVec<[usize; 16]>;
+
+/// Values filed under patterns, in a trie of words.
+#[derive(Debug)]
+pub(crate) struct PatternMap<T> {
+    nodes: Vec<Node<T>>,
+    vacant: Vec<usize>,
+}
+
+#[derive(Debug)]
+struct Node<T> {
+    literals: BTreeMap<Box<str>, usize>,
+    one: Option<usize>,
+    many: Option<usize>,
+    /// Reached by a `#`, so it stays a candidate whatever word comes next.
+    repeats: bool,
+    values: Vec<T>,
+}
+
+impl<T> Node<T> {
+    fn new(repeats: bool) -> Self {
+        Self { literals: BTreeMap::new(), one: None, many: None, repeats, values: Vec::new() }
+    }
+
+    fn child(&self, word: Word) -> Option<usize> {
+        match word {
+            Word::Literal(word) => self.literals.get(word).copied(),
+            Word::One => self.one,
+            Word::Many => self.many,
+        }
+    }
+
+    fn set_child(&mut self, word: Word, child: Option<usize>) {
+        match (word, child) {
+            (Word::Literal(word), Some(child)) => _ = self.literals.insert(word.into(), child),
+            (Word::Literal(word), None) => _ = self.literals.remove(word),
+            (Word::One, _) => self.one = child,
+            (Word::Many, _) => self.many = child,
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.literals.is_empty() && self.one.is_none() && self.many.is_none()
+    }
+}
+
+impl<T> Default for PatternMap<T> {
+    fn default() -> Self {
+        Self { nodes: alloc::vec![Node::new(false)], vacant: Vec::new() }
+    }
+}
+
+impl<T: Copy + PartialEq> PatternMap<T> {
+    pub fn is_empty(&self) -> bool {
+        self.nodes[ROOT].is_empty()
+    }
+
+    /// Adds an entry, even if there is an equal one.
+    pub fn insert(&mut self, pattern: &str, value: T) {
+        let mut node = ROOT;
+        for word in Words::pattern(pattern) {
+            node = self.nodes[node].child(word).unwrap_or_else(|| self.add_child(node, word));
+        }
+        self.nodes[node].values.push(value);
+    }
+
+    /// Removes one entry, if there is such, and the nodes that only it needed.
+    pub fn remove(&mut self, pattern: &str, value: T) {
+        let (mut node, mut path) = (ROOT, Vec::new());
+        for word in Words::pattern(pattern) {
+            let Some(child) = self.nodes[node].child(word) else { return };
+            path.push((node, word));
+            node = child;
+        }
+        let values = &mut self.nodes[node].values;
+        let Some(index) = values.iter().position(|entry| *entry == value) else { return };
+        values.remove(index);
+        while self.nodes[node].is_empty()
+            && let Some((parent, word)) = path.pop()
+        {
+            self.nodes[parent].set_child(word, None);
+            self.nodes[node] = Node::new(false);
+            self.vacant.push(node);
+            node = parent;
+        }
+    }
+
+    /// Appends the value of each entry that matches `name`, once for each entry.
+    ///
+    /// All candidates advance together, a word at a time, so no node is visited twice for one word.
+    pub fn collect(&self, name: &str, into: &mut Vec<T>) {
+        let (mut first, mut second) = (NodeSet::new(), NodeSet::new());
+        let (mut candidates, mut next) = (&mut first, &mut second);
+        self.enter(Some(ROOT), candidates);
+        for word in Words::literal(name) {
+            for &index in candidates.iter() {
+                let node = &self.nodes[index];
+                if node.repeats {
+                    next.push(index);
+                }
+                self.enter(node.child(word), next);
+                self.enter(node.one, next);
+            }
+            if next.is_empty() {
+                return;
+            }
+            next.sort_unstable();
+            next.dedup();
+            candidates.clear();
+            core::mem::swap(&mut candidates, &mut next);
+        }
+        candidates.iter().for_each(|&index| into.extend_from_slice(&self.nodes[index].values));
+    }
+
+    /// Adds a node and, since `#` may stand for no word, the chain of those after it.
+    fn enter(&self, mut node: Option<usize>, candidates: &mut NodeSet) {
+        while let Some(index) = node {
+            candidates.push(index);
+            node = self.nodes[index].many;
+        }
+    }
+
+    fn add_child(&mut self, parent: usize, word: Word) -> usize {
+        let child = self.vacant.pop().unwrap_or_else(|| {
+            self.nodes.push(Node::new(false));
+            self.nodes.len() - 1
+        });
+        self.nodes[child].repeats = word == Word::Many;
+        self.nodes[parent].set_child(word, Some(child));
+        child
+    }
+}

@@ -1,0 +1,263 @@
+//! A compact set of positions, such as those that a subscription has settled.
+
+mod stored;
+#[cfg(test)]
+mod tests;
+
+use alloc::collections::BTreeMap;
+use core::ops::Range;
+
+const FULL: u64 = u64::MAX;
+const ALL_WORDS: Range<u64> = 0..1 << 58;
+
+/// Everything below a floor, and some positions above it. `u64::MAX` is never a member.
+///
+/// Above the floor, positions are grouped in words of 64. A run of full words costs one span however long it is, and
+/// so does each word that is partly full. Equal sets have equal representations.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Positions {
+    floor: u64,
+    above_floor: u64,
+    /// By first word. No span is empty or has a member at or below the floor, and no two full ones touch.
+    spans: BTreeMap<u64, Span>,
+}
+
+/// A run of full words, or a single word with any mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Span {
+    end: u64,
+    mask: u64,
+}
+
+/// Some words and the mask that each has. As in a [`Span`], there are several only if they are full.
+type Piece = (Range<u64>, u64);
+
+impl Positions {
+    /// The set of all positions below `floor`.
+    pub fn below(floor: u64) -> Self {
+        Self { floor, ..Self::default() }
+    }
+
+    /// The first position that is absent.
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    pub fn len(&self) -> u64 {
+        self.floor + self.above_floor
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn contains(&self, position: u64) -> bool {
+        position < self.floor || (self.above_floor > 0 && self.mask_at(position / 64) & bit(position) != 0)
+    }
+
+    /// Returns whether the position is new.
+    #[inline]
+    pub fn insert(&mut self, position: u64) -> bool {
+        if position < self.floor || position == u64::MAX {
+            return false;
+        }
+        if position > self.floor {
+            return self.insert_above_floor(position);
+        }
+        self.floor += 1;
+        if self.contains(self.floor) {
+            self.raise_floor();
+        }
+        true
+    }
+
+    pub fn insert_range(&mut self, range: Range<u64>) {
+        if self.above_floor == 0 && range.start <= self.floor {
+            self.floor = self.floor.max(range.end);
+        } else {
+            pieces(range).for_each(|piece| self.add(piece));
+        }
+    }
+
+    /// Returns whether the position was there.
+    pub fn remove(&mut self, position: u64) -> bool {
+        let present = self.contains(position);
+        if position < self.floor {
+            let old_floor = core::mem::replace(&mut self.floor, position);
+            self.insert_range(position + 1..old_floor);
+        } else if present {
+            let word = position / 64;
+            self.assign(word..word + 1, self.mask_at(word) & !bit(position));
+        }
+        present
+    }
+
+    /// The first position at or after `from` that is absent.
+    #[inline]
+    pub fn next_absent(&self, from: u64) -> u64 {
+        if from <= self.floor {
+            self.floor
+        } else if self.above_floor == 0 {
+            from
+        } else {
+            self.skip_spans(from)
+        }
+    }
+
+    /// The first member at or after `from`.
+    pub fn next_present(&self, from: u64) -> Option<u64> {
+        if from < self.floor {
+            return Some(from);
+        }
+        self.spans_within(from / 64..ALL_WORDS.end).find_map(|(words, mask)| {
+            let mask = if words.start == from / 64 { mask & !bits_below(from) } else { mask };
+            (mask != 0).then(|| words.start * 64 + u64::from(mask.trailing_zeros()))
+        })
+    }
+
+    /// How many members lie in `range`.
+    pub fn count_in(&self, range: Range<u64>) -> u64 {
+        let mut count = range.end.min(self.floor).saturating_sub(range.start);
+        if self.above_floor > 0 {
+            for (words, wanted) in pieces(range) {
+                count += self.spans_within(words).map(|(words, mask)| size(&words, mask & wanted)).sum::<u64>();
+            }
+        }
+        count
+    }
+
+    pub fn union_with(&mut self, other: &Self) {
+        self.insert_range(0..other.floor);
+        other.spans_within(ALL_WORDS).for_each(|piece| self.add(piece));
+    }
+
+    pub fn intersect_with(&mut self, other: &Self) {
+        let (low, high) = if self.floor <= other.floor { (&*self, other) } else { (other, &*self) };
+        let mut common = Self::below(low.floor);
+        for (words, wanted) in pieces(low.floor..high.floor).chain(high.spans_within(ALL_WORDS)) {
+            low.spans_within(words).for_each(|(words, mask)| common.add((words, mask & wanted)));
+        }
+        *self = common;
+    }
+
+    /// The members as maximal ranges, in order.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let mut from = 0;
+        core::iter::from_fn(move || {
+            let start = self.next_present(from)?;
+            from = self.next_absent(start);
+            Some(start..from)
+        })
+    }
+
+    fn insert_above_floor(&mut self, position: u64) -> bool {
+        let (word, before) = (position / 64, self.above_floor);
+        match self.spans.get_mut(&word) {
+            Some(span) if span.mask | bit(position) != FULL => {
+                self.above_floor += u64::from(span.mask & bit(position) == 0);
+                span.mask |= bit(position);
+            }
+            _ => self.add((word..word + 1, bit(position))),
+        }
+        self.above_floor != before
+    }
+
+    fn add(&mut self, (words, mask): Piece) {
+        let first = words.start.max(self.floor / 64);
+        if first < words.end {
+            self.assign(first..words.end, mask | self.mask_at(first));
+            if first == self.floor / 64 {
+                self.raise_floor();
+            }
+        }
+    }
+
+    /// Moves the floor past the members that touch it, and takes those out of the spans.
+    fn raise_floor(&mut self) {
+        self.floor = self.skip_spans(self.floor);
+        let word = self.floor / 64;
+        self.clear(0..word);
+        self.assign(word..word + 1, self.mask_at(word) & !bits_below(self.floor));
+    }
+
+    /// The first position at or after `from` that no span holds.
+    fn skip_spans(&self, mut from: u64) -> u64 {
+        while let Some((_, span)) = self.span_at(from / 64) {
+            let absent = !span.mask & !bits_below(from);
+            if absent != 0 {
+                return from / 64 * 64 + u64::from(absent.trailing_zeros());
+            }
+            from = span.end * 64;
+        }
+        from
+    }
+
+    fn assign(&mut self, mut words: Range<u64>, mask: u64) {
+        if mask == FULL {
+            let full_at = |word| self.span_at(word).filter(|(_, span)| span.mask == FULL);
+            words.start = words.start.checked_sub(1).and_then(full_at).map_or(words.start, |(start, _)| start);
+            words.end = full_at(words.end).map_or(words.end, |(_, span)| span.end);
+        }
+        self.clear(words.clone());
+        self.put(words, mask);
+    }
+
+    fn clear(&mut self, words: Range<u64>) {
+        while let Some((&start, &span)) = self.spans.range(..words.end).next_back()
+            && span.end > words.start
+        {
+            self.spans.remove(&start);
+            self.above_floor -= size(&(start..span.end), span.mask);
+            self.put(start..words.start, span.mask);
+            self.put(words.end..span.end, span.mask);
+        }
+    }
+
+    fn put(&mut self, words: Range<u64>, mask: u64) {
+        if mask != 0 && !words.is_empty() {
+            self.above_floor += size(&words, mask);
+            self.spans.insert(words.start, Span { end: words.end, mask });
+        }
+    }
+
+    fn span_at(&self, word: u64) -> Option<(u64, Span)> {
+        let (&start, &span) = self.spans.range(..word + 1).next_back()?;
+        (span.end > word).then_some((start, span))
+    }
+
+    fn mask_at(&self, word: u64) -> u64 {
+        self.span_at(word).map_or(0, |(_, span)| span.mask)
+    }
+
+    /// The spans that meet `words`, cut to fit.
+    fn spans_within(&self, words: Range<u64>) -> impl Iterator<Item = Piece> {
+        let first = self.span_at(words.start).map_or(words.start, |(start, _)| start);
+        let spans = self.spans.range(first..words.end);
+        spans.map(move |(&start, span)| (start.max(words.start)..span.end.min(words.end), span.mask))
+    }
+}
+
+fn bit(position: u64) -> u64 {
+    1 << (position % 64)
+}
+
+/// The bits of a position's word that come before it.
+fn bits_below(position: u64) -> u64 {
+    bit(position) - 1
+}
+
+fn size(words: &Range<u64>, mask: u64) -> u64 {
+    (words.end - words.start) * u64::from(mask.count_ones())
+}
+
+/// A range as its first word, the full words after it and its last word.
+fn pieces(range: Range<u64>) -> impl Iterator<Item = Piece> {
+    let end = range.end.max(range.start);
+    let (first, last) = (range.start / 64, end / 64);
+    let (head, tail) = (!bits_below(range.start), bits_below(end));
+    let (head, tail) = if first == last { (head & tail, 0) } else { (head, tail) };
+    [(first..first + 1, head), (first + 1..last, FULL), (last..last + 1, tail)]
+        .into_iter()
+        .filter(|(words, mask)| *mask != 0 && !words.is_empty())
+}

@@ -1,0 +1,70 @@
+//! Message selectors: the subset of SQL-92 that JMS defines, over a message's headers.
+//!
+//! A header is text that also compares with numbers and booleans. A missing one is unknown, even under `NOT`, and a
+//! message is selected only if the whole condition is true.
+
+mod expression;
+mod lexer;
+mod like;
+mod number;
+mod parser;
+#[cfg(test)]
+mod tests;
+
+use alloc::{borrow::Cow, string::String};
+
+use expression::Expression;
+
+use crate::excerpt::Excerpt;
+
+const MAX_BYTES: usize = 16 * 1024;
+
+/// A condition on a message's headers, such as `region = 'EU' AND weight > 9`.
+#[derive(Clone, Debug)]
+pub struct Selector {
+    text: String,
+    condition: Expression,
+}
+
+/// Why a selector is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "selector {selector} is invalid at {place}: {problem}. A selector is a condition such as a = 'x' AND n > 9, \
+     made of comparisons, arithmetic, AND, OR, NOT, BETWEEN, IN, LIKE and IS NULL"
+)]
+pub struct SelectorError {
+    selector: String,
+    place: String,
+    problem: &'static str,
+}
+
+/// What is wrong with a selector, and its text from there on.
+struct Mistake<'a> {
+    problem: &'static str,
+    rest: &'a str,
+}
+
+impl Selector {
+    /// Reads a selector. A blank one selects everything, as in JMS.
+    pub fn parse(text: &str) -> Result<Self, SelectorError> {
+        let parsed = if text.len() > MAX_BYTES {
+            Err(Mistake { problem: "it is longer than the limit of 16 KiB", rest: "" })
+        } else {
+            parser::parse(text)
+        };
+        parsed.map(|condition| Self { text: text.into(), condition }).map_err(|Mistake { problem, rest }| {
+            let place = if rest.is_empty() { "its end".into() } else { Excerpt(rest).into() };
+            SelectorError { selector: Excerpt(text).into(), place, problem }
+        })
+    }
+
+    /// The selector as it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it selects a message, given a way to look up that message's headers.
+    pub fn matches<'a>(&self, header: &dyn Fn(&str) -> Option<Cow<'a, [u8]>>) -> bool {
+        self.condition.truth(header) == Some(true)
+    }
+}

@@ -11,11 +11,12 @@ pub struct MemoryStore {
 }
 
 impl MemoryStore {
-    fn perform(&self, file: FileId, operation: Operation) -> Outcome {
+    pub(super) fn perform(&self, file: FileId, operation: Operation) -> Outcome {
         let mut files = self.files.lock().expect("no holder of the lock panics");
         match operation {
-            Operation::Append { offset: _, bytes } => {
+            Operation::Append { offset, bytes } => {
                 let contents = files.entry(file).or_default();
+                contents.truncate(offset as usize);
                 if contents.try_reserve(bytes.len()).is_err() {
                     return Outcome::Refused("the memory store is out of memory".into());
                 }

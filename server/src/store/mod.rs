@@ -1,7 +1,9 @@
 //! Where the log is kept. [`mantou_core::store`] states what a store must do.
 
+mod files;
 mod memory;
 
+pub use files::{FileStore, Snapshot};
 pub use memory::MemoryStore;
 
 use mantou_core::store::{FileId, Operation, Outcome, StoredFile};

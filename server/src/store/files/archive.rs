@@ -1,0 +1,78 @@
+//! Keeps finished segments in another folder instead of deleting them.
+//!
+//! A segment first leaves the store by a rename within the data directory, and then moves. So an archive that is full
+//! or unmounted delays only the move, which is tried again with the next segment and at the next start.
+
+use super::folder::{create_private_folder, private_file};
+use anyhow::{Context, ensure};
+use mantou_core::store::FileId;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Ends the name of a segment that has left the store and is not yet in the archive.
+const WAITING: &str = ".archiving";
+
+pub(super) struct Archive {
+    data: PathBuf,
+    path: PathBuf,
+}
+
+impl Archive {
+    pub fn open(data: &Path, path: PathBuf) -> anyhow::Result<Self> {
+        create_private_folder(&path).with_context(|| format!("cannot use {} as the archive", path.display()))?;
+        ensure!(path.canonicalize()? != data.canonicalize()?, "the archive cannot be the data directory itself");
+        let archive = Self { data: data.into(), path };
+        archive.collect();
+        Ok(archive)
+    }
+
+    /// Takes a segment out of the store.
+    pub fn set_aside(&self, file: FileId) -> io::Result<()> {
+        fs::rename(self.data.join(file.to_string()), self.data.join(format!("{file}{WAITING}")))
+    }
+
+    /// Moves what was set aside into the archive.
+    pub fn collect(&self) {
+        if let Err(error) = self.move_all() {
+            let archive = self.path.display();
+            tracing::error!(%archive, %error, "cannot archive a segment, so it waits in the data directory");
+        }
+    }
+
+    fn move_all(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.data)? {
+            let entry = entry?;
+            if let Some(name) = entry.file_name().to_str().and_then(|name| name.strip_suffix(WAITING)) {
+                self.move_one(&entry.path(), name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn move_one(&self, source: &Path, name: &str) -> io::Result<()> {
+        let target = self.path.join(name);
+        // A new store numbers its segments from the start again. Those of the old one step aside.
+        if target.try_exists()? && !same_contents(source, &target)? {
+            let mut names = (1..).map(|generation| self.path.join(format!("{name}.{generation}")));
+            fs::rename(&target, names.find(|name| !name.exists()).expect("the names never end"))?;
+        }
+        match fs::rename(source, &target) {
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                let partial = self.path.join("partial");
+                let mut copy = private_file().truncate(true).open(&partial)?;
+                io::copy(&mut File::open(source)?, &mut copy)?;
+                copy.sync_all()?;
+                fs::rename(partial, target)?;
+                File::open(&self.path)?.sync_all()?;
+                fs::remove_file(source)
+            }
+            result => result.and_then(|()| File::open(&self.path)?.sync_all()),
+        }
+    }
+}
+
+/// True after a crash between the copy of a segment and its removal.
+fn same_contents(one: &Path, other: &Path) -> io::Result<bool> {
+    Ok(fs::metadata(one)?.len() == fs::metadata(other)?.len() && fs::read(one)? == fs::read(other)?)
+}

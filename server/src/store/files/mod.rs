@@ -1,0 +1,104 @@
+//! The default store: each of the log's files is a file in the data directory.
+//!
+//! Work is spread over four threads, so that nothing waits behind a slower kind of work: the journal's appends, the
+//! appends of compaction and checkpoints, reads with temp appends, and removals.
+
+mod archive;
+mod ballast;
+mod folder;
+mod snapshot;
+mod writer;
+
+pub use snapshot::Snapshot;
+
+use super::{Reply, Store};
+use anyhow::Context;
+use folder::Folder;
+use mantou_core::store::{FileId, FileKind, Operation, Outcome, StoredFile};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+use writer::Writer;
+
+/// The store in a data directory, which it holds against other brokers until it is dropped.
+pub struct FileStore {
+    folder: Arc<Folder>,
+    files: Vec<StoredFile>,
+    journal: Lane,
+    upkeep: Lane,
+    paging: Lane,
+    removal: Lane,
+}
+
+impl FileStore {
+    /// Opens the store in `path`, creating it if need be. With an `archive` folder, finished segments move there.
+    pub fn open(path: &Path, archive: Option<PathBuf>) -> anyhow::Result<Self> {
+        let folder = Arc::new(Folder::open(path, archive)?);
+        let files = folder.recover().with_context(|| format!("cannot open the store in {}", path.display()))?;
+        let lane = |name| Lane::start(name, Writer::new(folder.clone())).context("cannot start a thread");
+        Ok(Self {
+            files,
+            journal: lane("store-journal")?,
+            upkeep: lane("store-upkeep")?,
+            paging: lane("store-paging")?,
+            removal: lane("store-removal")?,
+            folder,
+        })
+    }
+}
+
+impl Store for FileStore {
+    fn files(&self) -> Vec<StoredFile> {
+        self.files.clone()
+    }
+
+    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+        let lane = match (&operation, file.kind) {
+            (Operation::Remove, _) => &self.removal,
+            (Operation::Read { .. }, _) | (_, FileKind::Temp) => &self.paging,
+            (_, FileKind::Journal) => &self.journal,
+            (_, FileKind::Compacted | FileKind::Checkpoint) => &self.upkeep,
+        };
+        if let Some((jobs, _)) = &lane.0 {
+            // If the thread has gone, the dropped reply says so.
+            let _ = jobs.send((file, operation, reply));
+        }
+    }
+}
+
+impl Drop for FileStore {
+    fn drop(&mut self) {
+        self.folder.stop_waiting();
+    }
+}
+
+type Job = (FileId, Operation, Reply);
+
+/// A thread that does its jobs in order. Dropping the lane waits for them.
+struct Lane(Option<(mpsc::Sender<Job>, thread::JoinHandle<()>)>);
+
+impl Lane {
+    fn start(name: &str, mut writer: Writer) -> io::Result<Self> {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        let work = move || jobs.iter().for_each(|(file, job, reply)| reply.send(perform(&mut writer, file, job)));
+        Ok(Self(Some((sender, thread::Builder::new().name(name.into()).spawn(work)?))))
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if let Some((jobs, thread)) = self.0.take() {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn perform(writer: &mut Writer, file: FileId, operation: Operation) -> Outcome {
+    let result = match operation {
+        Operation::Append { offset, bytes } => return writer.append(file, offset, bytes),
+        Operation::Read { offset, length } => writer.folder.read(file, offset, length),
+        Operation::Remove => writer.folder.remove(file).map(|()| Vec::new()),
+    };
+    result.map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done)
+}

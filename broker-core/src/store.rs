@@ -91,6 +91,9 @@ pub struct Request {
     pub file: FileId,
     /// What to do with it.
     pub operation: Operation,
+    /// Set on an append that adds no new message, such as one of acks: only these may use the room that a store
+    /// keeps back for when it is full.
+    pub essential: bool,
 }
 
 /// What to do with a file.

@@ -1,0 +1,79 @@
+//! The users and token issuers in force between two reloads.
+
+use super::{Role, passwords::Stored, tokens::Issuer};
+use crate::config::{Access, Secret, User};
+use anyhow::anyhow;
+use mantou_core::{Principal, pattern::Pattern};
+use std::{collections::HashMap, sync::Arc};
+
+const BUILT_IN_ADMIN: &str = "admin";
+
+pub(super) type Accounts = HashMap<String, Arc<Account>>;
+
+pub(super) struct Directory {
+    pub users: Accounts,
+    /// The users with a role, and the built-in `admin` unless one of them has its name.
+    pub admins: Accounts,
+    pub issuers: Vec<Issuer>,
+    /// A real user's hash, to spend the same work on a name that does not exist.
+    pub decoy: Option<Secret>,
+    pub access: Access,
+}
+
+impl Directory {
+    pub fn new(access: &Access, built_in_admin: &Arc<Account>, previous: Option<&Self>) -> anyhow::Result<Self> {
+        let mut users = Accounts::new();
+        let mut admins = Accounts::from([(BUILT_IN_ADMIN.into(), built_in_admin.clone())]);
+        for user in &access.users {
+            let account = Arc::new(Account::new(user, previous.and_then(|it| it.users.get(&user.name)))?);
+            if account.role.is_some() {
+                admins.insert(user.name.clone(), account.clone());
+            }
+            users.insert(user.name.clone(), account);
+        }
+        let issuers = access.issuers.iter().cloned().map(Issuer::new).collect();
+        let decoy = access.users.first().map(|user| user.password_hash.clone());
+        Ok(Self { users, admins, issuers, decoy, access: access.clone() })
+    }
+}
+
+pub(super) struct Account {
+    pub name: String,
+    /// The same allocation for as long as reloads leave the hash alone.
+    pub password: Arc<Stored>,
+    pub role: Option<Role>,
+    send: Vec<Pattern>,
+    subscribe: Vec<Pattern>,
+}
+
+impl Account {
+    fn new(user: &User, previous: Option<&Arc<Self>>) -> anyhow::Result<Self> {
+        let patterns = |templates: &[String]| {
+            let patterns: Result<_, _> = templates.iter().map(|it| Pattern::for_user(it, &user.name)).collect();
+            patterns.map_err(|error| anyhow!("the permissions of the user {:?}: {error}", user.name))
+        };
+        let unchanged = previous.map(|it| it.password.clone()).filter(|it| it.has_hash(&user.password_hash));
+        Ok(Self {
+            name: user.name.clone(),
+            password: unchanged.unwrap_or_else(|| Arc::new(Stored::hashed(user.password_hash.clone()))),
+            role: user.admin,
+            send: patterns(&user.permissions.send)?,
+            subscribe: patterns(&user.permissions.subscribe)?,
+        })
+    }
+
+    pub fn built_in_admin(password: Stored) -> Self {
+        let (send, subscribe) = Default::default();
+        Self { name: BUILT_IN_ADMIN.into(), password: Arc::new(password), role: Some(Role::Full), send, subscribe }
+    }
+
+    /// The account of this name among `accounts`, if its password is still this one's.
+    pub fn successor<'a>(&self, accounts: &'a Accounts) -> Option<&'a Arc<Self>> {
+        accounts.get(&self.name).filter(|successor| Arc::ptr_eq(&successor.password, &self.password))
+    }
+
+    pub fn principal(&self) -> Principal {
+        let (send, subscribe) = (self.send.clone(), self.subscribe.clone());
+        Principal { name: self.name.clone(), send, subscribe, expires_at_ms: None }
+    }
+}

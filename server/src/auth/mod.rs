@@ -1,0 +1,126 @@
+//! Tells who is behind a login, and what they may do. The core enforces the answer.
+
+mod admin_password;
+mod directory;
+mod passwords;
+mod tokens;
+mod turns;
+
+pub use crate::config::Role;
+pub use admin_password::ADMIN_PASSWORD_FILE;
+pub use passwords::hash_password;
+
+use crate::config::{Access, Secret, Settings};
+use directory::{Account, Directory};
+use mantou_core::{Denial, Principal};
+use passwords::Checker;
+use std::{
+    net::IpAddr,
+    sync::{Arc, PoisonError, RwLock},
+};
+
+/// Checks logins against the users and token issuers in force. Clones share them.
+#[derive(Clone)]
+pub struct Authenticator(Arc<Shared>);
+
+struct Shared {
+    directory: RwLock<Arc<Directory>>,
+    checker: Checker,
+    built_in_admin: Arc<Account>,
+}
+
+/// What a client has shown at login, kept so that a reload can judge it again.
+#[derive(Clone)]
+pub struct Credential(Shown);
+
+#[derive(Clone)]
+enum Shown {
+    Password(Arc<Account>),
+    Token(Secret),
+}
+
+/// Someone who has logged in to the console or the admin API.
+#[derive(Clone)]
+pub struct Administrator(Arc<Account>);
+
+impl Administrator {
+    /// Their login.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+}
+
+impl Authenticator {
+    /// Makes the admin password in the data directory, unless it is given or already there.
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let checker = Checker::new()?;
+        let admin_password = match &settings.access.admin_password {
+            Some(password) => password.clone(),
+            None => admin_password::read_or_create(&settings.data_dir)?,
+        };
+        let built_in_admin = Arc::new(Account::built_in_admin(checker.known(admin_password.expose())));
+        let directory = Directory::new(&settings.access, &built_in_admin, None)?;
+        Ok(Self(Arc::new(Shared { directory: RwLock::new(Arc::new(directory)), checker, built_in_admin })))
+    }
+
+    /// Puts other users, issuers and origins in force. Those who are connected then need [`Self::principal`] again.
+    pub fn reload(&self, access: &Access) -> anyhow::Result<()> {
+        let directory = Directory::new(access, &self.0.built_in_admin, Some(&self.directory()))?;
+        *self.0.directory.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(directory);
+        Ok(())
+    }
+
+    /// The first half of a STOMP login: checks a password, which may take a while. A token is only recognised.
+    pub async fn credential(&self, peer: IpAddr, login: &str, passcode: &str) -> Result<Credential, Denial> {
+        let directory = self.directory();
+        if !directory.issuers.is_empty() && tokens::is_token(passcode) {
+            return Ok(Credential(Shown::Token(passcode.into())));
+        }
+        let account = directory.users.get(login);
+        Ok(Credential(Shown::Password(self.check(&directory, account, peer, login, passcode).await?)))
+    }
+
+    /// The second half, and all that a reload needs: what a credential is good for now.
+    pub fn principal(&self, credential: &Credential) -> Result<Principal, Denial> {
+        let directory = self.directory();
+        match &credential.0 {
+            Shown::Password(account) => account.successor(&directory.users).map(|account| account.principal()),
+            Shown::Token(token) => return tokens::verify(&directory.issuers, token.expose()),
+        }
+        .ok_or(Denial::Credentials)
+    }
+
+    /// Checks a login to the console or the admin API. A repeated one is cheap.
+    pub async fn admin_login(&self, peer: IpAddr, name: &str, password: &str) -> Result<Administrator, Denial> {
+        let directory = self.directory();
+        self.check(&directory, directory.admins.get(name), peer, name, password).await.map(Administrator)
+    }
+
+    /// What an administrator may do now: `None` once a reload has removed them or changed their password.
+    pub fn role(&self, administrator: &Administrator) -> Option<Role> {
+        administrator.0.successor(&self.directory().admins)?.role
+    }
+
+    /// Whether a page with this `Origin` header may open a WebSocket.
+    pub fn allows_origin(&self, origin: &str) -> bool {
+        self.directory().access.allows_origin(origin)
+    }
+
+    async fn check(
+        &self,
+        directory: &Directory,
+        account: Option<&Arc<Account>>,
+        peer: IpAddr,
+        name: &str,
+        password: &str,
+    ) -> Result<Arc<Account>, Denial> {
+        let stored = account.map(|account| account.password.clone());
+        let attempt = passwords::Attempt { peer, name, password, stored, decoy: directory.decoy.clone() };
+        self.0.checker.check(attempt).await?;
+        account.cloned().ok_or(Denial::Credentials)
+    }
+
+    fn directory(&self) -> Arc<Directory> {
+        self.0.directory.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}

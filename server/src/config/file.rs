@@ -1,0 +1,164 @@
+//! The top level of the config file, and how flags override it.
+
+use super::{
+    Access, LogFormat, Secret, ServeArgs, Settings, StoreChoice, TlsFiles,
+    access::{JwtTable, UserTable},
+    limits::{LimitsTable, set},
+    problem::{Problem, check_unique},
+    routing::{self, BindingTable, ExchangeTable, PluginTable, PolicyTable, UpstreamTable},
+    values::{BindAddress, List, Origin, Parsed},
+};
+use anyhow::{Context, anyhow};
+use serde::Deserialize;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+use toml::Spanned;
+use tracing::level_filters::LevelFilter;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct File {
+    stomp: Option<Parsed<BindAddress>>,
+    ws: Option<Parsed<BindAddress>>,
+    admin: Option<Parsed<BindAddress>>,
+    origins: Option<List<Origin>>,
+    store: Option<Parsed<StoreChoice>>,
+    data_dir: Option<PathBuf>,
+    #[serde(rename = "static")]
+    static_dir: Option<PathBuf>,
+    archive: Option<PathBuf>,
+    server_name: Option<Spanned<String>>,
+    tls: Option<TlsTable>,
+    log: LogTable,
+    limits: LimitsTable,
+    user: Vec<UserTable>,
+    jwt: Vec<JwtTable>,
+    policy: Vec<PolicyTable>,
+    exchange: Vec<ExchangeTable>,
+    binding: Vec<BindingTable>,
+    plugin: Vec<PluginTable>,
+    upstream: Vec<UpstreamTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [tls] table")]
+struct TlsTable {
+    certificate: PathBuf,
+    key: PathBuf,
+    listeners: Option<Vec<Port>>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Port {
+    Stomp,
+    Ws,
+    Admin,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [log] table")]
+struct LogTable {
+    level: Option<Parsed<LevelFilter>>,
+    format: Option<LogFormat>,
+}
+
+pub(super) fn load(args: &ServeArgs) -> anyhow::Result<Settings> {
+    let path = args.config_file();
+    let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+    let text = path.as_ref().map(read).transpose()?.unwrap_or_default();
+    let path = path.unwrap_or_default();
+    let folder = Folder(path.parent().unwrap_or(&path));
+    let settings = toml::from_str(&text).map_err(Problem::from).and_then(|file: File| file.resolve(args, folder));
+    settings.map_err(|problem| anyhow!(problem.describe(&path, &text)))
+}
+
+impl File {
+    fn resolve(mut self, args: &ServeArgs, folder: Folder) -> Result<Settings, Problem> {
+        let mut settings = Settings { access: self.access(args, folder)?, ..Settings::default() };
+        self.apply_listeners(args, folder, &mut settings);
+        let in_folder = |path: Option<PathBuf>| path.map(|path| folder.path(path));
+        let store_flag = args.store.as_ref().map(|store| store.expose().parse()).transpose();
+        let store_flag = store_flag.map_err(|error| Problem::within(None, error))?;
+        set(&mut settings.store, store_flag.or(self.store.map(|Parsed(store)| store)));
+        settings.data_dir = args.data_dir.clone().unwrap_or(folder.path(self.data_dir.unwrap_or(settings.data_dir)));
+        settings.static_dir = args.static_dir.clone().or(in_folder(self.static_dir));
+        settings.archive_dir = in_folder(self.archive);
+        set(&mut settings.log.level, args.log_level.or(self.log.level.map(|Parsed(level)| level)));
+        set(&mut settings.log.format, args.log_format.or(self.log.format));
+        self.limits.apply(args, &mut settings)?;
+        settings.plugins = self.plugin.into_iter().map(|table| table.resolve(folder)).collect::<Result<_, _>>()?;
+
+        let broker = &mut settings.broker;
+        broker.authenticate = !settings.access.is_open();
+        if let Some(name) = self.server_name.as_ref().filter(|name| name.get_ref().contains(char::is_control)) {
+            return Err(Problem::at(name, "the server's name has no control characters"));
+        }
+        set(&mut broker.server_name, self.server_name.map(Spanned::into_inner));
+        broker.policies = self.policy.into_iter().map(|table| table.resolve(broker.limits.memory_bytes)).collect();
+        broker.exchanges = routing::exchanges(self.exchange)?;
+        broker.bindings = self.binding.into_iter().map(|it| it.resolve(&broker.exchanges)).collect::<Result<_, _>>()?;
+        check_unique("upstream", self.upstream.iter().map(|table| &table.name))?;
+        (settings.upstreams, broker.links) =
+            self.upstream.into_iter().map(|table| table.resolve(folder)).collect::<Result<_, _>>()?;
+        Ok(settings)
+    }
+
+    fn access(&mut self, args: &ServeArgs, folder: Folder) -> Result<Access, Problem> {
+        check_unique("user", self.user.iter().map(|table| &table.name))?;
+        let origins = args.origins.clone().or(self.origins.take().map(|List(origins)| origins));
+        let admin_password = std::env::var("MANTOU_ADMIN_PASSWORD").ok().filter(|password| !password.is_empty());
+        Ok(Access {
+            users: self.user.drain(..).map(UserTable::resolve).collect::<Result<_, _>>()?,
+            issuers: self.jwt.drain(..).map(|table| table.resolve(folder)).collect::<Result<_, _>>()?,
+            origins: origins.map(|origins| origins.into_iter().map(|Origin(origin)| origin).collect()),
+            admin_password: admin_password.as_deref().map(Secret::from),
+        })
+    }
+
+    fn apply_listeners(&self, args: &ServeArgs, folder: Folder, settings: &mut Settings) {
+        let from_flags = args.tls_certificate.clone().zip(args.tls_key.clone());
+        let from_file = self.tls.as_ref().map(|tls| (folder.path(&tls.certificate), folder.path(&tls.key)));
+        settings.tls = from_flags.or(from_file).map(|(certificate, key)| TlsFiles { certificate, key });
+        let tls_ports = self.tls.as_ref().and_then(|tls| tls.listeners.as_ref());
+        for (port, listener, flag, entry) in [
+            (Port::Stomp, &mut settings.stomp, args.stomp, self.stomp),
+            (Port::Ws, &mut settings.ws, args.ws, self.ws),
+            (Port::Admin, &mut settings.admin, args.admin, self.admin),
+        ] {
+            set(&mut listener.address, flag.or(entry.map(|Parsed(it)| it)).map(|BindAddress(address)| address));
+            listener.tls = settings.tls.is_some() && tls_ports.is_none_or(|ports| ports.contains(&port));
+        }
+    }
+}
+
+/// The config file's folder, which its relative paths start from.
+#[derive(Clone, Copy)]
+pub(super) struct Folder<'a>(&'a Path);
+
+impl Folder<'_> {
+    pub fn path(self, path: impl AsRef<Path>) -> PathBuf {
+        self.0.join(path)
+    }
+
+    pub fn read(self, entry: &Spanned<PathBuf>) -> Result<String, Problem> {
+        let path = self.path(entry.get_ref());
+        fs::read_to_string(&path)
+            .map_err(|error| Problem::at(entry, format!("cannot read {}: {error}", path.display())))
+    }
+
+    /// A secret that is written in place, or kept in a file of its own.
+    pub fn secret(
+        self,
+        in_place: Option<Parsed<Secret>>,
+        file: Option<Spanned<PathBuf>>,
+    ) -> Result<Option<Secret>, Problem> {
+        match (in_place, file) {
+            (Some(_), Some(file)) => Err(Problem::at(&file, "give the secret or its file, not both")),
+            (None, Some(file)) => Ok(Some(super::secret_line(&self.read(&file)?).into())),
+            (in_place, None) => Ok(in_place.map(|Parsed(secret)| secret)),
+        }
+    }
+}

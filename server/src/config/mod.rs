@@ -1,0 +1,218 @@
+//! The server's settings: one TOML file, with `MANTOU_*` variables and then flags over it.
+
+mod access;
+mod args;
+mod file;
+mod limits;
+mod problem;
+mod routing;
+mod values;
+
+pub use access::{Access, Permissions, Role, TokenIssuer, User};
+pub use args::ServeArgs;
+pub(crate) use values::secret_line;
+pub use values::{Secret, parse_size};
+
+use crate::client::Address;
+use anyhow::bail;
+use mantou_core::pattern::Pattern;
+use serde::Deserialize;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    str::FromStr,
+    time::Duration,
+};
+use tracing::level_filters::LevelFilter;
+
+/// The file that `mantou init` writes, and that is read from the working directory when no other is named.
+pub const DEFAULT_FILE: &str = "mantou.toml";
+
+/// Everything that a server needs to start: checked, with percentages and relative paths worked out.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// STOMP over TCP.
+    pub stomp: Listener,
+    /// STOMP over WebSocket.
+    pub ws: Listener,
+    /// The console and the admin API.
+    pub admin: Listener,
+    /// The certificate of the listeners that use TLS.
+    pub tls: Option<TlsFiles>,
+    /// Where messages are kept.
+    pub store: StoreChoice,
+    /// The folder of the file store and of the generated admin password.
+    pub data_dir: PathBuf,
+    /// A folder to serve on the WebSocket port.
+    pub static_dir: Option<PathBuf>,
+    /// Where finished segments go instead of being deleted.
+    pub archive_dir: Option<PathBuf>,
+    /// Bounds on open connections.
+    pub connections: ConnectionLimits,
+    /// The settings of the broker itself.
+    pub broker: mantou_core::Config,
+    /// Who may connect, from which pages, and what they may do.
+    pub access: Access,
+    /// Plugins, in the order in which they run.
+    pub plugins: Vec<Plugin>,
+    /// How to reach each of `broker.links`, in the same order.
+    pub upstreams: Vec<Upstream>,
+    /// What is logged, and how.
+    pub log: Log,
+    /// The flags that these settings were loaded with, which a reload uses again.
+    pub source: Option<ServeArgs>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let loopback = |port| Listener { address: (Ipv4Addr::LOCALHOST, port).into(), tls: false };
+        Self {
+            stomp: loopback(61613),
+            ws: loopback(15674),
+            admin: loopback(8161),
+            tls: None,
+            store: StoreChoice::Files,
+            data_dir: "mantou-data".into(),
+            static_dir: None,
+            archive_dir: None,
+            connections: ConnectionLimits { total: 100_000, per_address: 1000 },
+            broker: mantou_core::Config::default(),
+            access: Access::default(),
+            plugins: Vec::new(),
+            upstreams: Vec::new(),
+            log: Log { level: LevelFilter::INFO, format: LogFormat::Text },
+            source: None,
+        }
+    }
+}
+
+impl Settings {
+    /// Reads the config file that `args` names, or [`DEFAULT_FILE`] if there is one, and puts `args` over it.
+    pub fn load(args: &ServeArgs) -> anyhow::Result<Self> {
+        let mut settings = file::load(args)?;
+        settings.source = Some(args.clone());
+        settings.check_exposure()?;
+        Ok(settings)
+    }
+
+    /// Refuses settings under which strangers could connect without a login.
+    pub fn check_exposure(&self) -> anyhow::Result<()> {
+        let addresses = [self.stomp.address, self.ws.address].into_iter();
+        let listeners = addresses.filter(|it| !it.ip().to_canonical().is_loopback()).map(|it| it.to_string());
+        let origins = self.access.origins.iter().flatten().filter(|it| !self.access.allows_origin(it)).cloned();
+        match self.access.is_open().then(|| listeners.chain(origins).next()).flatten() {
+            Some(exposed) => bail!(
+                "{exposed} is beyond loopback and no user is configured, so anyone could read and send. \
+                 Add a [[user]] to the config file (`mantou init` writes one), with a name, \
+                 a password from `mantou hash-password`, and where it may send and subscribe"
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// Where it listens. Port 0 picks a free one.
+    pub address: SocketAddr,
+    /// Whether it speaks TLS, with the certificate in [`Settings::tls`].
+    pub tls: bool,
+}
+
+/// The PEM files of the server's certificate.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    /// The certificate, followed by its chain.
+    pub certificate: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+}
+
+/// Where messages are kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StoreChoice {
+    /// Segment files in the data directory.
+    Files,
+    /// Memory alone: nothing outlives the process.
+    Memory,
+    /// The PostgreSQL database at this URL.
+    Postgres(Secret),
+}
+
+impl FromStr for StoreChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        match text.to_ascii_lowercase().as_str() {
+            "files" => Ok(Self::Files),
+            "memory" => Ok(Self::Memory),
+            url if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Ok(Self::Postgres(text.into()))
+            }
+            // A mistyped URL may hold a password, so it is not quoted.
+            _ => Err("the store must be `files`, `memory` or a URL that starts with `postgres://`".into()),
+        }
+    }
+}
+
+/// Bounds on open STOMP connections.
+#[derive(Clone, Copy, Debug)]
+pub struct ConnectionLimits {
+    /// In all.
+    pub total: usize,
+    /// From one address.
+    pub per_address: usize,
+}
+
+/// A WebAssembly module that checks, rewrites or routes messages.
+#[derive(Clone, Debug)]
+pub struct Plugin {
+    /// Names it in errors and metrics.
+    pub name: String,
+    /// The `.wasm` file.
+    pub path: PathBuf,
+    /// The destinations whose messages it sees.
+    pub destinations: Vec<Pattern>,
+    /// Where it may send a message instead.
+    pub reroute: Vec<Pattern>,
+    /// Its own settings: a JSON object.
+    pub settings: serde_json::Value,
+    /// The longest that one call may take.
+    pub timeout: Duration,
+    /// The most memory that an instance may have.
+    pub memory_bytes: u64,
+}
+
+/// How to reach an upstream broker.
+#[derive(Clone, Debug)]
+pub struct Upstream {
+    /// Names it in logs and in its outbox.
+    pub name: String,
+    /// Tried in turn.
+    pub addresses: Vec<Address>,
+    /// The passcode there.
+    pub passcode: Option<Secret>,
+    /// A PEM file of the authorities to trust, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+/// What is logged, and how.
+#[derive(Clone, Debug)]
+pub struct Log {
+    /// The least severe level that is logged.
+    pub level: LevelFilter,
+    /// The form of each line.
+    pub format: LogFormat,
+}
+
+/// The form of a log line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogFormat {
+    /// For people.
+    Text,
+    /// One JSON object a line.
+    Json,
+}

@@ -1,0 +1,177 @@
+//! The tables about where messages go: `[[policy]]`, `[[exchange]]`, `[[binding]]`, `[[plugin]]` and `[[upstream]]`.
+
+use super::{
+    Plugin, Secret, Upstream,
+    file::Folder,
+    limits::{bytes, ms},
+    problem::{Problem, check_unique, suggest},
+    values::{Amount, Destinations, List, Parsed, Percent, Period, Size},
+};
+use crate::client::Address;
+use mantou_core::{
+    config::{self as core, ExchangeKind, Overflow},
+    pattern::{Space, split_destination},
+};
+use serde::Deserialize;
+use std::{convert::Infallible, path::PathBuf, time::Duration};
+use toml::Spanned;
+
+const BUILT_IN_EXCHANGES: [&str; 3] = ["amq.direct", "amq.fanout", "amq.topic"];
+const PLUGIN_TIME: Duration = Duration::from_millis(100);
+const PLUGIN_MEMORY_BYTES: u64 = 128 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a [[policy]] table")]
+pub(super) struct PolicyTable {
+    destination: Parsed<Destinations>,
+    memory: Option<Parsed<Amount>>,
+    high_water: Option<Parsed<Percent>>,
+    max_messages: Option<u64>,
+    max_size: Option<Parsed<Size>>,
+    overflow: Option<Overflow>,
+    message_ttl: Option<Parsed<Period>>,
+    expires: Option<Parsed<Period>>,
+    max_priority: Option<u8>,
+    delivery_limit: Option<u32>,
+    redelivery_delay: Option<Parsed<Period>>,
+    max_redelivery_delay: Option<Parsed<Period>>,
+    ack_timeout: Option<Parsed<Period>>,
+    dead_letter: Option<String>,
+    prefetch: Option<u32>,
+    exclusive: Option<bool>,
+}
+
+impl PolicyTable {
+    /// A percentage here is a share of the broker's memory limit.
+    pub fn resolve(self, broker_memory_bytes: u64) -> core::Policy {
+        let Ok(memory_bytes) = self.memory.map(|it| it.0.of(|| Ok::<_, Infallible>(broker_memory_bytes))).transpose();
+        let settings = core::Settings {
+            memory_bytes,
+            high_water_percent: self.high_water.map(|Parsed(Percent(percent))| percent),
+            max_messages: self.max_messages,
+            max_bytes: bytes(self.max_size),
+            overflow: self.overflow,
+            message_ttl_ms: ms(self.message_ttl),
+            expires_ms: ms(self.expires),
+            max_priority: self.max_priority,
+            delivery_limit: self.delivery_limit,
+            redelivery_delay_ms: ms(self.redelivery_delay),
+            max_redelivery_delay_ms: ms(self.max_redelivery_delay),
+            ack_timeout_ms: ms(self.ack_timeout),
+            dead_letter: self.dead_letter,
+            prefetch: self.prefetch,
+            exclusive: self.exclusive,
+        };
+        let Parsed(Destinations(destination)) = self.destination;
+        core::Policy { destination, settings }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [[exchange]] table")]
+pub(super) struct ExchangeTable {
+    name: Spanned<String>,
+    #[serde(rename = "type")]
+    kind: ExchangeKind,
+}
+
+pub(super) fn exchanges(tables: Vec<ExchangeTable>) -> Result<Vec<core::Exchange>, Problem> {
+    check_unique("exchange", tables.iter().map(|table| &table.name))?;
+    let resolve = |ExchangeTable { name, kind }| {
+        if name.get_ref().starts_with("amq.") || name.get_ref().contains('/') {
+            return Err(Problem::at(&name, "an exchange's name has no `/`, and `amq.` is for the built-in ones"));
+        }
+        Ok(core::Exchange { name: name.into_inner(), kind })
+    };
+    tables.into_iter().map(resolve).collect()
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[binding]] table")]
+pub(super) struct BindingTable {
+    exchange: Spanned<String>,
+    #[serde(default)]
+    key: String,
+    queue: Spanned<String>,
+}
+
+impl BindingTable {
+    pub fn resolve(self, exchanges: &[core::Exchange]) -> Result<core::Binding, Problem> {
+        let known = exchanges.iter().map(|exchange| exchange.name.as_str()).chain(BUILT_IN_EXCHANGES);
+        let exchange = self.exchange.get_ref();
+        if !known.clone().any(|name| name == exchange) {
+            let message = format!("no [[exchange]] is named {exchange:?}; {}", suggest(exchange, known));
+            return Err(Problem::at(&self.exchange, message));
+        }
+        let Ok((Space::Queue, name)) = split_destination(self.queue.get_ref()) else {
+            return Err(Problem::at(&self.queue, "a binding leads to a queue, such as \"/queue/orders\""));
+        };
+        Ok(core::Binding { exchange: exchange.clone(), key: self.key, queue: format!("/queue/{name}") })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[plugin]] table")]
+pub(super) struct PluginTable {
+    name: Option<String>,
+    path: PathBuf,
+    destinations: Spanned<List<Destinations>>,
+    #[serde(default)]
+    reroute: List<Destinations>,
+    #[serde(default)]
+    settings: serde_json::Map<String, serde_json::Value>,
+    timeout: Option<Parsed<Period>>,
+    memory: Option<Parsed<Size>>,
+}
+
+impl PluginTable {
+    pub fn resolve(self, folder: Folder) -> Result<Plugin, Problem> {
+        if self.destinations.get_ref().0.is_empty() {
+            return Err(Problem::at(&self.destinations, "a plugin needs at least one destination"));
+        }
+        Ok(Plugin {
+            name: self.name.unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_string_lossy().into()),
+            path: folder.path(self.path),
+            destinations: self.destinations.into_inner().patterns(),
+            reroute: self.reroute.patterns(),
+            settings: self.settings.into(),
+            timeout: self.timeout.map_or(PLUGIN_TIME, |Parsed(Period(time))| time),
+            memory_bytes: bytes(self.memory).unwrap_or(PLUGIN_MEMORY_BYTES),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "an [[upstream]] table")]
+pub(super) struct UpstreamTable {
+    pub name: Spanned<String>,
+    url: Spanned<List<Address>>,
+    login: Option<String>,
+    passcode: Option<Parsed<Secret>>,
+    passcode_file: Option<Spanned<PathBuf>>,
+    virtual_host: Option<String>,
+    ca_file: Option<PathBuf>,
+    share: List<Destinations>,
+}
+
+impl UpstreamTable {
+    pub fn resolve(self, folder: Folder) -> Result<(Upstream, core::LinkConfig), Problem> {
+        if self.url.get_ref().0.is_empty() {
+            return Err(Problem::at(&self.url, "an upstream needs at least one URL"));
+        }
+        let upstream = Upstream {
+            name: self.name.into_inner(),
+            addresses: self.url.into_inner().0,
+            passcode: folder.secret(self.passcode, self.passcode_file)?,
+            ca_file: self.ca_file.map(|path| folder.path(path)),
+        };
+        let link = core::LinkConfig {
+            name: upstream.name.clone(),
+            addresses: upstream.addresses.len(),
+            login: self.login,
+            virtual_host: self.virtual_host.unwrap_or_else(|| "/".into()),
+            share: self.share.patterns(),
+        };
+        Ok((upstream, link))
+    }
+}

@@ -1,0 +1,68 @@
+//! TLS: the listeners' certificate, which can be replaced while they run, and the authorities that clients trust.
+
+use crate::config::TlsFiles;
+use anyhow::{Context, ensure};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::aws_lc_rs::default_provider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use std::{
+    path::Path,
+    sync::{Arc, PoisonError, RwLock},
+};
+use tokio_rustls::TlsAcceptor;
+
+/// The server's certificate. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Tls(Arc<RwLock<Arc<ServerConfig>>>);
+
+impl Tls {
+    /// Reads a certificate and its key, and checks that they belong together.
+    pub fn load(files: &TlsFiles) -> anyhow::Result<Self> {
+        let chain = certificates(&files.certificate)?;
+        let key = PrivateKeyDer::from_pem_file(&files.key)
+            .with_context(|| format!("cannot read an unencrypted PEM private key from {}", files.key.display()))?;
+        let builder =
+            ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+        let config = builder.with_no_client_auth().with_single_cert(chain, key).with_context(|| {
+            format!("cannot use {} with the key in {}", files.certificate.display(), files.key.display())
+        })?;
+        Ok(Self(Arc::new(RwLock::new(Arc::new(config)))))
+    }
+
+    /// Shows the certificate of `newer` from now on. Open connections go on as they are.
+    pub fn replace(&self, newer: &Self) {
+        let config = newer.config();
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = config;
+    }
+
+    /// For the handshake of one new connection.
+    pub fn acceptor(&self) -> TlsAcceptor {
+        self.config().into()
+    }
+
+    fn config(&self) -> Arc<ServerConfig> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+/// The settings of a client that trusts the authorities in a PEM file, or else the system's.
+pub fn client_config(ca_file: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match ca_file {
+        Some(path) => certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    let builder =
+        ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+}
+
+fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read certificates from {}", path.display()))?;
+    ensure!(!found.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(found)
+}

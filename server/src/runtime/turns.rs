@@ -111,7 +111,7 @@ impl Turns {
         timer.as_mut().poll(context).is_ready()
     }
 
-    fn submit(&self, Request { id, file, operation }: Request) {
+    fn submit(&self, Request { id, file, operation, .. }: Request) {
         let handle = self.channels.handle.clone();
         let syncs = matches!(operation, Operation::Append { .. })
             && matches!(file.kind, FileKind::Journal | FileKind::Compacted);

@@ -1,11 +1,25 @@
 //! The Mantou message broker as a native server: [`mantou_core`] with sockets, stores and a command line.
+//!
+//! To run it inside another program, start a [`Server`] on your tokio runtime:
+//!
+//! ```no_run
+//! # async fn embed() -> anyhow::Result<()> {
+//! let server = mantou::Server::start(mantou::config::Settings::default()).await?;
+//! tokio::signal::ctrl_c().await?;
+//! server.shut_down().await
+//! # }
+//! ```
 
 pub mod auth;
 pub mod cli;
 pub mod client;
 pub mod config;
 mod descriptors;
+mod listen;
 pub mod logging;
 pub mod runtime;
+mod server;
 pub mod store;
 pub mod tls;
+
+pub use server::{Server, Serving, State};

@@ -1,8 +1,64 @@
-//! `mantou serve`.
+//! `mantou serve`: a [`Server`] that obeys signals.
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+use crate::config::{Listener, ServeArgs, Settings};
+use crate::{Server, State, logging};
+use anyhow::Context;
+use std::io::{self, Write};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub async fn run(_: Arguments) -> anyhow::Result<()> {
-    anyhow::bail!("there are no listeners yet")
+pub type Arguments = ServeArgs;
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut stop = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    let mut reload = signal(SignalKind::hangup())?;
+    // Once this is caught, a write past `ulimit -f` is refused like one to a full disk, instead of ending the process.
+    let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
+
+    let settings = Settings::load(&arguments)?;
+    logging::init(&settings.log);
+    let mut server = tokio::select! {
+        server = Server::start(settings) => server?,
+        () = either(&mut stop) => return Ok(()),
+    };
+    announce("admin", "http", "https", server.admin(), "/");
+    let mut states = server.states();
+    states.mark_changed();
+    loop {
+        tokio::select! {
+            result = server.stopped() => return result,
+            () = either(&mut stop) => break,
+            _ = reload.recv() => reload_settings(&server, &arguments).await,
+            _ = states.changed() => {
+                if let State::Serving(serving) = &*states.borrow_and_update() {
+                    announce("stomp", "tcp", "tls", serving.stomp, "");
+                    announce("ws", "ws", "wss", serving.ws, "/ws");
+                }
+            }
+        }
+    }
+    tracing::info!("shutting down");
+    tokio::select! {
+        result = server.shut_down() => result,
+        () = either(&mut stop) => None.context("stopped by a second signal, before every client had its goodbye"),
+    }
+}
+
+async fn either([one, other]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = one.recv() => {}
+        _ = other.recv() => {}
+    }
+}
+
+async fn reload_settings(server: &Server, arguments: &Arguments) {
+    match async { server.reload(&Settings::load(arguments)?).await }.await {
+        Ok(()) => tracing::info!("reloaded the settings"),
+        Err(error) => tracing::error!(error = format!("{error:#}"), "cannot reload, so the old settings stay"),
+    }
+}
+
+/// Prints where a port listens. That nobody reads standard output is no reason to stop.
+fn announce(name: &str, plain: &str, secure: &str, port: Listener, path: &str) {
+    let scheme = if port.tls { secure } else { plain };
+    let _ = writeln!(io::stdout(), "{name:6} {scheme}://{}{path}", port.address);
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use bytesize::ByteSize;
 use serde::Deserialize;
-use std::{io, num::NonZero, ops::RangeInclusive, path::Path};
+use std::{io, num::NonZero, ops::RangeInclusive, path::Path, time::Duration};
 use toml::Spanned;
 
 const KIB: u64 = 1 << 10;
@@ -35,6 +35,7 @@ pub(super) struct LimitsTable {
     subscriber_lag: Option<Parsed<Size>>,
     connect_time: Entry<Period>,
     frame_time: Entry<Period>,
+    write_time: Entry<Period>,
     producer_wait: Option<Parsed<Period>>,
     user_destinations: Option<u64>,
     user_durables: Option<u64>,
@@ -50,7 +51,8 @@ impl LimitsTable {
         self.apply_sizes(args, settings)?;
         let limits = &mut settings.broker.limits;
         set(&mut settings.connections.total, self.connections.map(Count::get));
-        set(&mut settings.connections.per_address, self.connections_per_address.map(Count::get));
+        settings.connections.per_address = self.connections_per_address.map(Count::get);
+        set(&mut settings.connections.write_timeout, timeout_ms(self.write_time)?.map(Duration::from_millis));
         set(&mut limits.high_water_percent, self.high_water.map(|Parsed(Percent(percent))| percent));
         set(&mut limits.headers, self.headers.map(Count::get));
         set(&mut limits.subscriptions, self.subscriptions.map(Count::get));

@@ -18,7 +18,7 @@ use anyhow::bail;
 use mantou_core::pattern::Pattern;
 use serde::Deserialize;
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
     str::FromStr,
     time::Duration,
@@ -75,7 +75,7 @@ impl Default for Settings {
             data_dir: "mantou-data".into(),
             static_dir: None,
             archive_dir: None,
-            connections: ConnectionLimits { total: 100_000, per_address: 1000 },
+            connections: ConnectionLimits::default(),
             broker: mantou_core::Config::default(),
             access: Access::default(),
             plugins: Vec::new(),
@@ -162,8 +162,23 @@ impl FromStr for StoreChoice {
 pub struct ConnectionLimits {
     /// In all.
     pub total: usize,
-    /// From one address.
-    pub per_address: usize,
+    /// From one address, if it is set. See [`for_address`](Self::for_address).
+    pub per_address: Option<usize>,
+    /// How long a client may neither take the output that waits for it nor send anything.
+    pub write_timeout: Duration,
+}
+
+impl Default for ConnectionLimits {
+    fn default() -> Self {
+        Self { total: 100_000, per_address: None, write_timeout: Duration::from_secs(600) }
+    }
+}
+
+impl ConnectionLimits {
+    /// The most connections from `address`. Unless it is set, that is 1000, and any number for a proxy on loopback.
+    pub fn for_address(&self, address: IpAddr) -> usize {
+        self.per_address.unwrap_or(if address.is_loopback() { usize::MAX } else { 1000 })
+    }
 }
 
 /// A WebAssembly module that checks, rewrites or routes messages.

@@ -1,12 +1,13 @@
 //! The task that moves one connection's bytes between its stream and the broker.
 
+use super::client::{Client, Framing};
 use super::host::{Ending, Host, Shared, Slot};
 use super::websocket::WebSocket;
-use mantou_core::{Broker, ConnectionId, Output, Principal};
+use mantou_core::{Broker, ConnectionId, Output};
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
-use std::{future::poll_fn, net::IpAddr, ops::Range, time::Duration};
+use std::{future::poll_fn, ops::Range, time::Duration};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Sleep;
 
@@ -14,36 +15,6 @@ use tokio::time::Sleep;
 const LINGER: Duration = Duration::from_secs(5);
 /// How long a connection that the broker has ended may go without taking any of its last output.
 const LAST_WRITE: Duration = Duration::from_secs(60);
-
-/// How STOMP's bytes travel on a stream.
-#[derive(Default)]
-pub enum Framing {
-    /// As they are.
-    #[default]
-    Plain,
-    /// In WebSocket messages. The handshake is over.
-    WebSocket {
-        /// What was read beyond the handshake.
-        early: Vec<u8>,
-    },
-}
-
-/// Who is at the other end of a stream.
-#[derive(Default)]
-pub struct Client {
-    /// Describes it to operators.
-    pub name: String,
-    /// Where it connects from, if over a network.
-    pub address: Option<IpAddr>,
-    /// How it wraps its frames.
-    pub framing: Framing,
-    /// Who it is, if that is known without a login.
-    pub principal: Option<Box<Principal>>,
-    /// How long it may neither take the output that waits for it nor send anything.
-    pub write_timeout: Option<Duration>,
-    /// Dropped when the connection has closed.
-    pub guard: Option<Box<dyn Send>>,
-}
 
 /// Serves a new client.
 pub(super) fn accept(shared: &Shared, stream: impl AsyncRead + AsyncWrite + Unpin + 'static, client: Client) {
@@ -59,7 +30,10 @@ where
     let host = &mut *shared.borrow_mut();
     let Client { name, address, framing, principal, write_timeout, guard } = client;
     let id = open(host.input());
-    host.slots.insert(id, Slot { waker: Waker::noop().clone(), address, principal, probe: false, ending: None });
+    host.slots.insert(
+        id,
+        Slot { waker: Waker::noop().clone(), address, principal, credential: None, probe: false, ending: None },
+    );
     let mut connection = Connection {
         id,
         name,

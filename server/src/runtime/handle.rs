@@ -1,7 +1,7 @@
 //! The way into a broker from other threads.
 
-use super::connection::{self, Client};
 use super::host::{Host, Shared};
+use super::{Client, connection};
 use mantou_core::{Broker, ConnectionId, Principal};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
@@ -37,9 +37,7 @@ impl Handle {
     where
         T: Send + 'static,
     {
-        let (sender, receiver) = oneshot::channel();
-        self.cast(|broker| drop(sender.send(work(broker))));
-        receiver.await.map_err(|_| Stopped)
+        self.ask_host(|host| work(host.input())).await
     }
 
     /// Like [`call`](Self::call), without waiting. If the broker has stopped, nothing happens.
@@ -89,6 +87,15 @@ impl Handle {
     /// Waits until the broker has stopped.
     pub async fn stopped(&self) {
         self.jobs.closed().await;
+    }
+
+    pub(super) async fn ask_host<T>(&self, work: impl FnOnce(&mut Host) -> T + Send + 'static) -> Result<T, Stopped>
+    where
+        T: Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        self.with_host(|host| drop(sender.send(work(host))));
+        receiver.await.map_err(|_| Stopped)
     }
 
     pub(super) fn with_host(&self, work: impl FnOnce(&mut Host) + Send + 'static) {

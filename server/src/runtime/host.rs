@@ -1,5 +1,6 @@
 //! What the tasks of the broker's thread share.
 
+use crate::auth::Credential;
 use mantou_core::store::StoredFile;
 use mantou_core::{Broker, Config, ConnectionId, Principal, Time};
 use slotmap::SecondaryMap;
@@ -31,6 +32,8 @@ pub(super) struct Slot {
     pub waker: Waker,
     pub address: Option<IpAddr>,
     pub principal: Option<Box<Principal>>,
+    /// What it logged in with, for a reload to judge again.
+    pub credential: Option<Credential>,
     pub probe: bool,
     pub ending: Option<Ending>,
 }

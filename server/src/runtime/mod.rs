@@ -4,14 +4,18 @@
 //! turns. An input wakes that task, which so runs after every connection that was ready: many inputs, one drain.
 //! Other threads reach the broker through a [`Handle`].
 
+mod client;
 mod connection;
 mod handle;
 mod host;
+mod logins;
 mod turns;
 mod websocket;
 
-pub use connection::{Client, Framing};
+pub(crate) use client::last_words;
+pub use client::{Client, Framing};
 pub use handle::{Handle, Stopped};
+pub(crate) use logins::Logins;
 
 use crate::store::Store;
 use anyhow::Context;

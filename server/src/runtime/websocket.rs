@@ -153,3 +153,70 @@ fn unmask(masked: &[u8], plain: &mut [u8], mask: &mut [u8; 4]) {
     }
     *mask = word.rotate_right(8 * from_rest.len() as u32).to_le_bytes();
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wire(frames: impl IntoIterator<Item = Frame>) -> Vec<u8> {
+        let mut wire = Vec::new();
+        for mut frame in frames {
+            frame.header_mut().mask = Some([1, 2, 3, 4]);
+            frame.format(&mut wire).unwrap();
+        }
+        wire
+    }
+
+    fn data(kind: Data, payload: &[u8], last: bool) -> Frame {
+        Frame::message(payload.to_vec(), OpCode::Data(kind), last)
+    }
+
+    fn decode(websocket: &mut WebSocket, wire: &[u8], step: usize) -> Vec<u8> {
+        let mut stream = Vec::new();
+        for piece in wire.chunks(step) {
+            let mut payloads = vec![0; piece.len()];
+            let length = websocket.decode(piece, &mut payloads);
+            stream.extend(&payloads[..length]);
+        }
+        stream
+    }
+
+    #[test]
+    fn payloads_are_the_same_however_the_wire_is_cut() {
+        let long: Vec<u8> = (0..70_000_u32).map(|index| (index % 251) as u8).collect();
+        let wire = wire([
+            data(Data::Text, b"SEND\n", false),
+            Frame::ping(&b"are you there"[..]),
+            data(Data::Continue, &long[..301], true),
+            data(Data::Binary, b"", true),
+            data(Data::Binary, &long, true),
+            Frame::close(None),
+            data(Data::Text, b"too late", true),
+        ]);
+        for step in (1..=20).chain([4096, wire.len()]) {
+            let mut websocket = WebSocket::default();
+            assert!(decode(&mut websocket, &wire, step) == [b"SEND\n", &long[..301], &long].concat(), "step {step}");
+            assert_eq!(websocket.close_due, Some((CloseCode::Normal, "")));
+            assert_eq!(websocket.pong_due.unwrap(), b"are you there");
+            assert_eq!(websocket.binary, Some(false));
+        }
+    }
+
+    #[test]
+    fn a_broken_rule_ends_the_input() {
+        let cases = [
+            (b"\x81\x01a".to_vec(), "masked"),
+            (b"\xc1\x80\0\0\0\0".to_vec(), "reserved"),
+            (b"\x83\x80\0\0\0\0".to_vec(), "opcode"),
+            (wire([Frame::ping(vec![0; 126])]), "125"),
+            (wire([data(Data::Continue, b"a", true)]), "fragments"),
+            (wire([data(Data::Text, b"", false), data(Data::Text, b"a", true)]), "fragments"),
+        ];
+        for (wire, word) in cases {
+            let mut websocket = WebSocket::default();
+            assert_eq!(decode(&mut websocket, &wire, 1), b"");
+            let (code, reason) = websocket.close_due.unwrap();
+            assert!(code == CloseCode::Protocol && reason.contains(word), "{reason}");
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Counts connections, so that no client can take the file descriptors that the store and the admin port need.
+
+use crate::config::ConnectionLimits;
+use std::collections::{HashMap, hash_map::Entry};
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Descriptors for the store, the pollers, the listeners and the links.
+const OWN_DESCRIPTORS: usize = 32;
+/// The least time between two log lines about refusals.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The gates of one server.
+pub(crate) struct Gates {
+    /// For both STOMP ports together.
+    pub clients: Arc<Gate>,
+    pub admin: Arc<Gate>,
+}
+
+impl Gates {
+    /// Shares out `descriptors`, the most files that the process may have open.
+    pub fn new(limits: ConnectionLimits, descriptors: usize) -> Self {
+        // The admin port, its refusals and the clients' refusals each get this many.
+        let share = (descriptors / 64).clamp(4, 256);
+        let total = limits.total.min(descriptors.saturating_sub(OWN_DESCRIPTORS + 3 * share).max(1));
+        let gate = |limits, by_descriptors| {
+            Arc::new(Gate { limits, by_descriptors, refusals: share, counts: Mutex::default() })
+        };
+        Self {
+            clients: gate(ConnectionLimits { total, ..limits }, total < limits.total),
+            admin: gate(ConnectionLimits { total: share, per_address: None, ..limits }, true),
+        }
+    }
+}
+
+/// Limits on connections, and how many are open.
+pub(crate) struct Gate {
+    limits: ConnectionLimits,
+    /// Whether the limit on open files decided the total.
+    by_descriptors: bool,
+    /// How many connections may be open only to hear why they are refused.
+    refusals: usize,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    by_network: HashMap<IpAddr, usize>,
+    refusals: usize,
+    logged_at: Option<Instant>,
+}
+
+/// A connection's place in the counts, until it is dropped.
+pub(super) struct Admission {
+    gate: Arc<Gate>,
+    network: IpAddr,
+    /// Why the connection is only to be told off.
+    pub refusal: Option<Refusal>,
+}
+
+/// The limit that a connection ran into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("the broker is at its limit of {0} connections")]
+    Total(usize),
+    #[error("the broker is at its limit of {0} connections, which follows from its limit on open files (ulimit -n)")]
+    Descriptors(usize),
+    #[error("this address is at its limit of {0} connections (connections-per-address)")]
+    Address(usize),
+}
+
+impl Gate {
+    /// Counts a connection in. `None` means that it is refused, and that there is not even room to say so.
+    pub(super) fn admit(self: &Arc<Self>, address: IpAddr) -> Option<Admission> {
+        let network = network_of(address);
+        let mut counts = self.counts();
+        let refusal = self.refusal(address, counts.total, counts.by_network.get(&network).copied().unwrap_or(0));
+        if let Some(reason) = refusal {
+            if counts.logged_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+                counts.logged_at = Some(Instant::now());
+                tracing::warn!(%address, %reason, "refusing connections");
+            }
+            if counts.refusals >= self.refusals {
+                return None;
+            }
+            counts.refusals += 1;
+        } else {
+            counts.total += 1;
+            *counts.by_network.entry(network).or_default() += 1;
+        }
+        Some(Admission { gate: self.clone(), network, refusal })
+    }
+
+    fn refusal(&self, address: IpAddr, total: usize, from_address: usize) -> Option<Refusal> {
+        let per_address = self.limits.for_address(address);
+        match total >= self.limits.total {
+            true if self.by_descriptors => Some(Refusal::Descriptors(self.limits.total)),
+            true => Some(Refusal::Total(self.limits.total)),
+            false => (from_address >= per_address).then_some(Refusal::Address(per_address)),
+        }
+    }
+
+    fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Admission {
+    /// Counts one more descriptor for the same peer, such as a file that it downloads.
+    pub fn another(&self) -> Option<Self> {
+        self.gate.admit(self.network).filter(|admission| admission.refusal.is_none())
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        let mut counts = self.gate.counts();
+        if self.refusal.is_some() {
+            counts.refusals -= 1;
+            return;
+        }
+        counts.total -= 1;
+        if let Entry::Occupied(mut count) = counts.by_network.entry(self.network) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+}
+
+/// One IPv6 host has a whole /64 to pick addresses from.
+fn network_of(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(address) if !address.is_loopback() => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gate(total: usize, per_address: Option<usize>, descriptors: usize) -> Arc<Gate> {
+        Gates::new(ConnectionLimits { total, per_address, ..ConnectionLimits::default() }, descriptors).clients
+    }
+
+    fn admit(gate: &Arc<Gate>, address: &str) -> Admission {
+        gate.admit(address.parse().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn an_ipv6_network_counts_as_one_address() {
+        let gate = gate(10, Some(1), 1024);
+        let first = admit(&gate, "2001:db8::1");
+        assert_eq!(admit(&gate, "2001:db8::2").refusal, Some(Refusal::Address(1)));
+        assert_eq!(admit(&gate, "2001:db8:0:1::1").refusal, None);
+        drop(first);
+        assert_eq!(admit(&gate, "2001:db8::2").refusal, None);
+    }
+
+    #[test]
+    fn by_default_only_loopback_may_open_thousands() {
+        let gate = gate(100_000, None, 20_000);
+        let admitted = |address| {
+            let held: Vec<_> = (0..15_000).filter_map(|_| gate.admit(address)).collect();
+            held.iter().filter(|admission| admission.refusal.is_none()).count()
+        };
+        assert_eq!(admitted([127, 0, 0, 1].into()), 15_000);
+        assert_eq!(admitted([192, 0, 2, 1].into()), 1000);
+    }
+
+    #[test]
+    fn connections_and_refusals_leave_descriptors_for_the_store() {
+        let gate = gate(100_000, None, 256);
+        let held: Vec<_> = (0..1000).filter_map(|_| gate.admit([127, 0, 0, 1].into())).collect();
+        assert!(held.len() <= 256 - OWN_DESCRIPTORS);
+        assert!(matches!(held.last().unwrap().refusal, Some(Refusal::Descriptors(_))));
+    }
+}

@@ -1,0 +1,158 @@
+//! The WebSocket port: upgrades on any path, the static folder, and an explanation for everything else.
+
+use super::gate::Admission;
+use super::{Arrival, Entrance, Port, http, transport::Transport};
+use crate::{auth::Authenticator, runtime::Framing};
+use anyhow::{Context, ensure};
+use axum::body::Body;
+use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::{body::Incoming, service::service_fn, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use std::sync::{Arc, OnceLock};
+use std::{convert::Infallible, path::Path};
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tower_http::services::ServeDir;
+
+/// STOMP's subprotocols, the best first. The last is the name that SockJS-era clients use.
+const SUBPROTOCOLS: [&str; 4] = ["v12.stomp", "v11.stomp", "v10.stomp", "stomp"];
+
+/// What the WebSocket port serves beside the broker.
+#[derive(Clone)]
+pub(crate) struct Site {
+    authenticator: Authenticator,
+    files: Option<ServeDir>,
+}
+
+impl Site {
+    pub fn new(authenticator: Authenticator, folder: Option<&Path>) -> anyhow::Result<Self> {
+        if let Some(folder) = folder {
+            let failure = || format!("cannot serve {} (--static)", folder.display());
+            ensure!(folder.metadata().with_context(failure)?.is_dir(), "{}: it is not a folder", failure());
+        }
+        Ok(Self { authenticator, files: folder.map(ServeDir::new) })
+    }
+}
+
+/// Serves STOMP over WebSocket, and the site, for ever.
+pub(crate) async fn serve_web(port: Port, entrance: Entrance, site: Site) {
+    let site = Arc::new(site);
+    port.accept(async move |arrival| {
+        if let Some((arrival, early)) = upgrade(arrival, &site).await {
+            entrance.enter(arrival, Framing::WebSocket { early }).await;
+        }
+    })
+    .await;
+}
+
+/// Speaks HTTP until the connection ends or becomes a WebSocket. Then it returns with what was read beyond.
+async fn upgrade(
+    Arrival { transport, peer, admission, handshake }: Arrival,
+    site: &Site,
+) -> Option<(Arrival, Vec<u8>)> {
+    let secure = matches!(transport, Transport::Right(_));
+    let visit = Visit { site, admission: &admission, secure, upgrade: OnceLock::new(), download: OnceLock::new() };
+    let service = service_fn(|request| async { Ok::<_, Infallible>(visit.answer(request).await) });
+
+    http(handshake).serve_connection(TokioIo::new(transport), service).with_upgrades().await.ok()?;
+    let parts = visit.upgrade.into_inner()?.await.ok()?.downcast::<TokioIo<Transport>>().ok()?;
+    drop(visit.download);
+    Some((Arrival { transport: parts.io.into_inner(), peer, admission, handshake }, parts.read_buf.to_vec()))
+}
+
+/// One connection, while it speaks HTTP.
+struct Visit<'a> {
+    site: &'a Site,
+    admission: &'a Admission,
+    secure: bool,
+    upgrade: OnceLock<OnUpgrade>,
+    /// Stands for the descriptor of the file being sent.
+    download: OnceLock<Admission>,
+}
+
+impl Visit<'_> {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        if request.headers().get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+            return self.accept_websocket(request);
+        }
+        if let Some(refusal) = self.admission.refusal {
+            return super::unavailable(refusal);
+        }
+        let explanation = self.explain(&request);
+        match &self.site.files {
+            Some(files) if matches!(*request.method(), Method::GET | Method::HEAD) => {
+                self.send_file(files.clone(), request).await.unwrap_or(explanation)
+            }
+            _ => explanation,
+        }
+    }
+
+    fn accept_websocket(&self, mut request: Request<Incoming>) -> Response {
+        let mut origins = request.headers().get_all(header::ORIGIN).iter();
+        if let Some(origin) = origins.find(|it| !it.to_str().is_ok_and(|it| self.site.authenticator.allows_origin(it)))
+        {
+            tracing::info!(?origin, "refused a WebSocket from a page whose origin is not allowed");
+            let reason = format!(
+                "A page from the origin {origin:?} may not connect. With no users, only pages on loopback may; \
+                 with users, those that `origins` lists.\n"
+            );
+            return (StatusCode::FORBIDDEN, [(header::CONNECTION, "close")], reason).into_response();
+        }
+        let mut response = match create_response_with_body(&request, Body::empty) {
+            Ok(response) => response,
+            Err(error) => {
+                let headers = [(header::SEC_WEBSOCKET_VERSION, "13"), (header::CONNECTION, "close")];
+                return (StatusCode::BAD_REQUEST, headers, format!("{error}\n")).into_response();
+            }
+        };
+        if let Some(subprotocol) = best_subprotocol(request.headers()) {
+            response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(subprotocol));
+        }
+        self.upgrade.get_or_init(|| hyper::upgrade::on(&mut request));
+        response
+    }
+
+    /// `None` if there is no such file.
+    async fn send_file(&self, mut files: ServeDir, request: Request<Incoming>) -> Option<Response> {
+        if is_hidden(request.uri().path()) {
+            return None;
+        }
+        if self.download.get().is_none() {
+            let Some(admission) = self.admission.another() else {
+                return Some(super::unavailable("there are too many connections"));
+            };
+            self.download.get_or_init(|| admission);
+        }
+        let mut response = files.try_call(request).await.ok().filter(|it| it.status() != StatusCode::NOT_FOUND)?;
+        // A page that stayed in the cache could meet a newer worker or wasm file.
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        Some(response.map(Body::new))
+    }
+
+    fn explain(&self, request: &Request<Incoming>) -> Response {
+        let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or("HOST:PORT");
+        let url = format!("{}://{host}/ws", if self.secure { "wss" } else { "ws" });
+        let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        let (status, text) = if request.uri().path().ends_with("/info") {
+            (
+                StatusCode::BAD_REQUEST,
+                format!("Mantou does not speak SockJS. Open a plain WebSocket to {url} instead.\n"),
+            )
+        } else {
+            (StatusCode::NOT_FOUND, format!("There is no such page. For STOMP, open a WebSocket to {url}\n"))
+        };
+        (status, headers, text).into_response()
+    }
+}
+
+fn best_subprotocol(headers: &HeaderMap) -> Option<&'static str> {
+    let lists = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
+    let offered: Vec<_> = lists.flat_map(|list| list.split(',')).map(str::trim).collect();
+    SUBPROTOCOLS.into_iter().find(|known| offered.contains(known))
+}
+
+/// Whether a path leads through a name such as `.git` or `.env`.
+fn is_hidden(path: &str) -> bool {
+    let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    path.split('/').any(|name| name.starts_with('.') && name != ".well-known")
+}

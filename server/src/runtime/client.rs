@@ -1,0 +1,47 @@
+//! What a listener tells the runtime about a new connection.
+
+use super::websocket::WebSocket;
+use mantou_core::Principal;
+use std::{net::IpAddr, time::Duration};
+
+/// How STOMP's bytes travel on a stream.
+#[derive(Default)]
+pub enum Framing {
+    /// As they are.
+    #[default]
+    Plain,
+    /// In WebSocket messages. The handshake is over.
+    WebSocket {
+        /// What was read beyond the handshake.
+        early: Vec<u8>,
+    },
+}
+
+/// Who is at the other end of a stream.
+#[derive(Default)]
+pub struct Client {
+    /// Describes it to operators.
+    pub name: String,
+    /// Where it connects from, if over a network.
+    pub address: Option<IpAddr>,
+    /// How it wraps its frames.
+    pub framing: Framing,
+    /// Who it is, if that is known without a login.
+    pub principal: Option<Box<Principal>>,
+    /// How long it may neither take the output that waits for it nor send anything.
+    pub write_timeout: Option<Duration>,
+    /// Dropped when the connection has closed.
+    pub guard: Option<Box<dyn Send>>,
+}
+
+/// All that goes on the wire of a connection that gets one frame and is closed.
+pub(crate) fn last_words(framing: &Framing, frame: &[u8]) -> Vec<u8> {
+    if matches!(framing, Framing::Plain) {
+        return frame.to_vec();
+    }
+    let (websocket, mut wire) = (WebSocket::default(), Vec::new());
+    websocket.encode_header(frame, &mut wire);
+    wire.extend(frame);
+    websocket.encode_close(&mut wire);
+    wire
+}

@@ -1,0 +1,55 @@
+//! Takes logins to the authenticator, off the broker's thread, and its verdicts back.
+
+use super::{Handle, Stopped};
+use crate::auth::{Authenticator, Credential};
+use mantou_core::ConnectionId;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use tokio::sync::RwLock;
+
+/// The logins of one broker.
+#[derive(Clone)]
+pub(crate) struct Logins {
+    broker: Handle,
+    authenticator: Authenticator,
+    /// Keeps a verdict under the old rules from arriving after the review under the new ones.
+    verdicts: Arc<RwLock<()>>,
+}
+
+impl Logins {
+    pub fn new(broker: Handle, authenticator: Authenticator) -> Self {
+        Self { broker, authenticator, verdicts: Arc::default() }
+    }
+
+    /// Answers a [`Notice::Authenticate`](super::Notice::Authenticate).
+    pub async fn answer(self, connection: ConnectionId, address: Option<IpAddr>, login: String, passcode: String) {
+        let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let credential = self.authenticator.credential(address, &login, &passcode).await;
+        let _in_order = self.verdicts.read().await;
+        let verdict = credential.as_ref().map_err(|denial| *denial).and_then(|it| self.authenticator.principal(it));
+        if let Err(denial) = verdict {
+            // The login is not logged, since people type passwords there and tokens travel there.
+            tracing::info!(%address, ?denial, "refused a login");
+        }
+        self.broker.with_host(move |host| {
+            if let Some(slot) = host.slots.get_mut(connection).filter(|_| verdict.is_ok()) {
+                slot.credential = credential.ok();
+            }
+            host.input().authenticated(connection, verdict);
+        });
+    }
+
+    /// Gives everyone who is logged in what their credentials are good for now, which may be nothing.
+    pub async fn review(&self) -> Result<(), Stopped> {
+        let _in_order = self.verdicts.write().await;
+        let logged_in = self.broker.ask_host(|host| -> Vec<(ConnectionId, Credential)> {
+            host.slots.iter().filter_map(|(id, slot)| Some((id, slot.credential.clone()?))).collect()
+        });
+        for (connection, credential) in logged_in.await? {
+            let verdict = self.authenticator.principal(&credential);
+            self.broker.cast(move |broker| broker.authenticated(connection, verdict));
+            tokio::task::coop::consume_budget().await;
+        }
+        self.broker.call(|_| ()).await
+    }
+}

@@ -1,0 +1,193 @@
+//! A whole server: the admin port, and behind it a broker with its store and its STOMP ports.
+
+mod term;
+
+use crate::config::{self, Settings, StoreChoice};
+use crate::listen::{self, Gate, Gates, Port, Site};
+use crate::runtime::{Handle, Logins};
+use crate::store::{FileStore, MemoryStore, Store};
+use crate::{auth::Authenticator, descriptors, tls::Tls};
+use anyhow::{Context, ensure};
+use axum::{Router, http::StatusCode, routing::get};
+use bytesize::ByteSize;
+use std::{sync::Arc, time::Duration};
+use tokio::{sync::watch, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+/// A running server. Dropping it stops it at once; [`shut_down`](Self::shut_down) says goodbye first.
+pub struct Server {
+    services: Arc<Services>,
+    admin: config::Listener,
+    supervisor: JoinSet<anyhow::Result<()>>,
+}
+
+/// What a server is doing.
+#[derive(Clone)]
+pub enum State {
+    /// It is opening or recovering its store.
+    Starting,
+    /// Another broker has the store. The STOMP ports are closed.
+    Standby,
+    /// It takes clients.
+    Serving(Serving),
+}
+
+/// A broker that takes clients.
+#[derive(Clone)]
+pub struct Serving {
+    /// The way to reach it from within the process.
+    pub broker: Handle,
+    /// Where it listens for STOMP over TCP.
+    pub stomp: config::Listener,
+    /// Where it listens for STOMP over WebSocket.
+    pub ws: config::Listener,
+    logins: Logins,
+}
+
+/// What outlives a broker.
+struct Services {
+    settings: Settings,
+    authenticator: Authenticator,
+    tls: Option<Tls>,
+    site: Site,
+    gates: Gates,
+    state: watch::Sender<State>,
+    /// The broker of [`State::Serving`], for the admin port.
+    broker: watch::Sender<Option<Handle>>,
+    stop: CancellationToken,
+}
+
+impl Server {
+    /// Starts a server on the current tokio runtime, and returns once it serves or is a standby.
+    pub async fn start(mut settings: Settings) -> anyhow::Result<Self> {
+        settings.check_exposure()?;
+        settings.broker.authenticate = !settings.access.is_open();
+        let gates = Gates::new(settings.connections, descriptors::raise_limit());
+        // Before any port, so that a second broker is told what it really has in common with the first.
+        let store = open_local_store(&mut settings).await?;
+        let services = Arc::new(Services::new(settings, gates)?);
+        let admin = services.bind("admin", services.settings.admin, &services.gates.admin)?;
+        let mut server = Self { services: services.clone(), admin: admin.bound, supervisor: JoinSet::new() };
+        server.supervisor.spawn(supervise(services, admin, store));
+        let mut states = server.states();
+        tokio::select! {
+            _ = states.wait_for(|state| !matches!(state, State::Starting)) => {}
+            ended = server.stopped() => ended?,
+        }
+        Ok(server)
+    }
+
+    /// The broker and its ports, unless this is a standby.
+    pub fn serving(&self) -> Option<Serving> {
+        match &*self.services.state.borrow() {
+            State::Serving(serving) => Some(serving.clone()),
+            State::Starting | State::Standby => None,
+        }
+    }
+
+    /// Its state, now and as it changes.
+    pub fn states(&self) -> watch::Receiver<State> {
+        self.services.state.subscribe()
+    }
+
+    /// Where the console and the admin API listen.
+    pub fn admin(&self) -> config::Listener {
+        self.admin
+    }
+
+    /// Takes the certificate, users, permissions and origins of `settings`. Those who are still allowed stay connected.
+    ///
+    /// After an error, nothing has changed.
+    pub async fn reload(&self, settings: &Settings) -> anyhow::Result<()> {
+        let services = &self.services;
+        let was_open = services.settings.access.is_open();
+        ensure!(settings.access.is_open() == was_open, "adding the first user or removing the last needs a restart");
+        ensure!(settings.tls.is_some() == services.tls.is_some(), "turning TLS on or off needs a restart");
+        let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
+        services.authenticator.reload(&settings.access)?;
+        if let Some((current, newer)) = services.tls.as_ref().zip(tls) {
+            current.replace(&newer);
+        }
+        if let Some(serving) = self.serving() {
+            // A broker that has just stopped has nobody left to review.
+            let _ = serving.logins.review().await;
+        }
+        Ok(())
+    }
+
+    /// Waits until the server has stopped by itself, which it does only on a fault. It is safe to cancel.
+    pub async fn stopped(&mut self) -> anyhow::Result<()> {
+        self.supervisor.join_next().await.unwrap_or(Ok(Ok(()))).context("the server panicked")?
+    }
+
+    /// Closes the ports, finishes writes, says goodbye to each client and closes the store.
+    pub async fn shut_down(mut self) -> anyhow::Result<()> {
+        self.services.stop.cancel();
+        self.stopped().await
+    }
+}
+
+impl Services {
+    fn new(settings: Settings, gates: Gates) -> anyhow::Result<Self> {
+        let authenticator = Authenticator::new(&settings)?;
+        Ok(Self {
+            tls: settings.tls.as_ref().map(Tls::load).transpose()?,
+            site: Site::new(authenticator.clone(), settings.static_dir.as_deref())?,
+            authenticator,
+            gates,
+            state: watch::Sender::new(State::Starting),
+            broker: watch::Sender::new(None),
+            stop: CancellationToken::new(),
+            settings,
+        })
+    }
+
+    fn bind(&self, flag: &str, wanted: config::Listener, gate: &Arc<Gate>) -> anyhow::Result<Port> {
+        let handshake = Duration::from_millis(self.settings.broker.limits.connect_ms);
+        Port::bind(flag, wanted, self.tls.as_ref(), handshake, gate.clone())
+    }
+
+    fn enter(&self, state: State) {
+        self.broker.send_replace(if let State::Serving(serving) = &state {
+            Some(serving.broker.clone())
+        } else {
+            None
+        });
+        self.state.send_replace(state);
+    }
+}
+
+/// Opens the store, unless it is one that several brokers take turns at.
+async fn open_local_store(settings: &mut Settings) -> anyhow::Result<Option<Box<dyn Store>>> {
+    Ok(match settings.store {
+        StoreChoice::Files => {
+            let (path, archive) = (settings.data_dir.clone(), settings.archive_dir.clone());
+            Some(Box::new(tokio::task::spawn_blocking(move || FileStore::open(&path, archive)).await??))
+        }
+        StoreChoice::Memory => {
+            MemoryStore::fit(&mut settings.broker);
+            let limits = &settings.broker.limits;
+            let (store, temp) = (ByteSize(limits.store_bytes), ByteSize(limits.temp_bytes));
+            tracing::warn!(%store, %temp, "the store is in memory, beside the memory limit, and is lost at exit");
+            Some(Box::new(MemoryStore::default()))
+        }
+        StoreChoice::Postgres(_) => None,
+    })
+}
+
+/// Serves the admin port for as long as there is a broker, or the hope of one.
+async fn supervise(services: Arc<Services>, admin: Port, store: Option<Box<dyn Store>>) -> anyhow::Result<()> {
+    let broker = services.broker.subscribe();
+    let health = async move || if broker.borrow().is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let router = Router::new().route("/healthz", get(health));
+    let brokers = async {
+        match store {
+            Some(store) => term::serve(&services, store).await,
+            None => anyhow::bail!("this build has no PostgreSQL store"),
+        }
+    };
+    tokio::select! {
+        result = brokers => result,
+        () = listen::serve_admin(admin, router) => unreachable!("a port is served for ever"),
+    }
+}

@@ -42,6 +42,7 @@ function accepts(port) {
  *
  * - `config`: the text of a TOML file. `args`, `env`: more of each. `dataDir`: by default a new folder.
  * - `t`: a test context, at whose end the broker is killed. Without one, call `stop()`.
+ * - `wrapper`: a command that replaces itself with the broker, such as `["taskset", "-c", "0"]`.
  * - `wait: false` resolves at once, for a broker that is not expected to serve yet.
  */
 export async function startBroker({ t, ...options } = {}) {
@@ -74,14 +75,15 @@ class Broker {
 
   /** Starts it again on the same ports and data. `changes` replace the `config`, `args`, `env` or `wait` it had. */
   async start(changes = {}) {
-    const { config, args = [], env, wait = true } = Object.assign(this.#options, changes);
+    const { config, args = [], env, wait = true, wrapper = [] } = Object.assign(this.#options, changes);
     const ports = { stomp: this.stompPort, ws: this.wsPort, admin: this.adminPort };
     const flags = Object.entries(ports).flatMap(([name, port]) => [`--${name}`, `127.0.0.1:${port}`]);
     if (config !== undefined) {
       writeFileSync(this.configFile, config);
       flags.push("--config", this.configFile);
     }
-    this.process = start(mantouBin, ["serve", "--data-dir", this.dataDir, ...flags, ...args], { env });
+    const [command, ...rest] = [...wrapper, mantouBin, "serve", "--data-dir", this.dataDir, ...flags, ...args];
+    this.process = start(command, rest, { env });
     for (const stream of [this.process.stdout, this.process.stderr]) {
       stream.setEncoding("utf8").on("data", (text) => (this.logs += text));
     }

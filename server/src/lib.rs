@@ -21,5 +21,6 @@ pub mod runtime;
 mod server;
 pub mod store;
 pub mod tls;
+mod upstream;
 
 pub use server::{Server, Serving, State};

@@ -49,14 +49,19 @@ impl Tls {
 
 /// The settings of a client that trusts the authorities in a PEM file, or else the system's.
 pub fn client_config(ca_file: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>> {
+    let builder =
+        ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(trusted_roots(ca_file)?).with_no_client_auth()))
+}
+
+/// The authorities in a PEM file, or else the system's.
+pub(crate) fn trusted_roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match ca_file {
         Some(path) => certificates(path)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let builder =
-        ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    Ok(roots)
 }
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

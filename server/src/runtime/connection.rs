@@ -208,7 +208,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     fn stage_piece(&mut self, host: &mut Host) -> bool {
         let sending = &mut self.sending;
         if sending.output.is_none() {
-            (sending.output, sending.piece, sending.pieces_started) = (host.broker.take_output(self.id), 0..0, 0);
+            (sending.output, sending.piece, sending.pieces_started) = (host.take_output(self.id), 0..0, 0);
         }
         if let Some(websocket) = &mut self.websocket {
             websocket.encode_controls(std::mem::take(&mut host.slots[self.id].probe), &mut sending.framing);

@@ -1,8 +1,8 @@
 //! What the tasks of the broker's thread share.
 
 use crate::auth::Credential;
-use mantou_core::store::StoredFile;
-use mantou_core::{Broker, Config, ConnectionId, Principal, Time};
+use crate::store::{Store, Tenure};
+use mantou_core::{Broker, Config, ConnectionId, Output, Principal, Time};
 use slotmap::SecondaryMap;
 use std::task::Waker;
 use std::time::{Duration, SystemTime};
@@ -25,6 +25,7 @@ pub(super) struct Host {
     /// Wakes the task that takes turns. It is there while no turn is due.
     pub idle: Option<Waker>,
     started: Instant,
+    tenure: Option<Tenure>,
 }
 
 /// What a turn knows of a connection's task, and leaves for it.
@@ -45,15 +46,16 @@ pub(super) enum Ending {
 }
 
 impl Host {
-    pub fn new(config: Config, files: Vec<StoredFile>, entropy: [u8; 32]) -> Self {
+    pub fn new(config: Config, store: &dyn Store, entropy: [u8; 32]) -> Self {
         let started = Instant::now();
         Self {
-            broker: Broker::new(config, files, entropy, time_since(started)),
+            broker: Broker::new(config, store.files(), entropy, time_since(started)),
             slots: SecondaryMap::new(),
             received: vec![0; READ_BYTES].into(),
             unmasked: vec![0; READ_BYTES].into(),
             idle: None,
             started,
+            tenure: store.tenure(),
         }
     }
 
@@ -65,6 +67,11 @@ impl Host {
             self.set_time();
         }
         &mut self.broker
+    }
+
+    /// A connection's pending output. A master that was paused past its lease says nothing more, not even a receipt.
+    pub fn take_output(&mut self, connection: ConnectionId) -> Option<Output> {
+        self.tenure.as_ref().is_none_or(Tenure::is_held).then(|| self.broker.take_output(connection))?
     }
 
     pub fn set_time(&mut self) {

@@ -36,7 +36,7 @@ pub(super) fn run(
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default());
     let runtime = runtime.expect("the system has a poller to spare");
     let result = runtime.block_on(async {
-        let shared = Rc::new(RefCell::new(Host::new(config, store.files(), entropy)));
+        let shared = Rc::new(RefCell::new(Host::new(config, &*store, entropy)));
         let mut turns = Turns { shared: shared.clone(), store, channels, timer: None };
         let task = tokio::task::spawn_local(poll_fn(move |context| turns.poll(context)));
         let result = tokio::select! {

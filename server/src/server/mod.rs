@@ -1,5 +1,6 @@
 //! A whole server: the admin port, and behind it a broker with its store and its STOMP ports.
 
+mod failover;
 mod term;
 
 use crate::config::{self, Settings, StoreChoice};
@@ -181,9 +182,10 @@ async fn supervise(services: Arc<Services>, admin: Port, store: Option<Box<dyn S
     let health = async move || if broker.borrow().is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     let router = Router::new().route("/healthz", get(health));
     let brokers = async {
-        match store {
-            Some(store) => term::serve(&services, store).await,
-            None => anyhow::bail!("this build has no PostgreSQL store"),
+        match (store, &services.settings.store) {
+            (Some(store), _) => term::serve(&services, store).await,
+            (None, StoreChoice::Postgres(url)) => failover::take_turns(&services, url.expose()).await,
+            (None, _) => unreachable!("a local store is already open"),
         }
     };
     tokio::select! {

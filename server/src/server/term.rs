@@ -3,7 +3,7 @@
 use super::{Services, Serving, State};
 use crate::listen::{self, Entrance};
 use crate::runtime::{Logins, Notice, Running};
-use crate::store::Store;
+use crate::{store::Store, upstream::Links};
 use tokio::{sync::mpsc, task::JoinSet};
 
 /// Recovers `store` and serves clients from it, until the server is told to stop or the broker fails.
@@ -15,6 +15,7 @@ pub(super) async fn serve(services: &Services, store: Box<dyn Store>) -> anyhow:
     let Some(mut running) = starting.await.transpose()? else { return Ok(()) };
     let broker = running.handle.clone();
     let logins = Logins::new(broker.clone(), services.authenticator.clone());
+    let links = Links::new(&settings.upstreams, broker.clone());
 
     let stomp = services.bind("stomp", settings.stomp, &services.gates.clients)?;
     let ws = services.bind("ws", settings.ws, &services.gates.clients)?;
@@ -24,7 +25,7 @@ pub(super) async fn serve(services: &Services, store: Box<dyn Store>) -> anyhow:
     tokio::select! {
         () = listen::serve_stomp(stomp, entrance.clone()) => {}
         () = listen::serve_web(ws, entrance, services.site.clone()) => {}
-        () = answer_notices(&mut running.notices, logins) => {}
+        () = answer_notices(&mut running.notices, logins, links) => {}
         () = services.stop.cancelled() => {}
     }
     drop(in_office);
@@ -32,14 +33,14 @@ pub(super) async fn serve(services: &Services, store: Box<dyn Store>) -> anyhow:
 }
 
 /// Returns once the broker has stopped.
-async fn answer_notices(notices: &mut mpsc::UnboundedReceiver<Notice>, logins: Logins) {
+async fn answer_notices(notices: &mut mpsc::UnboundedReceiver<Notice>, logins: Logins, mut links: Links) {
     let mut tasks = JoinSet::new();
     while let Some(notice) = notices.recv().await {
         match notice {
             Notice::Authenticate { connection, address, login, passcode } => {
                 tasks.spawn(logins.clone().answer(connection, address, login, passcode));
             }
-            Notice::Link(link, event) => tracing::debug!(link, ?event, "news of a link"),
+            Notice::Link(link, event) => links.handle(link, event),
         }
         while tasks.try_join_next().is_some() {}
     }

@@ -2,9 +2,12 @@
 
 mod files;
 mod memory;
+pub mod postgres;
+mod tenure;
 
 pub use files::{FileStore, Snapshot};
 pub use memory::MemoryStore;
+pub use tenure::Tenure;
 
 use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
 use tokio::sync::oneshot;
@@ -16,6 +19,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// Starts an operation and returns at once, since the broker's thread calls it. The reply may come from any thread.
     fn submit(&self, file: FileId, operation: Operation, reply: Reply);
+
+    /// How long this broker may use it, if others are waiting to.
+    fn tenure(&self) -> Option<Tenure> {
+        None
+    }
 }
 
 impl dyn Store {

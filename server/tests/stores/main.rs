@@ -2,6 +2,7 @@
 
 mod contract;
 mod files;
+mod postgres;
 
 use mantou::store::{FileStore, MemoryStore, Store};
 

@@ -1,0 +1,149 @@
+//! The store in PostgreSQL. Any number of brokers may name one database; the one that holds its lease may write.
+
+mod ballast;
+mod database;
+mod lease;
+mod schema;
+mod session;
+mod snapshot;
+mod temp;
+mod term;
+mod tls;
+mod writer;
+
+pub use database::Database;
+pub use snapshot::PostgresSnapshot;
+
+use super::{Reply, Store, Tenure};
+use anyhow::Context;
+use lease::{Lease, Wait};
+use mantou_core::store::{FileId, FileKind, Operation, StoredFile};
+use session::Trouble;
+use std::{path::Path, thread::JoinHandle, time::Instant};
+use temp::TempFiles;
+use term::{Channels, Job, Read, Term};
+use tokio::sync::{mpsc, oneshot};
+
+/// A term as the master of a database. Dropping it hands the lease over.
+pub struct PostgresStore {
+    files: Vec<StoredFile>,
+    tenure: Tenure,
+    temp: TempFiles,
+    writes: mpsc::UnboundedSender<Job>,
+    reads: mpsc::UnboundedSender<Read>,
+    /// Last, so that the channels have closed when it is joined.
+    _thread: Joined,
+}
+
+/// A broker that wants to be the master of a database.
+pub struct Candidate {
+    database: Database,
+    /// Once the database has been reached, trouble with it is an outage to wait out rather than a mistake to report.
+    reached: bool,
+}
+
+impl Candidate {
+    /// Nothing is opened yet.
+    pub fn new(database: Database) -> Self {
+        Self { database, reached: false }
+    }
+
+    /// Opens the store once its lease is free, and calls `stand_by` if that is not at once.
+    ///
+    /// Temp files go in `temp_folder`.
+    pub async fn become_master(&mut self, temp_folder: &Path, stand_by: impl Fn()) -> anyhow::Result<PostgresStore> {
+        let Self { database, reached } = self;
+        let mut reported = None;
+        loop {
+            let on_wait = |wait| {
+                let reason = match wait {
+                    Wait::Held => "another broker holds the lease".to_owned(),
+                    Wait::Trouble(trouble) if *reached => trouble.to_string(),
+                    Wait::Trouble(trouble) => return Err(trouble),
+                };
+                *reached = true;
+                if reported.as_ref() != Some(&reason) {
+                    tracing::info!(store = %database, "standby: {reason}");
+                    reported = Some(reason);
+                    stand_by();
+                }
+                Ok(())
+            };
+            let lease = Lease::take(database, on_wait).await.with_context(|| cannot_use(database))?;
+            *reached = true;
+            if let Some(store) = PostgresStore::open(database, lease, temp_folder).await? {
+                return Ok(store);
+            }
+        }
+    }
+}
+
+impl PostgresStore {
+    /// Opens a store that no broker is using, for a tool. It waits only as long as a dead master's lease can last.
+    pub async fn open_unused(database: &Database, temp_folder: &Path) -> anyhow::Result<Self> {
+        let deadline = Instant::now() + database.lease;
+        let on_wait = |wait| match wait {
+            Wait::Held if Instant::now() < deadline => Ok(()),
+            Wait::Held => Err(Trouble::Lasting("it is in use; stop its brokers first".into())),
+            Wait::Trouble(trouble) => Err(trouble),
+        };
+        let lease = Lease::take(database, on_wait).await.with_context(|| cannot_use(database))?;
+        let store = Self::open(database, lease, temp_folder).await?;
+        store.context("the lease was lost").with_context(|| cannot_use(database))
+    }
+
+    /// Gives `None` if the database went away again before its files were listed.
+    async fn open(database: &Database, lease: Lease, temp_folder: &Path) -> anyhow::Result<Option<Self>> {
+        let (writes, write_jobs) = mpsc::unbounded_channel();
+        let (reads, read_jobs) = mpsc::unbounded_channel();
+        let (opened, listing) = oneshot::channel();
+        let channels = Channels { writes: write_jobs, reads: read_jobs, opened };
+        let (tenure, term) = (lease.tenure.clone(), Term::new(database.clone(), lease));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let temp = TempFiles::new(temp_folder, runtime.handle().clone());
+        let thread = std::thread::Builder::new().name("postgres".into()).spawn(move || {
+            runtime.block_on(term.run(channels));
+            // A name lookup that hangs must not hold up the next term.
+            runtime.shutdown_background();
+        })?;
+        let mut store = Self { files: Vec::new(), tenure, temp, writes, reads, _thread: Joined(Some(thread)) };
+        match listing.await {
+            Ok(files) => store.files = files.with_context(|| cannot_use(database))?,
+            Err(_) => return Ok(None),
+        }
+        Ok(Some(store))
+    }
+}
+
+impl Store for PostgresStore {
+    fn files(&self) -> Vec<StoredFile> {
+        self.files.clone()
+    }
+
+    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+        // Once the term is over a send fails, and the dropped reply reports that.
+        match operation {
+            _ if file.kind == FileKind::Temp => self.temp.submit(file, operation, reply),
+            Operation::Read { offset, length } => drop(self.reads.send(Read { file, offset, length, reply })),
+            _ => drop(self.writes.send(Job { file, operation, essential: false, reply })),
+        }
+    }
+
+    fn tenure(&self) -> Option<Tenure> {
+        Some(self.tenure.clone())
+    }
+}
+
+fn cannot_use(database: &Database) -> String {
+    format!("cannot use the store at {database}")
+}
+
+/// A thread that is waited for when this is dropped.
+struct Joined(Option<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        // A panic on that thread has been printed, and has failed the replies that it held.
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}

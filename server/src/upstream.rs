@@ -1,0 +1,121 @@
+//! The host's side of `[[upstream]]`: it dials, moves bytes and logs. The link's rules are in the core.
+
+use crate::client::{Dialer, Reader, Writer};
+use crate::config::Upstream;
+use crate::runtime::Handle;
+use mantou_core::LinkEvent;
+use std::{io, sync::Arc, time::Duration};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+
+/// How much is on its way between the broker and the socket, in each direction.
+const PIPE_BYTES: usize = 256 << 10;
+/// How long the last frames may take to leave, once the broker has closed the link.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// The links of one running broker, in the order of its config.
+pub struct Links {
+    handle: Handle,
+    links: Vec<Link>,
+}
+
+struct Link {
+    upstream: Arc<Upstream>,
+    dialer: Arc<Dialer>,
+    /// The index of the address that was dialled last.
+    address: usize,
+    /// For each address, the reason that was last logged, since every retry brings it again.
+    troubles: Vec<Option<String>>,
+}
+
+impl Links {
+    /// Nothing is dialled until the broker asks.
+    pub fn new(upstreams: &[Upstream], handle: Handle) -> Self {
+        let link = |upstream: &Upstream| Link {
+            upstream: upstream.clone().into(),
+            dialer: Dialer::new(upstream.ca_file.clone()).into(),
+            address: 0,
+            troubles: vec![None; upstream.addresses.len()],
+        };
+        Self { handle, links: upstreams.iter().map(link).collect() }
+    }
+
+    /// Acts on a [`Notice::Link`](crate::runtime::Notice::Link).
+    pub fn handle(&mut self, index: usize, event: LinkEvent) {
+        let link = &mut self.links[index];
+        if let LinkEvent::Dial(address) = event {
+            link.address = address;
+            tokio::spawn(connect(self.handle.clone(), index, link.upstream.clone(), link.dialer.clone(), address));
+        } else {
+            link.log(event);
+        }
+    }
+}
+
+impl Link {
+    fn log(&mut self, event: LinkEvent) {
+        let (upstream, address) = (&*self.upstream.name, &self.upstream.addresses[self.address]);
+        // The reasons are the upstream's words, and some brokers quote the frame that they refuse.
+        let masked = |reason: &str| match &self.upstream.passcode {
+            Some(passcode) if !passcode.expose().is_empty() => reason.replace(passcode.expose(), "***"),
+            _ => reason.to_owned(),
+        };
+        match event {
+            LinkEvent::Online => {
+                tracing::info!(upstream, %address, "the link is online");
+                self.troubles.fill(None);
+            }
+            LinkEvent::Offline(reason) if self.troubles[self.address].as_ref() != Some(&reason) => {
+                tracing::warn!(upstream, %address, "the link is offline and keeps trying: {}", masked(&reason));
+                self.troubles[self.address] = Some(reason);
+            }
+            LinkEvent::DeadLettered { destination, reason, .. } => {
+                tracing::warn!(upstream, destination, "a refused message moved to /queue/DLQ: {}", masked(&reason));
+            }
+            LinkEvent::MirrorRefused { destination, reason } => {
+                tracing::warn!(upstream, destination, "a subscription was refused: {}", masked(&reason));
+            }
+            LinkEvent::Gap(reason) => tracing::warn!(upstream, "messages may have been missed: {reason}"),
+            LinkEvent::Dial(_) | LinkEvent::Offline(_) | LinkEvent::Synced(_) => {}
+        }
+    }
+}
+
+/// Dials, and then moves bytes until either side closes.
+async fn connect(handle: Handle, index: usize, upstream: Arc<Upstream>, dialer: Arc<Dialer>, address: usize) {
+    let (reader, writer) = match dialer.dial(&upstream.addresses[address]).await {
+        Ok(halves) => halves,
+        Err(error) => return handle.cast(move |broker| broker.link_failed(index, error.root_cause().to_string())),
+    };
+    let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
+    let passcode = upstream.passcode.as_ref().map(|passcode| passcode.expose().to_owned());
+    handle.serve_with(theirs, move |broker| broker.link_connected(index, passcode));
+    if let Err(error) = relay(ours, reader, writer).await {
+        tracing::debug!(upstream = upstream.name, %error, "the link's connection broke");
+    }
+}
+
+async fn relay(broker: DuplexStream, mut reader: Reader, mut writer: Writer) -> io::Result<()> {
+    let (mut from_broker, mut to_broker) = tokio::io::split(broker);
+    let down = async {
+        let mut buffer = Vec::new();
+        // A reset ends the input as a close does, so that the broker still reads the ERROR that came before it.
+        while reader.read(&mut buffer).await.is_ok_and(|length| length > 0) {
+            to_broker.write_all(&buffer).await?;
+            buffer.clear();
+        }
+        to_broker.shutdown().await
+    };
+    let up = async {
+        let mut buffer = Vec::with_capacity(PIPE_BYTES);
+        while from_broker.read_buf(&mut buffer).await? > 0 {
+            writer.write(&buffer).await?;
+            buffer.clear();
+        }
+        writer.close().await
+    };
+    tokio::pin!(down, up);
+    tokio::select! {
+        result = &mut down => result.and(tokio::time::timeout(LINGER, up).await?),
+        result = &mut up => result.and(tokio::time::timeout(LINGER, down).await?),
+    }
+}

@@ -4,7 +4,7 @@ import globals from "globals";
 import tseslint from "typescript-eslint";
 
 export default defineConfig(
-  globalIgnores(["**/target/", "**/dist/"]),
+  globalIgnores(["**/target/", "**/dist/", "web-client/generated/"]),
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
   { files: ["**/*.ts"], extends: [tseslint.configs.recommended] },

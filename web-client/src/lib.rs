@@ -1,1 +1,11 @@
-//! Mantou.
+//! Mantou's core as a WebAssembly module, with its stores.
+//!
+//! The worker in `ts/worker` makes one [`Core`], feeds it bytes, and hears back through a `Listener`.
+
+mod clock;
+mod driver;
+mod listener;
+mod settings;
+mod store;
+
+pub use driver::Core;

@@ -74,7 +74,7 @@ export interface SubscribeOptions {
    * `"manual"`, it stays unsettled until `ack` or `nack` is called.
    */
   ack?: "auto" | "manual";
-  /** The most unsettled messages that this subscription holds. By default it follows the handler's pace. */
+  /** The most unsettled messages that this subscription holds. The default is 1,000. */
   prefetch?: number;
   /** More headers for the SUBSCRIBE frame, such as `activemq.exclusive` or `x-max-priority`. */
   headers?: Record<string, string | number | boolean | undefined>;
@@ -147,6 +147,18 @@ export interface Transaction {
   ack(message: Message): void;
 }
 
+/** How much to list. */
+export interface ListOptions {
+  /** The most messages to return. By default, all. */
+  limit?: number;
+}
+
+/** How to wipe a broker. */
+export interface WipeOptions {
+  /** Wipes it even if that loses messages that the upstream does not have yet. */
+  force?: boolean;
+}
+
 /** How a broker stands. */
 export interface Status {
   /** Whether the upstream has accepted the login; `"none"` if there is no upstream. */
@@ -173,7 +185,7 @@ export interface BrokerEventMap {
   deadletter: CustomEvent<{ id: string; destination: string; reason: string }>;
   /** Messages from the upstream may have been missed, as when it has lost a durable subscription. */
   gap: CustomEvent<{ reason: string }>;
-  /** Something failed that no call was waiting for, such as a handler of this tab. */
+  /** Something failed that no call was waiting for, such as a handler. It is logged unless it is cancelled. */
   error: CustomEvent<MantouError>;
 }
 
@@ -189,23 +201,4 @@ export interface StompSocket extends EventTarget {
   onerror: ((event: Event) => void) | null;
   send(data: string | ArrayBufferLike | ArrayBufferView): void;
   close(): void;
-}
-
-/** The methods of a broker, which `Broker.open(options?: OpenOptions)` resolves to. */
-export interface BrokerApi extends EventTarget {
-  publish(destination: string, body: Body, options?: PublishOptions): Promise<string>;
-  subscribe(destination: string, handler: Handler, options?: SubscribeOptions): Promise<Subscription>;
-  subscribe(destination: string, options?: SubscribeOptions): Promise<MessageStream>;
-  unsubscribe(durable: string): Promise<void>;
-  transaction<T>(work: (transaction: Transaction) => T | Promise<T>): Promise<T>;
-  request(destination: string, body: Body, options?: RequestOptions): Promise<Envelope>;
-  status(): Promise<Status>;
-  setLinkEnabled(enabled: boolean): Promise<void>;
-  outbox(options?: { limit?: number }): Promise<Envelope[]>;
-  deadLetters(options?: { limit?: number }): Promise<DeadLetter[]>;
-  retryDeadLetter(id: string): Promise<void>;
-  discardDeadLetter(id: string): Promise<void>;
-  socket(): StompSocket;
-  wipe(options?: { force?: boolean }): Promise<void>;
-  close(): Promise<void>;
 }

@@ -1,0 +1,76 @@
+// Builds web-client/dist: mantou.js with its types, mantou-worker.js and mantou.wasm.
+import { execFileSync } from "node:child_process";
+import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { build } from "esbuild";
+
+const TARGET = "wasm32-unknown-unknown";
+const here = import.meta.dirname;
+const root = join(here, "..");
+const dist = join(here, "dist");
+const generated = join(here, "generated");
+
+function run(command, args, env = {}) {
+  try {
+    // Standard output is left to npm, whose own may be read as JSON.
+    return execFileSync(command, args, {
+      cwd: root,
+      env: { ...process.env, ...env },
+      stdio: [0, "pipe", 2],
+      encoding: "utf8",
+    });
+  } catch (error) {
+    const missing = `building Mantou needs \`${command}\`, which comes with Rust: https://rustup.rs`;
+    console.error(error.code === "ENOENT" ? missing : (error.stdout ?? error.message));
+    process.exit(1);
+  }
+}
+
+function compileCore() {
+  if (!existsSync(run("rustc", ["--print", "target-libdir", "--target", TARGET]).trim())) {
+    run("rustup", ["target", "add", TARGET]);
+  }
+  // Panic messages name source files, which must not show where this was built.
+  const sources = { [process.env.CARGO_HOME ?? join(homedir(), ".cargo")]: "cargo", [root]: "mantou" };
+  sources[run("rustc", ["--print", "sysroot"]).trim()] = "rust";
+  const flags = Object.entries(sources).map(([folder, name]) => `--remap-path-prefix=${folder}=${name}`);
+  const command = ["build", "--package", "mantou-web", "--target", TARGET, "--profile", "wasm"];
+  const report = run("cargo", [...command, "--message-format", "json-render-diagnostics"], {
+    CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f"),
+  });
+  const files = report
+    .trim()
+    .split("\n")
+    .flatMap((line) => JSON.parse(line).filenames ?? []);
+  run("cargo", [
+    "run",
+    "--quiet",
+    "--package",
+    "mantou-bindgen",
+    "--",
+    files.findLast((file) => file.endsWith(".wasm")),
+    generated,
+  ]);
+}
+
+async function bundle() {
+  const common = { absWorkingDir: here, bundle: true, format: "esm", target: "es2022", logLevel: "warning" };
+  // Left readable: a page's own bundler needs its comments, and minifies it anyway.
+  await build({ ...common, entryPoints: ["ts/index.ts"], outfile: join(dist, "mantou.js") });
+  await build({ ...common, entryPoints: ["ts/worker/main.ts"], outfile: join(dist, "mantou-worker.js"), minify: true });
+  copyFileSync(join(generated, "core_bg.wasm"), join(dist, "mantou.wasm"));
+}
+
+function declareTypes() {
+  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+  run(process.execPath, [tsc, "--project", here]);
+  writeFileSync(join(dist, "mantou.d.ts"), 'export * from "./types/index.js";\n');
+}
+
+compileCore();
+rmSync(dist, { recursive: true, force: true });
+mkdirSync(dist);
+await bundle();
+declareTypes();

@@ -1,0 +1,37 @@
+//! The JavaScript object that hears what the core has to say.
+
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    /// `Listener` in `ts/worker/listener.ts`, which describes each method.
+    #[derive(Clone)]
+    pub type Listener;
+
+    #[wasm_bindgen(method)]
+    pub fn ready(this: &Listener);
+    #[wasm_bindgen(method)]
+    pub fn stopped(this: &Listener, fault: Option<String>);
+    #[wasm_bindgen(method)]
+    pub fn wake(this: &Listener, connection: u64);
+    #[wasm_bindgen(method)]
+    pub fn close(this: &Listener, connection: u64);
+    #[wasm_bindgen(method)]
+    pub fn probe(this: &Listener, connection: u64);
+    #[wasm_bindgen(method)]
+    pub fn dial(this: &Listener, address: usize);
+    #[wasm_bindgen(method, js_name = linkChanged)]
+    pub fn link_changed(this: &Listener, offline_reason: Option<String>);
+    #[wasm_bindgen(method)]
+    pub fn synced(this: &Listener, id_lines: &str);
+    #[wasm_bindgen(method, js_name = deadLettered)]
+    pub fn dead_lettered(this: &Listener, id: &str, destination: &str, reason: &str);
+    #[wasm_bindgen(method, js_name = mirrorRefused)]
+    pub fn mirror_refused(this: &Listener, destination: &str, reason: &str);
+    #[wasm_bindgen(method)]
+    pub fn gap(this: &Listener, reason: &str);
+    #[wasm_bindgen(method, js_name = storeChanged)]
+    pub fn store_changed(this: &Listener, health: &str);
+    #[wasm_bindgen(method, js_name = turnEnded)]
+    pub fn turn_ended(this: &Listener, next_in_ms: Option<f64>);
+}

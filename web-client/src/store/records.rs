@@ -1,0 +1,165 @@
+//! How append-only files lie in IndexedDB, one transaction to an operation.
+//!
+//! There is one object store, which never changes, so no release needs an upgrade that an old tab could block.
+//! A record holds a stretch of a file under the key `[kind, number, -end]`. The last stretch thus comes first, and
+//! one look-up gives a file's length.
+
+use crate::clock;
+use indexed_db_futures::database::Database;
+use indexed_db_futures::error::Error;
+use indexed_db_futures::internals::SystemRepr;
+use indexed_db_futures::object_store::ObjectStore;
+use indexed_db_futures::prelude::*;
+use indexed_db_futures::transaction::{TransactionDurability, TransactionMode, TransactionOptions};
+use indexed_db_futures::{KeyRange, Result};
+use js_sys::{Array, ArrayBuffer, Uint8Array};
+use mantou_core::store::{FileId, FileKind, StoredFile};
+use wasm_bindgen::JsValue;
+
+pub const OBJECT_STORE: &str = "mantou";
+
+/// No record crosses a multiple of this, so a read knows where its first record starts. Chromium puts each value
+/// over 64 KiB in a file of its own, which is slower.
+const RECORD_BYTES: u64 = 60 << 10;
+
+/// Strings sort before arrays, so this key is outside every file's range.
+const BALLAST_KEY: &str = "ballast";
+const BALLAST_BYTES: u32 = 512 << 10;
+
+fn key(kind: FileKind, number: f64, end: f64) -> JsValue {
+    Array::of3(&(kind as u8).into(), &number.into(), &(-end).into()).into()
+}
+
+/// The records of a file that end after `from`, up to `to`.
+fn stretch(file: FileId, from: f64, to: f64) -> KeyRange<JsValue> {
+    let at = |end| key(file.kind, file.number as f64, end);
+    KeyRange::Bound(at(to), false, at(from), true)
+}
+
+fn parse_key(key: &Array) -> Option<StoredFile> {
+    let part = |index| key.get(index).as_f64();
+    let id = FileId { kind: *FileKind::ALL.get(part(0)? as usize)?, number: part(1)? as u64 };
+    Some(StoredFile { id, length: -part(2)? as u64 })
+}
+
+/// Runs `change` in one transaction, and waits until it has committed.
+async fn write(
+    database: &Database,
+    durability: TransactionDurability,
+    change: &dyn Fn(&ObjectStore) -> Result<()>,
+) -> Result<()> {
+    let options = TransactionOptions::new().with_durability(durability);
+    let transaction =
+        database.transaction(OBJECT_STORE).with_mode(TransactionMode::Readwrite).with_options(options).build()?;
+    change(&transaction.object_store(OBJECT_STORE)?)?;
+    // A full quota aborts the transaction after its requests have succeeded, and `commit` does not tell the cause.
+    let handle = transaction.as_sys().clone();
+    transaction.commit().await.map_err(|error| handle.error().map_or(error, Error::from))
+}
+
+/// The files there are, found by hopping from each to the next.
+pub async fn list(database: &Database) -> Result<Vec<StoredFile>> {
+    let transaction = database.transaction(OBJECT_STORE).build()?;
+    let store = transaction.object_store(OBJECT_STORE)?;
+    let mut files = Vec::new();
+    let mut after = JsValue::from(Array::new());
+    loop {
+        let next = store
+            .get_key::<JsValue, _>(KeyRange::LowerBound(after, true))
+            .with_key_type::<Array>()
+            .primitive()?
+            .await?;
+        let Some(file) = next.as_ref().and_then(parse_key) else { return Ok(files) };
+        after = key(file.id.kind, file.id.number as f64, 0.0);
+        files.push(file);
+    }
+}
+
+async fn contains(database: &Database, range: KeyRange<JsValue>) -> Result<bool> {
+    let transaction = database.transaction(OBJECT_STORE).build()?;
+    let found = transaction
+        .object_store(OBJECT_STORE)?
+        .get_key::<JsValue, _>(range)
+        .with_key_type::<JsValue>()
+        .primitive()?
+        .await?;
+    Ok(found.is_some())
+}
+
+/// Whether the file has any byte at or after `offset`.
+pub async fn extends_past(database: &Database, file: FileId, offset: u64) -> Result<bool> {
+    contains(database, stretch(file, offset as f64, f64::INFINITY)).await
+}
+
+pub async fn append(database: &Database, file: FileId, offset: u64, bytes: &[u8]) -> Result<()> {
+    let durability = match file.kind {
+        FileKind::Journal | FileKind::Compacted => TransactionDurability::Strict,
+        FileKind::Checkpoint | FileKind::Temp => TransactionDurability::Relaxed,
+    };
+    let put_records = |store: &ObjectStore| {
+        let (mut end, mut rest) = (offset, bytes);
+        while !rest.is_empty() {
+            let record;
+            (record, rest) = rest.split_at(rest.len().min((RECORD_BYTES - end % RECORD_BYTES) as usize));
+            end += record.len() as u64;
+            put(store, key(file.kind, file.number as f64, end as f64), &Uint8Array::from(record))?;
+        }
+        Ok(())
+    };
+    write(database, durability, &put_records).await
+}
+
+fn put(store: &ObjectStore, key: JsValue, bytes: &Uint8Array) -> Result<()> {
+    store.put(bytes.buffer()).with_key(key).without_key_type().primitive().map(drop)
+}
+
+/// The bytes of a range, or `None` if the file does not have them all.
+pub async fn read(database: &Database, file: FileId, offset: u64, length: u64) -> Result<Option<Vec<u8>>> {
+    let skipped = offset % RECORD_BYTES;
+    let range =
+        stretch(file, (offset - skipped) as f64, (offset + length.max(1)).next_multiple_of(RECORD_BYTES) as f64);
+    let transaction = database.transaction(OBJECT_STORE).build()?;
+    let store = transaction.object_store(OBJECT_STORE)?;
+    let records = store.get_all::<ArrayBuffer>().with_query::<JsValue, _>(range).primitive()?.await?;
+
+    let mut bytes = vec![0; length as usize];
+    let (mut skip, mut rest) = (skipped as u32, bytes.as_mut_slice());
+    for record in records.rev() {
+        let record = Uint8Array::new(&record?.into());
+        let start = skip.min(record.length());
+        let wanted = record.subarray(start, start.saturating_add(rest.len() as u32));
+        let target;
+        (target, rest) = rest.split_at_mut(wanted.length() as usize);
+        wanted.copy_to(target);
+        skip -= start;
+    }
+    Ok(rest.is_empty().then_some(bytes))
+}
+
+/// A transaction that only deletes works on a full quota too.
+async fn delete(database: &Database, range: KeyRange<JsValue>) -> Result<()> {
+    let delete_range = |store: &ObjectStore| store.delete::<JsValue, _>(range.clone()).primitive().map(drop);
+    write(database, TransactionDurability::Strict, &delete_range).await
+}
+
+pub async fn remove(database: &Database, file: FileId) -> Result<()> {
+    delete(database, stretch(file, 0.0, f64::INFINITY)).await
+}
+
+pub async fn has_ballast(database: &Database) -> Result<bool> {
+    contains(database, KeyRange::Only(BALLAST_KEY.into())).await
+}
+
+/// Takes up some of the quota, with bytes that do not compress.
+pub async fn add_ballast(database: &Database) -> Result<()> {
+    const PIECE_BYTES: u32 = 64 << 10;
+    let ballast = Uint8Array::new_with_length(BALLAST_BYTES);
+    for offset in (0..BALLAST_BYTES).step_by(PIECE_BYTES as usize) {
+        ballast.set(&clock::random_bytes(PIECE_BYTES), offset);
+    }
+    write(database, TransactionDurability::Relaxed, &|store| put(store, BALLAST_KEY.into(), &ballast)).await
+}
+
+pub async fn drop_ballast(database: &Database) -> Result<()> {
+    delete(database, KeyRange::Only(BALLAST_KEY.into())).await
+}

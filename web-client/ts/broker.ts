@@ -1,0 +1,253 @@
+import { Attachment, toError } from "./attachment.js";
+import { BrowserSeat } from "./browser-seat.js";
+import { Custody } from "./custody.js";
+import { MantouError } from "./errors.js";
+import { listDeadLetters, listOutbox, settleDeadLetter } from "./listing.js";
+import type { Client } from "./message.js";
+import { isNode, NodeSeat } from "./node-seat.js";
+import { toSettings } from "./options.js";
+import { describe, ignore, randomId } from "./platform.js";
+import type { News, Settings } from "./protocol.js";
+import { Publisher, requireText } from "./publisher.js";
+import { Requests } from "./requests.js";
+import type { Seat } from "./seat.js";
+import { Session, type Operation } from "./session.js";
+import { LocalSocket } from "./socket.js";
+import { Consumer, durableHeaders, HandlerSubscription, StreamSubscription } from "./subscription.js";
+import { PendingTransaction } from "./transaction.js";
+import type * as Api from "./types.js";
+
+/** An `EventTarget` whose listeners are typed by `BrokerEventMap`. */
+export interface BrokerEventTarget extends EventTarget {
+  addEventListener<Type extends keyof Api.BrokerEventMap>(
+    type: Type,
+    listener: (event: Api.BrokerEventMap[Type]) => void,
+    options?: boolean | AddEventListenerOptions,
+  ): void;
+  addEventListener(...args: Parameters<EventTarget["addEventListener"]>): void;
+  removeEventListener<Type extends keyof Api.BrokerEventMap>(
+    type: Type,
+    listener: (event: Api.BrokerEventMap[Type]) => void,
+    options?: boolean | EventListenerOptions,
+  ): void;
+  removeEventListener(...args: Parameters<EventTarget["removeEventListener"]>): void;
+}
+
+/** A message broker in the page. It works with no network, keeps its messages in IndexedDB, and syncs when it can. */
+export class Broker extends (EventTarget as new () => BrokerEventTarget) {
+  readonly #name: string;
+  readonly #attachment: Attachment;
+  readonly #seat: Seat;
+  readonly #client: Client;
+  readonly #requests: Requests;
+  #persisted = false;
+  #lastStatus = "";
+  #closing?: Promise<void>;
+
+  /**
+   * Opens a broker, or joins the one that another tab has open under the same name. It does not wait for the network.
+   * It rejects where the browser lacks what Mantou needs, and if the running broker has other options.
+   */
+  static async open(options: Api.OpenOptions = {}): Promise<Broker> {
+    const settings = toSettings(options, isNode() ? "memory" : "indexeddb");
+    const broker = new Broker(settings, options.upstream?.passcode);
+    if (!settings.inMemory) broker.#askForPersistence();
+    await broker.#seat.join().catch((cause: unknown) => {
+      broker.#attachment.end(new MantouError("unsupported", `Mantou cannot run here: ${describe(cause)}`, { cause }));
+    });
+    await broker.#attachment.attached();
+    return broker;
+  }
+
+  private constructor(settings: Settings, passcode: Api.Upstream["passcode"]) {
+    super();
+    const tab = randomId();
+    const report = (error: unknown) => this.#report(error as MantouError);
+    const attachment = new Attachment(passcode);
+    const seat: Seat = new (isNode() ? NodeSeat : BrowserSeat)(settings, tab, attachment);
+    const session = new Session(attachment, report);
+    const custody = new Custody(session, tab, seat, report);
+    this.#name = settings.name;
+    this.#attachment = attachment;
+    this.#seat = seat;
+    this.#client = { tab, session, publisher: new Publisher(session, tab), custody, report };
+    this.#requests = new Requests(this.#client);
+
+    seat.onAnnouncement = (announcement) => custody.hear(announcement);
+    seat.onAwake = (awake) => {
+      if (awake) session.resume();
+      else session.suspend();
+      attachment.post({ type: "awake", awake });
+    };
+    attachment.onNews = (news) => this.#tell(news);
+    attachment.onAttached = () => session.connect();
+    attachment.onEnded = (error) => {
+      session.end(error);
+      seat.leave();
+      if (attachment.status && !this.#closing) this.#emit("error", error);
+    };
+  }
+
+  /**
+   * Publishes a message, and resolves with its id once it is safe in this browser. Messages keep the order of the
+   * calls, awaited or not. One to a shared destination then waits in the outbox until the upstream has it.
+   */
+  publish(destination: string, body: Api.Body, options?: Api.PublishOptions): Promise<string> {
+    return this.#client.publisher.publish(destination, body, options);
+  }
+
+  /** Calls `handler` for each message. A message is acked when its handler resolves, and nacked when it throws. */
+  subscribe(destination: string, handler: Api.Handler, options?: Api.SubscribeOptions): Promise<Api.Subscription>;
+  /** Subscribes for reading with `for await`. */
+  subscribe(destination: string, options?: Api.SubscribeOptions): Promise<Api.MessageStream>;
+  async subscribe(
+    destination: string,
+    second?: Api.Handler | Api.SubscribeOptions,
+    options?: Api.SubscribeOptions,
+  ): Promise<Api.Subscription> {
+    if (this.#closing) throw new MantouError("closed", "the broker is closed");
+    if (typeof second === "function")
+      return new HandlerSubscription(this.#client, destination, second, options ?? {}).start();
+    return new StreamSubscription(this.#client, destination, second ?? options ?? {}).start();
+  }
+
+  /** Removes a durable subscription with all that it has collected. It rejects while any tab is using it. */
+  unsubscribe(durable: string): Promise<void> {
+    const { session } = this.#client;
+    return new Promise((resolve, reject) => {
+      requireText(durable, "a durable name");
+      const operation: Operation = {
+        frames: [{ command: "UNSUBSCRIBE", headers: `id:${session.newId()}\n${durableHeaders(durable)}` }],
+        resolve,
+        reject: (error) => (operation.resent && error.code === "not-found" ? resolve() : reject(error)),
+      };
+      session.submit(operation);
+    });
+  }
+
+  /** Runs `work`, then commits its publishes and acks together. If it throws, none of them happens. */
+  transaction<T>(work: (transaction: Api.Transaction) => T | Promise<T>): Promise<T> {
+    return new PendingTransaction(this.#client).run(work);
+  }
+
+  /** Publishes a message with a `reply-to` header, and resolves with the first reply. */
+  request(destination: string, body: Api.Body, options: Api.RequestOptions = {}): Promise<Api.Envelope> {
+    return this.#requests.request(destination, body, options);
+  }
+
+  /** How the link, the outbox and the store stand. The `status` event tells of each change. */
+  async status(): Promise<Api.Status> {
+    await this.#attachment.call({ type: "status" });
+    return this.#status();
+  }
+
+  /** Cuts the link and keeps it down, for all tabs, or lets it connect again at once. */
+  setLinkEnabled(enabled: boolean): Promise<void> {
+    return this.#attachment.call({ type: "enable-link", enabled });
+  }
+
+  /** Lists the messages that have no receipt from the upstream yet, oldest first. */
+  outbox({ limit = Infinity }: Api.ListOptions = {}): Promise<Api.Envelope[]> {
+    return listOutbox(this.#client, limit);
+  }
+
+  /** Lists the dead letters, oldest first. */
+  deadLetters({ limit = Infinity }: Api.ListOptions = {}): Promise<Api.DeadLetter[]> {
+    return listDeadLetters(this.#client, limit);
+  }
+
+  /** Publishes a dead letter to its destination again, under the same id. */
+  retryDeadLetter(id: string): Promise<void> {
+    return settleDeadLetter(this.#client, id, true);
+  }
+
+  /** Deletes a dead letter. */
+  discardDeadLetter(id: string): Promise<void> {
+    return settleDeadLetter(this.#client, id, false);
+  }
+
+  /** A socket to this broker for a STOMP client, as in `webSocketFactory: () => broker.socket()`. */
+  socket(): Api.StompSocket {
+    return new LocalSocket(this.#attachment, this.#name);
+  }
+
+  /**
+   * Deletes all that the broker has stored and closes it in every tab, as for a logout. It rejects if the outbox is
+   * not empty, unless `force` is set.
+   */
+  async wipe({ force = false }: Api.WipeOptions = {}): Promise<void> {
+    await this.#client.session.drained();
+    await this.#attachment.call({ type: "wipe", force });
+    this.#closing ??= Promise.resolve();
+    this.#attachment.end(new MantouError("closed", "the broker was wiped"));
+  }
+
+  /** Closes this tab's subscriptions and waits for its publishes. The broker stops once its last tab has closed it. */
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  async #close(): Promise<void> {
+    const { session } = this.#client;
+    await Promise.allSettled(this.#consumers().map((consumer) => consumer.close()));
+    await session.drained();
+    const closed = new MantouError("closed", "the broker is closed");
+    session.end(closed);
+    await this.#attachment.call({ type: "leave" }).catch(ignore);
+    this.#attachment.end(closed);
+  }
+
+  #consumers(): Consumer[] {
+    return [...this.#client.session.receivers.values()].filter((receiver) => receiver instanceof Consumer);
+  }
+
+  // Firefox asks its user, who may never answer, so nothing waits for this.
+  #askForPersistence(): void {
+    navigator.storage?.persist?.().then((persisted) => {
+      this.#persisted = persisted;
+      if (this.#attachment.status) this.#tellStatus();
+    }, ignore);
+  }
+
+  #status(): Api.Status {
+    return { ...this.#attachment.status!, persisted: this.#persisted };
+  }
+
+  #tellStatus(): void {
+    const status = this.#status();
+    const text = JSON.stringify(status);
+    if (text !== this.#lastStatus) this.#emit("status", status);
+    this.#lastStatus = text;
+  }
+
+  #tell(news: News): void {
+    switch (news.type) {
+      case "status":
+        return this.#tellStatus();
+      case "synced":
+        for (const id of news.ids.split("\n").slice(0, -1)) this.#emit("synced", { id });
+        return;
+      case "deadletter":
+        return this.#emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });
+      case "gap":
+        return this.#emit("gap", { reason: news.reason });
+      case "fault":
+        return this.#report(toError(news.failure));
+      case "mirror-refused": {
+        const error = new MantouError("forbidden", `the upstream refused ${news.destination}: ${news.reason}`);
+        const refused = this.#consumers().filter((consumer) => consumer.destination === news.destination);
+        for (const consumer of refused) consumer.onMirrored(error);
+        if (refused.length > 0) this.#report(error);
+      }
+    }
+  }
+
+  #report(error: MantouError): void {
+    if (error.code === "closed") return;
+    if (this.dispatchEvent(new CustomEvent("error", { detail: error, cancelable: true }))) console.error(error);
+  }
+
+  #emit<Type extends keyof Api.BrokerEventMap>(type: Type, detail: Api.BrokerEventMap[Type]["detail"]): void {
+    this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+}

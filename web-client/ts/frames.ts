@@ -1,0 +1,141 @@
+// STOMP 1.2 frames, as far as talking to Mantou's own core needs them.
+import { MantouError } from "./errors.js";
+import { decoder, encoder } from "./platform.js";
+
+const ESCAPES: Record<string, string> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", ":": "\\c" };
+const UNESCAPES: Record<string, string> = { "\\": "\\", n: "\n", r: "\r", c: ":" };
+const SPECIAL = /[\\\n\r:\0]/;
+const NEWLINE = 10;
+
+function escape(text: string): string {
+  if (!SPECIAL.test(text)) return text;
+  if (text.includes("\0")) throw new MantouError("invalid", `a header cannot hold a NUL: ${JSON.stringify(text)}`);
+  return text.replace(/[\\\n\r:]/g, (special) => ESCAPES[special]);
+}
+
+function unescape(text: string): string {
+  return text.includes("\\") ? text.replace(/\\(.)/g, (_, letter: string) => UNESCAPES[letter]) : text;
+}
+
+export const headerLine = (name: string, value: string) => `${name}:${escape(value)}\n`;
+
+/** Encodes headers, but for those that are undefined or that `omit` names. */
+export function headerLines(headers: Record<string, unknown> | undefined, omit?: ReadonlySet<string>): string {
+  let lines = "";
+  for (const name in headers) {
+    const value = headers[name];
+    if (value !== undefined && !omit?.has(name)) lines += headerLine(escape(name), String(value));
+  }
+  return lines;
+}
+
+/** A frame to send. A body that is text holds no NUL. */
+export interface OutgoingFrame {
+  command: string;
+  /** Encoded, each with its line end. */
+  headers: string;
+  body?: string | Uint8Array;
+}
+
+/** Gathers frames into one buffer. Runs of text are encoded in one call, which is far faster than one each. */
+export class FrameWriter {
+  #buffer = new Uint8Array(0);
+  #length = 0;
+  #text = "";
+
+  write({ command, headers, body = "" }: OutgoingFrame, firstHeaders: string): void {
+    if (typeof body === "string") {
+      this.#text += `${command}\n${firstHeaders}${headers}\n${body}\0`;
+      return;
+    }
+    this.#text += `${command}\n${firstHeaders}content-length:${body.length}\n${headers}\n`;
+    this.#encodeText(body.length);
+    this.#buffer.set(body, this.#length);
+    this.#length += body.length;
+    this.#text = "\0";
+  }
+
+  take(): Uint8Array {
+    this.#encodeText(0);
+    const bytes = this.#buffer.slice(0, this.#length);
+    if (this.#length > 1 << 20) this.#buffer = new Uint8Array(0);
+    this.#length = 0;
+    return bytes;
+  }
+
+  #encodeText(spareBytes: number): void {
+    const needed = this.#length + 3 * this.#text.length + spareBytes;
+    if (needed > this.#buffer.length) {
+      const grown = new Uint8Array(Math.max(needed, 2 * this.#buffer.length));
+      grown.set(this.#buffer.subarray(0, this.#length));
+      this.#buffer = grown;
+    }
+    this.#length += encoder.encodeInto(this.#text, this.#buffer.subarray(this.#length)).written;
+    this.#text = "";
+  }
+}
+
+/** A frame from the core. Its headers and body are picked out only when asked for. */
+export class Frame {
+  readonly #head: string;
+  readonly #bytes: Uint8Array;
+  readonly #bodyStart: number;
+  readonly end: number;
+
+  /** `head` is the command and the headers, each with its line end. */
+  constructor(head: string, bytes: Uint8Array, bodyStart: number) {
+    this.#head = head;
+    this.#bytes = bytes;
+    this.#bodyStart = bodyStart;
+    const length = this.header("content-length");
+    this.end = length === undefined ? bytes.indexOf(0, bodyStart) : bodyStart + Number(length);
+  }
+
+  get command(): string {
+    return this.#head.slice(0, this.#head.indexOf("\n"));
+  }
+
+  /** A view of the body, whose buffer holds other frames too. */
+  get body(): Uint8Array {
+    return this.#bytes.subarray(this.#bodyStart, this.end);
+  }
+
+  header(name: string): string | undefined {
+    const line = this.#head.indexOf(`\n${name}:`);
+    if (line < 0) return undefined;
+    const start = line + name.length + 2;
+    return unescape(this.#head.slice(start, this.#head.indexOf("\n", start)));
+  }
+
+  /** All of the headers. Of two with one name, the first counts. */
+  headers(): Record<string, string> {
+    const entries = new Map<string, string>();
+    for (const line of this.#head.split("\n").slice(1, -1)) {
+      const colon = line.indexOf(":");
+      const name = unescape(line.slice(0, colon));
+      if (!entries.has(name)) entries.set(name, unescape(line.slice(colon + 1)));
+    }
+    return Object.fromEntries(entries);
+  }
+}
+
+/** Calls `onFrame` for each of the whole frames that `bytes` is made of. */
+export function readFrames(bytes: Uint8Array, onFrame: (frame: Frame) => void): void {
+  // Where every byte decodes to one character, the heads can be cut from one string.
+  const text = decoder.decode(bytes);
+  const aligned = text.length === bytes.length;
+  for (let start = 0; start < bytes.length;) {
+    const blankLine = aligned ? text.indexOf("\n\n", start) + 1 : findBlankLine(bytes, start);
+    const head = aligned ? text.slice(start, blankLine) : decoder.decode(bytes.subarray(start, blankLine));
+    const frame = new Frame(head, bytes, blankLine + 1);
+    onFrame(frame);
+    start = frame.end + 1;
+    while (bytes[start] === NEWLINE) start++;
+  }
+}
+
+function findBlankLine(bytes: Uint8Array, start: number): number {
+  let index = start;
+  while (bytes[index] !== NEWLINE || bytes[index - 1] !== NEWLINE) index++;
+  return index;
+}

@@ -1,0 +1,75 @@
+// Looking into the outbox and the dead letters, and acting on one of those.
+import { MantouError } from "./errors.js";
+import { headerLines, type Frame } from "./frames.js";
+import { Dead, Received, type Client } from "./message.js";
+import { defer, ignore } from "./platform.js";
+import { requireText } from "./publisher.js";
+import { StreamSubscription } from "./subscription.js";
+import { PendingTransaction } from "./transaction.js";
+
+const OUTBOX = "/queue/mantou.outbox.upstream";
+const DEAD_LETTERS = "/queue/DLQ";
+
+/** A dead letter that is listed but not delivered within this time is in another consumer's hands. */
+const TAKE_TIMEOUT_MS = 5000;
+
+/** What dead-lettering adds, and what would delay or expire a retry by the first attempt's clock. */
+const HEADERS_OF_DEATH = /^(original-|dead-letter-|x-first-death-|timestamp$|expires$)/;
+
+/** The first `limit` unsettled messages of a queue, which stay where they are. */
+async function browse({ session }: Client, destination: string, limit: number, selector?: string): Promise<Frame[]> {
+  const id = session.newId();
+  const frames = [{ command: "SUBSCRIBE", headers: headerLines({ id, destination, selector, browser: true }) }];
+  const done = defer();
+  const subscribe = { frames, endsWithConnection: true, resolve: ignore, reject: done.reject };
+  let found: Frame[] = [];
+  session.receivers.set(id, {
+    onMessage: (frame) => {
+      if (frame.header("browser") === "end" || found.length >= limit) done.resolve();
+      else found.push(frame);
+    },
+    onReset: () => {
+      found = [];
+      return session.pending().includes(subscribe) ? undefined : { ...subscribe };
+    },
+    onEnded: done.reject,
+  });
+  session.submit(subscribe);
+  try {
+    await done.promise;
+    return found;
+  } finally {
+    session.receivers.delete(id);
+    session.send({ command: "UNSUBSCRIBE", headers: `id:${id}\n` }).catch(ignore);
+  }
+}
+
+export async function listOutbox(client: Client, limit: number): Promise<Received[]> {
+  return (await browse(client, OUTBOX, limit)).map((frame) => new Received(frame));
+}
+
+export async function listDeadLetters(client: Client, limit: number): Promise<Dead[]> {
+  return (await browse(client, DEAD_LETTERS, limit)).map((frame) => new Dead(frame));
+}
+
+/** Removes a dead letter and, with `retry`, publishes it again under its id in the same transaction. */
+export async function settleDeadLetter(client: Client, id: string, retry: boolean): Promise<void> {
+  requireText(id, "a dead letter's id");
+  const quoted = `'${id.replaceAll("'", "''")}'`;
+  const selector = `"publish-id" = ${quoted} OR JMSMessageID = ${quoted}`;
+  if ((await browse(client, DEAD_LETTERS, 1, selector)).length === 0) {
+    throw new MantouError("not-found", `there is no dead letter with the id ${quoted}`);
+  }
+  const options = { selector, prefetch: 1, signal: AbortSignal.timeout(TAKE_TIMEOUT_MS) };
+  for await (const message of await new StreamSubscription(client, DEAD_LETTERS, options).start()) {
+    return await new PendingTransaction(client).run((transaction) => {
+      transaction.ack(message);
+      if (!retry) return;
+      const headers = Object.fromEntries(
+        Object.entries(message.headers).filter(([name]) => !HEADERS_OF_DEATH.test(name)),
+      );
+      transaction.publishAs(id, message.headers["original-destination"], message.body, { headers });
+    });
+  }
+  throw new MantouError("in-use", `another consumer has the dead letter ${quoted}`, { retryable: true });
+}

@@ -1,0 +1,95 @@
+// Messages as a page sees them.
+import type { Custody } from "./custody.js";
+import { MantouError } from "./errors.js";
+import type { Frame } from "./frames.js";
+import { decoder } from "./platform.js";
+import type { Publisher } from "./publisher.js";
+import type { Session } from "./session.js";
+import type { Body, DeadLetter, Envelope, Message, PublishOptions } from "./types.js";
+
+/** The parts of one tab's broker, which its subscriptions and messages work with. */
+export interface Client {
+  tab: string;
+  session: Session;
+  publisher: Publisher;
+  custody: Custody;
+  /** Raises an `error` event. */
+  report(error: unknown): void;
+}
+
+export class Received implements Envelope {
+  readonly #frame: Frame;
+  #headers?: Record<string, string>;
+  #body?: Uint8Array;
+
+  constructor(frame: Frame) {
+    this.#frame = frame;
+  }
+
+  get id(): string {
+    return this.#frame.header("publish-id") ?? this.#frame.header("message-id")!;
+  }
+
+  get destination(): string {
+    return this.#frame.header("destination")!;
+  }
+
+  get headers(): Record<string, string> {
+    return (this.#headers ??= this.#frame.headers());
+  }
+
+  get body(): Uint8Array {
+    return (this.#body ??= this.#frame.body.slice());
+  }
+
+  text(): string {
+    return decoder.decode(this.#frame.body);
+  }
+
+  json<T = unknown>(): T {
+    return JSON.parse(this.text().replace(/^\ufeff/, "")) as T;
+  }
+}
+
+export class Dead extends Received implements DeadLetter {
+  override get destination(): string {
+    return this.headers["original-destination"] ?? super.destination;
+  }
+
+  get reason(): string {
+    return this.headers["dead-letter-reason"] ?? "";
+  }
+}
+
+export class Delivery extends Received implements Message {
+  /** What ACK and NACK call it. */
+  readonly ackId: string;
+  /** Set once it has been acked or nacked, by itself or in a transaction. */
+  settlement?: Promise<void>;
+  readonly #client: Client;
+
+  constructor(frame: Frame, client: Client) {
+    super(frame);
+    this.ackId = frame.header("ack")!;
+    this.#client = client;
+  }
+
+  get redelivered(): boolean {
+    return this.headers.redelivered === "true";
+  }
+
+  ack(): Promise<void> {
+    return (this.settlement ??= this.#client.custody.ack(this.ackId));
+  }
+
+  nack({ requeue = true } = {}): Promise<void> {
+    return (this.settlement ??= this.#client.custody.nack(this.ackId, requeue));
+  }
+
+  async reply(body: Body, options: PublishOptions = {}): Promise<void> {
+    const { "reply-to": replyTo, "correlation-id": correlation, persistent } = this.headers;
+    if (replyTo === undefined) throw new MantouError("invalid", "this message has no reply-to header");
+    const headers = { "correlation-id": correlation, persistent, ...options.headers };
+    await this.#client.publisher.publish(replyTo, body, { ...options, headers });
+  }
+}

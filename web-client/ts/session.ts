@@ -1,0 +1,244 @@
+// The tab's STOMP session: sends in batches, and outlives its connections by resending what has no receipt.
+import type { Attachment, Connection } from "./attachment.js";
+import { MantouError, type ErrorCode } from "./errors.js";
+import { FrameWriter, readFrames, type Frame, type OutgoingFrame } from "./frames.js";
+import { ignore, nextTask, Queue } from "./platform.js";
+
+/** Bounds on what awaits a receipt. They keep each task of the page short, and a resend small. */
+const WINDOW_OPERATIONS = 2048;
+const WINDOW_BYTES = 2 << 20;
+
+const CONNECT: OutgoingFrame = {
+  command: "CONNECT",
+  headers: "accept-version:1.2\nhost:/\nerrors:recoverable\nflow:refuse\n",
+};
+
+/** Frames that succeed or fail together. */
+export interface Operation {
+  frames: OutgoingFrame[];
+  /** Set if it means nothing to a later connection, so that it counts as done when this one ends. */
+  endsWithConnection?: boolean;
+  resolve(): void;
+  reject(error: MantouError): void;
+  /** Set by the session: the id of its receipt, its size, its first error, and whether it was resent. */
+  receipt?: string;
+  bytes?: number;
+  error?: MantouError;
+  resent?: boolean;
+}
+
+/** Whoever has subscribed. */
+export interface Receiver {
+  onMessage(frame: Frame): void;
+  /** The upstream's answer to its `mirror-receipt`, which is `mirrorReceipt(id)`. */
+  onMirrored?(error?: MantouError): void;
+  /** The connection has ended. Returns what to send first on the next one. */
+  onReset(): Operation | undefined;
+  onEnded(error: MantouError): void;
+}
+
+export const mirrorReceipt = (subscription: string) => `m${subscription}`;
+
+function toError(frame: Frame): MantouError {
+  const code = (frame.header("code") ?? "invalid") as ErrorCode;
+  return new MantouError(code, frame.header("message") ?? code, { retryable: frame.header("retry") === "true" });
+}
+
+export class Session {
+  readonly receivers = new Map<string, Receiver>();
+  /** Changes when the store is wiped or evicted, after which message ids start afresh. */
+  storeId = "";
+  /** Called when a connection has ended, before anything is resent. */
+  onReset: () => void = ignore;
+
+  readonly #attachment: Attachment;
+  readonly #onStrayError: (error: MantouError) => void;
+  readonly #writer = new FrameWriter();
+  readonly #unsent = new Queue<Operation>();
+  readonly #inFlight = new Queue<Operation>();
+  #connection?: Connection;
+  #bytesInFlight = 0;
+  #window = WINDOW_OPERATIONS;
+  /** Refused only because an earlier one was. They go again once all that is in flight has its answer. */
+  #outOfOrder?: Operation[];
+  #resubscriptions: Operation[] = [];
+  #lastNumber = 0;
+  #flushScheduled = false;
+  #suspended = false;
+  #endedBy?: MantouError;
+
+  constructor(attachment: Attachment, onStrayError: (error: MantouError) => void) {
+    this.#attachment = attachment;
+    this.#onStrayError = onStrayError;
+  }
+
+  /** A name for a subscription or a transaction. */
+  newId(): string {
+    return String(++this.#lastNumber);
+  }
+
+  /** The operation that was submitted last, if it can still be added to. */
+  get lastUnsent(): Operation | undefined {
+    return this.#unsent.last;
+  }
+
+  /** All that has no receipt yet. */
+  pending(): Operation[] {
+    return [...(this.#outOfOrder ?? []), ...this.#inFlight.toArray(), ...this.#unsent.toArray()];
+  }
+
+  submit(operation: Operation): void {
+    if (this.#endedBy) return operation.reject(this.#endedBy);
+    this.#unsent.push(operation);
+    this.#scheduleFlush();
+  }
+
+  /** Sends frames, and resolves with their receipt. */
+  send(...frames: OutgoingFrame[]): Promise<void> {
+    return new Promise((resolve, reject) => this.submit({ frames, resolve, reject }));
+  }
+
+  /** Resolves once all that was submitted so far has its answer. */
+  async drained(): Promise<void> {
+    const earlier = new Set(this.pending());
+    for (let last; (last = this.pending().findLast((operation) => earlier.has(operation)));) {
+      const operation = last;
+      const { resolve, reject } = operation;
+      await new Promise<void>((done) => {
+        operation.resolve = () => done(resolve());
+        operation.reject = (error) => done(reject(error));
+      });
+    }
+  }
+
+  connect(): void {
+    if (this.#connection || this.#suspended || this.#endedBy) return;
+    this.#connection = this.#attachment.connect({
+      receive: (piece) => readFrames(piece, (frame) => this.#receive(frame)),
+      closed: () => this.#reset(),
+    });
+    if (!this.#connection) return;
+    this.#writer.write(CONNECT, "");
+    this.#connection.send(this.#writer.take());
+    this.#unsent.prepend(this.#resubscriptions);
+    this.#flush();
+  }
+
+  /** Lets go of the connection, so that other tabs get the messages, until `resume`. */
+  suspend(): void {
+    this.#suspended = true;
+    this.#flush();
+    this.#connection?.close();
+    if (this.#connection) this.#reset();
+  }
+
+  resume(): void {
+    this.#suspended = false;
+    this.connect();
+  }
+
+  end(error: MantouError): void {
+    this.#endedBy = error;
+    this.#connection?.close();
+    this.#connection = undefined;
+    for (const receiver of this.receivers.values()) receiver.onEnded(error);
+    this.receivers.clear();
+    for (const operation of [...this.#takeUnanswered(), ...this.#unsent.takeAll()]) operation.reject(error);
+  }
+
+  // When idle, latency matters. When busy, waiting for the task to end makes one batch of many calls.
+  #scheduleFlush(): void {
+    if (this.#flushScheduled) return;
+    this.#flushScheduled = true;
+    void (this.#inFlight.length === 0 ? Promise.resolve() : nextTask()).then(() => {
+      this.#flushScheduled = false;
+      this.#flush();
+    });
+  }
+
+  #flush(): void {
+    if (!this.#connection || this.#outOfOrder) return;
+    const before = this.#inFlight.length;
+    while (this.#unsent.length > 0 && this.#inFlight.length < this.#window && this.#bytesInFlight < WINDOW_BYTES) {
+      this.#write(this.#unsent.shift()!);
+    }
+    if (this.#inFlight.length > before) this.#connection.send(this.#writer.take());
+  }
+
+  #write(operation: Operation): void {
+    const { frames } = operation;
+    // With nothing in flight, each earlier refusal has reached its caller, so the core may move past it.
+    const skip = this.#inFlight.length === 0 ? "producer-skip:true\n" : "";
+    operation.receipt = this.newId();
+    operation.bytes = 0;
+    operation.error = undefined;
+    for (let index = 0; index < frames.length; index++) {
+      const frame = frames[index];
+      const receipt = index === frames.length - 1 ? `receipt:${operation.receipt}\n` : "";
+      this.#writer.write(frame, frame.command === "SEND" ? receipt + skip : receipt);
+      operation.bytes += frame.headers.length + (frame.body?.length ?? 0);
+    }
+    this.#bytesInFlight += operation.bytes;
+    this.#inFlight.push(operation);
+  }
+
+  #receive(frame: Frame): void {
+    const { command } = frame;
+    if (command === "MESSAGE") return this.receivers.get(frame.header("subscription")!)?.onMessage(frame);
+    if (command === "CONNECTED") return void (this.storeId = frame.header("store-id") ?? "");
+
+    const receipt = frame.header("receipt-id");
+    const error = command === "ERROR" ? toError(frame) : undefined;
+    const operation = this.#inFlight.first;
+    if (receipt?.startsWith("m")) return this.receivers.get(receipt.slice(1))?.onMirrored?.(error);
+    // The next host gets all that has no answer.
+    if (error && frame.header("code") === "shutdown") return;
+    if (!operation) return error && this.#onStrayError(error);
+    // Answers come in order, so an error without a receipt is about an earlier frame of the first operation.
+    operation.error ??= error;
+    if (receipt === operation.receipt || frame.header("fatal") === "true") this.#finish(operation);
+  }
+
+  #finish(operation: Operation): void {
+    this.#inFlight.shift();
+    this.#bytesInFlight -= operation.bytes!;
+    const { error } = operation;
+    if (!error) {
+      this.#window = Math.min(this.#window + 1, WINDOW_OPERATIONS);
+      operation.resolve();
+    } else if ((error.code as string) === "out-of-order") {
+      (this.#outOfOrder ??= []).push(operation);
+    } else {
+      operation.reject(error);
+    }
+    if (this.#outOfOrder && this.#inFlight.length === 0) {
+      this.#unsent.prepend(this.#takeUnanswered());
+      // Starting slowly keeps a run of refusals from resending a whole window for each.
+      this.#window = 1;
+    }
+    if (this.#unsent.length > 0) this.#scheduleFlush();
+  }
+
+  #takeUnanswered(): Operation[] {
+    const operations = [...(this.#outOfOrder ?? []), ...this.#inFlight.takeAll()];
+    this.#outOfOrder = undefined;
+    this.#bytesInFlight = 0;
+    return operations;
+  }
+
+  #reset(): void {
+    if (this.#endedBy) return;
+    this.#connection = undefined;
+    this.onReset();
+    const unanswered = this.#takeUnanswered();
+    for (const operation of unanswered) {
+      if (operation.endsWithConnection) operation.resolve();
+      operation.resent = true;
+    }
+    const outdated = new Set(this.#resubscriptions);
+    this.#unsent.prepend(this.#unsent.takeAll().filter((operation) => !outdated.has(operation)));
+    this.#unsent.prepend(unanswered.filter((operation) => !operation.endsWithConnection));
+    this.#resubscriptions = [...this.receivers.values()].flatMap((receiver) => receiver.onReset() ?? []);
+    this.connect();
+  }
+}

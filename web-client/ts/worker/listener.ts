@@ -1,0 +1,26 @@
+/** What the core tells its host during a turn. The other side is `src/listener.rs`. */
+export interface Listener {
+  /** Recovery is over. */
+  ready(): void;
+  /** The broker has stopped: as it was asked to, or by a fault. */
+  stopped(fault?: string): void;
+  /** The connection has output, or wants input again. */
+  wake(connection: bigint): void;
+  /** Write the connection's last output, and close it. */
+  close(connection: bigint): void;
+  /** The connection has missed a heart-beat. */
+  probe(connection: bigint): void;
+  /** Connect to the upstream's address with this index. */
+  dial(address: number): void;
+  /** The link has come up, or is down for this reason. */
+  linkChanged(offlineReason?: string): void;
+  /** The upstream has these messages: each id ends with a line feed. */
+  synced(ids: string): void;
+  deadLettered(id: string, destination: string, reason: string): void;
+  mirrorRefused(destination: string, reason: string): void;
+  gap(reason: string): void;
+  /** May come between turns. */
+  storeChanged(health: "ok" | "full" | "degraded"): void;
+  /** The next turn is due in this many milliseconds, unless input comes first. */
+  turnEnded(nextInMs?: number): void;
+}

@@ -2,6 +2,9 @@
 //!
 //! The exit code is 0 for success, 1 for a failure and 2 for wrong usage.
 
+mod config;
+mod hash_password;
+mod init;
 mod serve;
 
 use clap::{Parser, Subcommand};
@@ -19,12 +22,22 @@ struct Cli {
 enum Command {
     /// Run the broker.
     Serve(serve::Arguments),
+    /// Write a commented config file.
+    Init(init::Arguments),
+    /// Work with a config file.
+    #[command(subcommand)]
+    Config(config::Arguments),
+    /// Read a password from standard input, and print its hash for the config file.
+    HashPassword,
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(arguments) => serve::run(arguments).await,
+            Self::Init(arguments) => init::run(arguments),
+            Self::Config(arguments) => config::run(arguments),
+            Self::HashPassword => hash_password::run(),
         }
     }
 }

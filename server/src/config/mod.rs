@@ -11,7 +11,7 @@ mod values;
 pub use access::{Access, Permissions, Role, TokenIssuer, User};
 pub use args::ServeArgs;
 pub(crate) use values::secret_line;
-pub use values::{Secret, parse_size};
+pub use values::{Secret, parse_duration, parse_size};
 
 use crate::client::Address;
 use anyhow::bail;

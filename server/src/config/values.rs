@@ -119,6 +119,13 @@ impl FromStr for Amount {
     }
 }
 
+/// Reads a duration such as `500 ms`, `30s` or `1h 30min`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // Lower case, because humantime would take `5M` for five months.
+    humantime::parse_duration(text.trim().to_lowercase().as_str())
+        .map_err(|_| format!("{text:?} is not a duration with its unit, such as \"500 ms\", \"30s\" or \"7 days\""))
+}
+
 /// A duration with its unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Period(pub Duration);
@@ -133,10 +140,7 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // Lower case, because humantime would take `5M` for five months.
-        humantime::parse_duration(text.trim().to_lowercase().as_str())
-            .map(Self)
-            .map_err(|_| format!("{text:?} is not a duration with its unit, such as \"500 ms\", \"30s\" or \"7 days\""))
+        parse_duration(text).map(Self)
     }
 }
 

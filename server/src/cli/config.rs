@@ -1,0 +1,70 @@
+//! `mantou config`.
+
+use crate::config::{Listener, ServeArgs, Settings, StoreChoice};
+use crate::{logging::printable, tls::Tls};
+use anyhow::Context;
+use bytesize::ByteSize;
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Arguments {
+    /// Check a config file and the files that it names, and show what it comes to. Takes the flags of `serve`.
+    Check {
+        /// The config file [default: mantou.toml]
+        #[arg(conflicts_with = "config")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        serve: ServeArgs,
+    },
+}
+
+pub fn run(Arguments::Check { file, mut serve }: Arguments) -> anyhow::Result<()> {
+    let file =
+        file.or(serve.config_file()).context("there is no mantou.toml here: name a file, or run `mantou init`")?;
+    serve.config = Some(file.clone());
+    let settings = Settings::load(&serve)?;
+    settings.tls.as_ref().map(Tls::load).transpose()?;
+    let mut stdout = io::stdout().lock();
+    writeln!(stdout, "{} is valid.", file.display())?;
+    for (label, value) in summary(&settings).into_iter().filter(|(_, value)| !value.is_empty()) {
+        writeln!(stdout, "  {label:10} {}", printable(&value))?;
+    }
+    Ok(())
+}
+
+fn summary(settings: &Settings) -> Vec<(&'static str, String)> {
+    let (broker, access) = (&settings.broker, &settings.access);
+    let listener = |it: Listener| format!("{}{}", it.address, if it.tls { ", TLS" } else { "" });
+    let size = |bytes| format!("{} ({bytes} bytes)", ByteSize(bytes));
+    let store = match settings.store {
+        StoreChoice::Files => format!("files in {}", settings.data_dir.display()),
+        StoreChoice::Memory => "memory".into(),
+        StoreChoice::Postgres(_) => "PostgreSQL".into(),
+    };
+    let users = list(&access.users, |user| user.name.clone());
+    vec![
+        ("stomp", listener(settings.stomp)),
+        ("ws", listener(settings.ws)),
+        ("admin", listener(settings.admin)),
+        ("kept in", store),
+        ("memory", size(broker.limits.memory_bytes)),
+        ("store", size(broker.limits.store_bytes)),
+        ("temp", size(broker.limits.temp_bytes)),
+        ("message", size(broker.limits.message_bytes)),
+        ("users", if access.is_open() { "none, so any login is taken".into() } else { users }),
+        ("tokens", list(&access.issuers, |it| format!("{} ({:?})", it.issuer, it.algorithm))),
+        ("origins", access.origins.as_ref().map(|origins| origins.join(", ")).unwrap_or_default()),
+        ("policies", list(&broker.policies, |policy| policy.destination.to_string())),
+        ("exchanges", list(&broker.exchanges, |exchange| exchange.name.clone())),
+        ("bindings", list(&broker.bindings, |it| format!("{} to {}", it.exchange, it.queue))),
+        ("plugins", list(&settings.plugins, |plugin| plugin.name.clone())),
+        ("upstreams", list(&settings.upstreams, |upstream| upstream.name.clone())),
+    ]
+}
+
+fn list<T>(items: &[T], describe: impl Fn(&T) -> String) -> String {
+    items.iter().map(describe).collect::<Vec<_>>().join(", ")
+}

@@ -10,6 +10,10 @@ use std::sync::Arc;
 
 /// How far a journal is allocated ahead, so that most syncs need not record a new length.
 const PREALLOCATE_BYTES: u64 = 4 << 20;
+/// The first write to an allocated block must still be recorded, which doubles the time of a small sync. So zeros are
+/// written ahead of appends up to this size. For larger ones, writing everything twice would cost more than it saves.
+const SMALL_APPEND_BYTES: usize = 32 << 10;
+static ZEROS: [u8; 256 << 10] = [0; _];
 
 /// The appends of one thread.
 pub(super) struct Writer {
@@ -26,6 +30,7 @@ struct Tail {
     file: File,
     end: u64,
     allocated: u64,
+    zeroed: u64,
 }
 
 impl Writer {
@@ -74,7 +79,7 @@ impl Writer {
         if file.metadata()?.len() > offset {
             file.set_len(offset)?;
         }
-        Ok(Tail { id, file, end: offset, allocated: offset })
+        Ok(Tail { id, file, end: offset, allocated: offset, zeroed: offset })
     }
 
     fn sync(&self, tail: &Tail) -> io::Result<()> {
@@ -89,7 +94,7 @@ impl Writer {
     /// Makes sure that no part of a refused append is ever read, even after a power cut.
     fn undo(&self, tail: &mut Tail) -> io::Result<()> {
         tail.file.set_len(tail.end)?;
-        tail.allocated = tail.end;
+        (tail.allocated, tail.zeroed) = (tail.end, tail.end);
         tail.file.sync_data()?;
         if tail.end == 0 { fs::remove_file(self.folder.path_of(tail.id)) } else { Ok(()) }
     }
@@ -97,13 +102,23 @@ impl Writer {
 
 impl Tail {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let end = self.end + bytes.len() as u64;
-        if self.id.kind == FileKind::Journal && end > self.allocated {
-            // Without it the write is only slower, and it finds out for itself whether there is room.
-            let _ = fallocate(&self.file, FallocateFlags::empty(), self.end, end - self.end + PREALLOCATE_BYTES);
-            self.allocated = end + PREALLOCATE_BYTES;
+        if self.id.kind == FileKind::Journal {
+            self.prepare(bytes.len());
         }
         self.file.write_all_at(bytes, self.end)
+    }
+
+    /// Makes this and later appends faster. They find out for themselves whether there is room, so errors do not count.
+    fn prepare(&mut self, length: usize) {
+        let end = self.end + length as u64;
+        if end + ZEROS.len() as u64 > self.allocated {
+            let _ = fallocate(&self.file, FallocateFlags::empty(), self.end, length as u64 + PREALLOCATE_BYTES);
+            self.allocated = end + PREALLOCATE_BYTES;
+        }
+        if length <= SMALL_APPEND_BYTES && end > self.zeroed {
+            let _ = self.file.write_all_at(&ZEROS, end);
+            self.zeroed = end + ZEROS.len() as u64;
+        }
     }
 }
 

@@ -19,6 +19,7 @@ mod listen;
 pub mod logging;
 pub mod runtime;
 mod server;
+mod sparingly;
 pub mod store;
 pub mod tls;
 mod upstream;

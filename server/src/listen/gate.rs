@@ -1,15 +1,14 @@
 //! Counts connections, so that no client can take the file descriptors that the store and the admin port need.
 
-use crate::config::ConnectionLimits;
+use crate::{config::ConnectionLimits, sparingly::Sparingly};
 use std::collections::{HashMap, hash_map::Entry};
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 /// Descriptors for the store, the pollers, the listeners and the links.
 const OWN_DESCRIPTORS: usize = 32;
-/// The least time between two log lines about refusals.
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+static REFUSALS: Sparingly = Sparingly::new();
 
 /// The gates of one server.
 pub(crate) struct Gates {
@@ -49,7 +48,6 @@ struct Counts {
     total: usize,
     by_network: HashMap<IpAddr, usize>,
     refusals: usize,
-    logged_at: Option<Instant>,
 }
 
 /// A connection's place in the counts, until it is dropped.
@@ -78,8 +76,7 @@ impl Gate {
         let mut counts = self.counts();
         let refusal = self.refusal(address, counts.total, counts.by_network.get(&network).copied().unwrap_or(0));
         if let Some(reason) = refusal {
-            if counts.logged_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
-                counts.logged_at = Some(Instant::now());
+            if REFUSALS.allows() {
                 tracing::warn!(%address, %reason, "refusing connections");
             }
             if counts.refusals >= self.refusals {

@@ -11,7 +11,7 @@ pub(crate) use gate::{Gate, Gates};
 pub(crate) use stomp::{Entrance, serve_stomp};
 pub(crate) use web::{Site, serve_web};
 
-use crate::{config, tls::Tls};
+use crate::{config, sparingly::Sparingly, tls::Tls};
 use anyhow::Context;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -33,6 +33,8 @@ const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10)).with_retries(6);
 /// The most that the head of an HTTP request may take. Cookies of other local apps can be large.
 const HTTP_HEAD_BYTES: usize = 64 << 10;
+
+static FAILURES: Sparingly = Sparingly::new();
 
 /// A bound port.
 pub(crate) struct Port {
@@ -76,7 +78,6 @@ impl Port {
         F: Future<Output = ()> + Send + 'static,
     {
         let mut tasks = JoinSet::new();
-        let mut failing = false;
         loop {
             let accepted = tokio::select! {
                 accepted = self.listener.accept() => accepted,
@@ -84,7 +85,6 @@ impl Port {
             };
             match accepted {
                 Ok((socket, peer)) => {
-                    failing = false;
                     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
                     if let Some(admission) = self.gate.admit(peer.ip()) {
                         tasks.spawn(self.greet(socket, peer, admission, serve.clone()));
@@ -92,7 +92,7 @@ impl Port {
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    if !std::mem::replace(&mut failing, true) {
+                    if FAILURES.allows() {
                         tracing::warn!(address = %self.bound.address, %error, "cannot accept connections for now");
                     }
                     tokio::time::sleep(ACCEPT_RETRY).await;

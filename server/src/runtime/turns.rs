@@ -3,7 +3,8 @@
 use super::handle::{Handle, Job};
 use super::host::{Ending, Host, Shared};
 use super::{Notice, connection::yield_to_io};
-use crate::store::{Reply, Store};
+use crate::sparingly::Sparingly;
+use crate::store::{self, Reply, Store};
 use mantou_core::store::{FileKind, Operation, Outcome, Request};
 use mantou_core::{Config, ConnectionId, Event, Fault};
 use std::task::{Context, Poll};
@@ -16,6 +17,8 @@ use tokio::time::{Instant, Sleep};
 const JOBS_PER_TURN: usize = 64;
 /// How long clients have to take their goodbyes once the broker has stopped.
 const GOODBYE: Duration = Duration::from_secs(2);
+
+static REFUSALS: Sparingly = Sparingly::new();
 
 /// The thread's ends of its channels.
 pub(super) struct Channels {
@@ -111,18 +114,22 @@ impl Turns {
         timer.as_mut().poll(context).is_ready()
     }
 
-    fn submit(&self, Request { id, file, operation, .. }: Request) {
+    fn submit(&self, Request { id, file, operation, essential }: Request) {
         let handle = self.channels.handle.clone();
         let syncs = matches!(operation, Operation::Append { .. })
             && matches!(file.kind, FileKind::Journal | FileKind::Compacted);
         let started = Instant::now();
         let reply = Reply::new(move |outcome| {
-            if syncs && matches!(outcome, Outcome::Done(_)) {
-                handle.sync_seconds().observe(started.elapsed().as_secs_f64());
+            match &outcome {
+                Outcome::Done(_) if syncs => handle.sync_seconds().observe(started.elapsed().as_secs_f64()),
+                Outcome::Refused(cause) if REFUSALS.allows() => {
+                    tracing::warn!(%file, cause, "the store refuses writes")
+                }
+                _ => {}
             }
             handle.cast(move |broker| broker.handle_store(id, outcome));
         });
-        self.store.submit(file, operation, reply);
+        self.store.submit(store::Job { file, operation, essential, reply });
     }
 
     /// Acts on an event. The last one gives the broker's result.

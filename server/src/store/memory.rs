@@ -1,6 +1,6 @@
 //! The store that keeps nothing beyond the process.
 
-use super::{Reply, Store};
+use super::{Job, Store};
 use mantou_core::config::{Config, Limits};
 use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
 use std::{collections::HashMap, sync::Mutex};
@@ -53,7 +53,7 @@ impl Store for MemoryStore {
         Vec::new()
     }
 
-    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+    fn submit(&self, Job { file, operation, reply, .. }: Job) {
         reply.send(self.perform(file, operation));
     }
 }

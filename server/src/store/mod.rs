@@ -17,8 +17,8 @@ pub trait Store: Send + Sync + 'static {
     /// The files that it had when it opened.
     fn files(&self) -> Vec<StoredFile>;
 
-    /// Starts an operation and returns at once, since the broker's thread calls it. The reply may come from any thread.
-    fn submit(&self, file: FileId, operation: Operation, reply: Reply);
+    /// Starts a job and returns at once, since the broker's thread calls it. The reply may come from any thread.
+    fn submit(&self, job: Job);
 
     /// How long this broker may use it, if others are waiting to.
     fn tenure(&self) -> Option<Tenure> {
@@ -30,9 +30,22 @@ impl dyn Store {
     /// Runs one operation to its end.
     pub async fn execute(&self, file: FileId, operation: Operation) -> Outcome {
         let (sender, receiver) = oneshot::channel();
-        self.submit(file, operation, Reply::new(|outcome| drop(sender.send(outcome))));
+        let reply = Reply::new(|outcome| drop(sender.send(outcome)));
+        self.submit(Job { file, operation, essential: false, reply });
         receiver.await.expect("a reply is sent even when it is dropped")
     }
+}
+
+/// One thing for a store to do.
+pub struct Job {
+    /// The file concerned.
+    pub file: FileId,
+    /// What to do with it.
+    pub operation: Operation,
+    /// Whether it leads to more room, as acks do, and so may use the room that is held back.
+    pub essential: bool,
+    /// Where its outcome goes.
+    pub reply: Reply,
 }
 
 /// The way back for one operation's outcome. Dropped unsent, it reports [`Outcome::Failed`].

@@ -1,7 +1,7 @@
 //! Disk space held back, so that a full disk still has room for the acks that will empty it.
 
 use super::folder::private_file;
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::fs::{FallocateFlags, StatVfs, fallocate, statvfs};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -30,21 +30,23 @@ impl Ballast {
         Ok(Self { folder: folder.into(), bytes, state: Mutex::new(State { file, held }) })
     }
 
+    pub fn is_held(&self) -> bool {
+        self.state().held
+    }
+
     /// Gives the space back. Returns whether there was any to give.
     pub fn release(&self) -> bool {
         let mut state = self.state();
         let released = state.held && state.file.set_len(0).is_ok();
-        if released {
-            state.held = false;
-            tracing::warn!(folder = %self.folder.display(), "the disk is full: new messages wait, acks go on");
-        }
+        state.held &= !released;
         released
     }
 
-    /// Takes the space again if that leaves as much free. Returns whether the disk is out of trouble.
+    /// Takes the space again, if that leaves some free. Returns whether it is held.
     pub fn restore(&self) -> bool {
         let mut state = self.state();
-        if !state.held && statvfs(&self.folder).is_ok_and(|disk| disk.f_bavail * disk.f_frsize >= 2 * self.bytes) {
+        let has_room = |disk: StatVfs| disk.f_bavail * disk.f_frsize >= self.bytes + self.bytes / 4;
+        if !state.held && statvfs(&self.folder).is_ok_and(has_room) {
             // A file system that cannot reserve space has room all the same.
             let _ = fallocate(&state.file, FallocateFlags::empty(), 0, self.bytes);
             state.held = true;

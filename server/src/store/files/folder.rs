@@ -1,6 +1,7 @@
 //! The data directory: its lock, its listing, and what every thread of the store does in it.
 
 use super::{archive::Archive, ballast::Ballast};
+use crate::sparingly::Sparingly;
 use anyhow::{Context, bail};
 use mantou_core::store::{FileId, FileKind, StoredFile};
 use rustix::io::Errno;
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 /// How often to look again for a free file descriptor.
 const DESCRIPTOR_RETRY: Duration = Duration::from_millis(20);
+
+static WAITS: Sparingly = Sparingly::new();
 
 pub(super) struct Folder {
     pub path: PathBuf,
@@ -79,11 +82,10 @@ impl Folder {
     pub fn open_file(&self, file: FileId, options: &OpenOptions) -> io::Result<File> {
         let exhausted = |error: &io::Error| matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE));
         let path = self.path_of(file);
-        let mut warned = false;
         loop {
             match options.open(&path) {
                 Err(error) if exhausted(&error) && !self.closing.load(Ordering::Relaxed) => {
-                    if !std::mem::replace(&mut warned, true) {
+                    if WAITS.allows() {
                         tracing::warn!(%file, %error, "the store waits for a file descriptor");
                     }
                     std::thread::sleep(DESCRIPTOR_RETRY);

@@ -11,10 +11,10 @@ mod writer;
 
 pub use snapshot::Snapshot;
 
-use super::{Reply, Store};
+use super::{Job, Store};
 use anyhow::Context;
 use folder::Folder;
-use mantou_core::store::{FileId, FileKind, Operation, Outcome, StoredFile};
+use mantou_core::store::{FileKind, Operation, Outcome, StoredFile};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
@@ -52,8 +52,8 @@ impl Store for FileStore {
         self.files.clone()
     }
 
-    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
-        let lane = match (&operation, file.kind) {
+    fn submit(&self, job: Job) {
+        let lane = match (&job.operation, job.file.kind) {
             (Operation::Remove, _) => &self.removal,
             (Operation::Read { .. }, _) | (_, FileKind::Temp) => &self.paging,
             (_, FileKind::Journal) => &self.journal,
@@ -61,7 +61,7 @@ impl Store for FileStore {
         };
         if let Some((jobs, _)) = &lane.0 {
             // If the thread has gone, the dropped reply says so.
-            let _ = jobs.send((file, operation, reply));
+            let _ = jobs.send(job);
         }
     }
 }
@@ -72,15 +72,13 @@ impl Drop for FileStore {
     }
 }
 
-type Job = (FileId, Operation, Reply);
-
 /// A thread that does its jobs in order. Dropping the lane waits for them.
 struct Lane(Option<(mpsc::Sender<Job>, thread::JoinHandle<()>)>);
 
 impl Lane {
     fn start(name: &str, mut writer: Writer) -> io::Result<Self> {
         let (sender, jobs) = mpsc::channel::<Job>();
-        let work = move || jobs.iter().for_each(|(file, job, reply)| reply.send(perform(&mut writer, file, job)));
+        let work = move || jobs.iter().for_each(|job| perform(&mut writer, job));
         Ok(Self(Some((sender, thread::Builder::new().name(name.into()).spawn(work)?))))
     }
 }
@@ -94,11 +92,11 @@ impl Drop for Lane {
     }
 }
 
-fn perform(writer: &mut Writer, file: FileId, operation: Operation) -> Outcome {
+fn perform(writer: &mut Writer, Job { file, operation, essential, reply }: Job) {
     let result = match operation {
-        Operation::Append { offset, bytes } => return writer.append(file, offset, bytes),
+        Operation::Append { offset, bytes } => return reply.send(writer.append(file, offset, bytes, essential)),
         Operation::Read { offset, length } => writer.folder.read(file, offset, length),
         Operation::Remove => writer.folder.remove(file).map(|()| Vec::new()),
     };
-    result.map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done)
+    reply.send(result.map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done));
 }

@@ -1,7 +1,7 @@
 //! A data directory as it was at one moment, while its broker goes on.
 
 use super::folder::list;
-use crate::store::{MemoryStore, Reply, Store};
+use crate::store::{Job, MemoryStore, Store};
 use anyhow::{Context, bail};
 use mantou_core::store::{FileId, FileKind, Operation, Outcome, StoredFile};
 use std::collections::BTreeMap;
@@ -86,7 +86,7 @@ impl Store for Snapshot {
         files.iter().map(|(&id, frozen)| StoredFile { id, length: frozen.length }).collect()
     }
 
-    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+    fn submit(&self, Job { file, operation, reply, .. }: Job) {
         reply.send(self.perform(file, operation));
     }
 }

@@ -38,16 +38,18 @@ impl Writer {
         Self { folder, journal: None, failure: None }
     }
 
-    pub fn append(&mut self, id: FileId, offset: u64, bytes: Vec<u8>) -> Outcome {
+    /// Only an `essential` append may use the ballast's room, and no other is made until the ballast is back.
+    pub fn append(&mut self, id: FileId, offset: u64, bytes: Vec<u8>, essential: bool) -> Outcome {
         if let Some(failure) = &self.failure {
             return Outcome::Failed(failure.clone());
         }
+        if !essential && !self.folder.ballast.restore() {
+            return Outcome::Refused("the disk is full, but for the room that is kept for acks".into());
+        }
         match self.try_append(id, offset, &bytes) {
             Ok(Ok(())) => Outcome::Done(bytes),
-            Ok(Err(no_room)) => {
-                self.folder.ballast.release();
-                Outcome::Refused(format!("the disk of the data directory is full: {no_room}"))
-            }
+            Ok(Err(_)) if essential && self.folder.ballast.release() => self.append(id, offset, bytes, essential),
+            Ok(Err(no_room)) => Outcome::Refused(format!("the disk is full: {no_room}")),
             Err(error) => Outcome::Failed(self.failure.insert(error.to_string()).clone()),
         }
     }
@@ -58,7 +60,10 @@ impl Writer {
             Err(error) if is_lack_of_room(&error) => return Ok(Err(error)),
             tail => tail?,
         };
-        let outcome = match tail.write(bytes) {
+        if id.kind == FileKind::Journal && self.folder.ballast.is_held() {
+            tail.prepare(bytes.len());
+        }
+        let outcome = match tail.file.write_all_at(bytes, offset) {
             Err(error) if is_lack_of_room(&error) => self.undo(&mut tail).map(|()| Err(error))?,
             written => Ok(written.and_then(|()| self.sync(&tail))?),
         };
@@ -101,13 +106,6 @@ impl Writer {
 }
 
 impl Tail {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.id.kind == FileKind::Journal {
-            self.prepare(bytes.len());
-        }
-        self.file.write_all_at(bytes, self.end)
-    }
-
     /// Makes this and later appends faster. They find out for themselves whether there is room, so errors do not count.
     fn prepare(&mut self, length: usize) {
         let end = self.end + length as u64;

@@ -14,14 +14,14 @@ mod writer;
 pub use database::Database;
 pub use snapshot::PostgresSnapshot;
 
-use super::{Reply, Store, Tenure};
+use super::{Job, Store, Tenure};
 use anyhow::Context;
 use lease::{Lease, Wait};
-use mantou_core::store::{FileId, FileKind, Operation, StoredFile};
+use mantou_core::store::{FileKind, Operation, StoredFile};
 use session::Trouble;
 use std::{path::Path, thread::JoinHandle, time::Instant};
 use temp::TempFiles;
-use term::{Channels, Job, Read, Term};
+use term::{Channels, Read, Term};
 use tokio::sync::{mpsc, oneshot};
 
 /// A term as the master of a database. Dropping it hands the lease over.
@@ -120,12 +120,14 @@ impl Store for PostgresStore {
         self.files.clone()
     }
 
-    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+    fn submit(&self, job: Job) {
         // Once the term is over a send fails, and the dropped reply reports that.
-        match operation {
-            _ if file.kind == FileKind::Temp => self.temp.submit(file, operation, reply),
-            Operation::Read { offset, length } => drop(self.reads.send(Read { file, offset, length, reply })),
-            _ => drop(self.writes.send(Job { file, operation, essential: false, reply })),
+        match job.operation {
+            _ if job.file.kind == FileKind::Temp => self.temp.submit(job.file, job.operation, job.reply),
+            Operation::Read { offset, length } => {
+                drop(self.reads.send(Read { file: job.file, offset, length, reply: job.reply }))
+            }
+            _ => drop(self.writes.send(job)),
         }
     }
 

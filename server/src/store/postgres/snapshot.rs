@@ -3,9 +3,9 @@
 use super::schema::{self, Catalog};
 use super::session::{Session, Trouble, patience_for, within};
 use super::{Database, cannot_use};
-use crate::store::{Reply, Store};
+use crate::store::{Job, Store};
 use anyhow::Context;
-use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
+use mantou_core::store::{Operation, Outcome, StoredFile};
 use std::sync::Arc;
 use tokio::runtime::Handle;
 
@@ -44,7 +44,7 @@ impl Store for PostgresSnapshot {
         schema::stored_files(&self.catalog)
     }
 
-    fn submit(&self, file: FileId, operation: Operation, reply: Reply) {
+    fn submit(&self, Job { file, operation, reply, .. }: Job) {
         let Operation::Read { offset, length } = operation else {
             return reply.send(Outcome::Failed("a snapshot cannot be changed".into()));
         };

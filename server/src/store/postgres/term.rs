@@ -6,8 +6,8 @@ use super::lease::Lease;
 use super::schema::{self, Catalog};
 use super::session::{PATIENCE, RETRY_PAUSE, Reconnecting, Trouble, patience_for};
 use super::{Database, writer::Writer};
-use crate::store::Reply;
-use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
+use crate::store::{Job, Reply};
+use mantou_core::store::{FileId, Outcome, StoredFile};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
@@ -16,15 +16,6 @@ use tokio_postgres::{Client, types::Type};
 
 /// How often tables that a backup was reading are tried again.
 const SWEEP_PAUSE: Duration = Duration::from_secs(2);
-
-/// An append or a removal.
-pub(super) struct Job {
-    pub file: FileId,
-    pub operation: Operation,
-    /// Whether it may use the room that the ballast holds back.
-    pub essential: bool,
-    pub reply: Reply,
-}
 
 /// A read.
 pub(super) struct Read {

@@ -6,7 +6,8 @@
 use super::ballast::Ballast;
 use super::schema::{self, ROW_BYTES, Table};
 use super::session::{PATIENCE, RETRY_PAUSE, Session, Trouble, patience_for, within};
-use super::term::{Job, Term};
+use super::term::Term;
+use crate::store::Job;
 use mantou_core::store::{FileId, FileKind, Operation, Outcome};
 use std::{collections::HashMap, sync::atomic::Ordering, time::Duration};
 use tokio::sync::mpsc::UnboundedReceiver;

@@ -25,11 +25,16 @@ impl Problem {
         let Some(before) = self.span.as_ref().and_then(|span| text.get(..span.start)) else {
             return self.message.clone();
         };
-        let key = match before.rsplit('\n').next().and_then(|line| line.split_once('=')) {
-            Some((key, _)) => format!(" (`{}`)", key.trim()),
+        let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
+        let key = line.split_once('=').map(|(key, _)| key.trim());
+        let key = key.filter(|key| key.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it)));
+        let key = key.map(|key| format!(" (`{key}`)")).unwrap_or_default();
+        // What a word processor or a web page leaves behind looks right, so it needs naming.
+        let hint = match line.chars().find(|it| "\u{a0}\u{200b}\u{3000}“”‘’".contains(*it)) {
+            Some(odd) => format!(" (the line has {}, which only looks like a space or a quote)", odd.escape_unicode()),
             None => String::new(),
         };
-        format!("{}, line {}{key}: {}", path.display(), before.matches('\n').count() + 1, self.message)
+        format!("{}, line {}{key}: {}{hint}", path.display(), before.matches('\n').count() + 1, self.message)
     }
 }
 
@@ -43,13 +48,28 @@ impl From<toml::de::Error> for Problem {
 fn reword(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split('`').next(), quoted.next()) {
-        (Some("unknown field "), Some(key)) => format!("unknown key `{key}`; {}", suggest(key, quoted)),
+        (Some("unknown field "), Some(key)) => match home(key) {
+            Some(place) => format!("`{key}` belongs {place}"),
+            None => format!("unknown key `{key}`; {}", suggest(key, quoted)),
+        },
         (Some("unknown variant "), Some(value)) => format!("unknown value `{value}`; {}", suggest(value, quoted)),
         (Some("missing field "), Some(key)) => format!("this table needs the key `{key}`"),
         (Some("invalid type: map, expected a sequence"), _) => "this table needs [[double brackets]]".into(),
-        _ => message
-            .replace("expected usize", "expected a whole number")
-            .replace("expected u64", "expected a whole number"),
+        _ => match message.rsplit_once(", expected ") {
+            Some((found, "u8")) => format!("{found}, expected a whole number up to 255"),
+            Some((found, "u32" | "u64")) => format!("{found}, expected a whole number"),
+            Some((found, "a nonzero usize")) => format!("{found}, expected a whole number above 0"),
+            _ => message.into(),
+        },
+    }
+}
+
+/// Where a key belongs that is easily put under the wrong heading, as by adding it at the end of the file.
+fn home(key: &str) -> Option<&'static str> {
+    match key {
+        "stomp" | "ws" | "origins" | "data-dir" | "static" | "archive" | "server-name" => Some("above the first table"),
+        "memory" | "temp" | "message" => Some("in [limits]"),
+        _ => None,
     }
 }
 

@@ -10,10 +10,10 @@ use super::{
 use crate::client::Address;
 use mantou_core::{
     config::{self as core, ExchangeKind, Overflow},
-    pattern::{Space, split_destination},
+    pattern::{Pattern, PatternError, Space, split_destination},
 };
 use serde::Deserialize;
-use std::{convert::Infallible, path::PathBuf, time::Duration};
+use std::{convert::Infallible, path::PathBuf, str::FromStr, time::Duration};
 use toml::Spanned;
 
 const BUILT_IN_EXCHANGES: [&str; 3] = ["amq.direct", "amq.fanout", "amq.topic"];
@@ -36,9 +36,23 @@ pub(super) struct PolicyTable {
     redelivery_delay: Option<Parsed<Period>>,
     max_redelivery_delay: Option<Parsed<Period>>,
     ack_timeout: Option<Parsed<Period>>,
-    dead_letter: Option<String>,
+    dead_letter: Option<Parsed<DeadLetter>>,
     prefetch: Option<u32>,
     exclusive: Option<bool>,
+}
+
+/// A destination, or nothing, to discard.
+struct DeadLetter(String);
+
+impl FromStr for DeadLetter {
+    type Err = PatternError;
+
+    fn from_str(text: &str) -> Result<Self, PatternError> {
+        if !text.is_empty() {
+            Pattern::parse(text)?;
+        }
+        Ok(Self(text.into()))
+    }
 }
 
 impl PolicyTable {
@@ -58,7 +72,7 @@ impl PolicyTable {
             redelivery_delay_ms: ms(self.redelivery_delay),
             max_redelivery_delay_ms: ms(self.max_redelivery_delay),
             ack_timeout_ms: ms(self.ack_timeout),
-            dead_letter: self.dead_letter,
+            dead_letter: self.dead_letter.map(|Parsed(DeadLetter(destination))| destination),
             prefetch: self.prefetch,
             exclusive: self.exclusive,
         };

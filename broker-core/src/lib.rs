@@ -17,16 +17,26 @@ extern crate std;
 
 mod broker;
 pub mod config;
+mod engine;
 mod excerpt;
+pub mod headers;
 mod host;
+mod link;
+pub mod log;
+mod map;
+pub mod message;
 pub mod pattern;
+mod port;
 mod positions;
+mod refusal;
 pub mod selector;
+pub mod stomp;
 pub mod store;
 
 pub use broker::Broker;
 pub use config::Config;
 pub use host::{ConnectionId, Denial, Event, LinkEvent, LinkStatus, Output, Principal, Time};
+pub use refusal::{Code, Refusal};
 pub use store::Fault;
 
 /// Makes a property test try the same cases on every run.

@@ -1,0 +1,63 @@
+//! What a host does for links: it dials, and says when they may.
+
+use super::{Broker, Phase, Role};
+use crate::engine::Notice;
+use crate::{ConnectionId, Event, LinkStatus};
+use alloc::{format, string::String, vec::Vec};
+
+impl Broker {
+    /// Answers a [`LinkEvent::Dial`](crate::LinkEvent::Dial). The host then serves the connection like any other.
+    pub fn link_connected(&mut self, link: usize, passcode: Option<String>) -> ConnectionId {
+        let id = self.add_connection(format!("link {link}"), Role::Upstream(link));
+        if self.phase == Phase::Serving && self.links[link].is_dialling() {
+            self.with_role(id, |_, links, cx| links.get_mut(link).map(|link| link.greet(cx, passcode.as_deref())));
+        } else {
+            self.wires.events.push_back(Event::Close { connection: id, reason: None });
+        }
+        id
+    }
+
+    /// Answers a [`LinkEvent::Dial`](crate::LinkEvent::Dial) that failed or took too long.
+    pub fn link_failed(&mut self, link: usize, reason: String) {
+        if self.links[link].is_dialling() {
+            self.links[link].lose(&mut self.engine, &mut self.wires.events, reason);
+        }
+    }
+
+    /// Cuts a link and keeps it down, or lets it dial again at once.
+    pub fn set_link_enabled(&mut self, link: usize, enabled: bool) {
+        let reason = || String::from("the link was switched off");
+        match self.links[link].connection().filter(|_| !enabled) {
+            Some(id) => self.with_link(id, |link, cx| link.cut(cx, reason())),
+            None if !enabled => self.link_failed(link, reason()),
+            None => {}
+        }
+        self.links[link].set_enabled(enabled);
+        self.is_behind = true;
+    }
+
+    /// How a link stands.
+    pub fn link_status(&self, link: usize) -> LinkStatus {
+        LinkStatus { online: self.links[link].is_online(), outbox: self.engine.outbox_len(link) }
+    }
+
+    pub(super) fn advance_links(&mut self) {
+        for index in (0..self.links.len()).filter(|_| self.phase == Phase::Serving).collect::<Vec<_>>() {
+            match self.links[index].connection() {
+                Some(id) => self.with_link(id, |link, cx| link.advance(cx)),
+                None => self.links[index].dial_if_due(&self.engine, &mut self.wires.events),
+            }
+        }
+        if self.links.iter_mut().fold(false, |changed, link| changed | link.take_upstreams_changed()) {
+            self.upstreams = self.links.iter().map(|link| link.upstreams.as_str()).collect::<Vec<_>>().join(",");
+        }
+    }
+
+    pub(super) fn tell_links(&mut self, notice: &Notice) {
+        for index in 0..self.links.len() {
+            if let Some(id) = self.links[index].connection() {
+                self.with_link(id, |link, cx| link.hear(cx, notice));
+            }
+        }
+    }
+}

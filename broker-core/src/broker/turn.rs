@@ -1,0 +1,143 @@
+//! One turn of the broker: all the work that inputs and time have made due.
+
+use super::outlet::Outlets;
+use super::{Broker, Phase, Role};
+use crate::engine::Notice;
+use crate::refusal::Code;
+use crate::stomp::{Context, Session};
+use crate::{ConnectionId, Event};
+use alloc::vec::Vec;
+use core::{cmp::Reverse, mem};
+
+const TIMERS_A_TURN: usize = 1024;
+/// When more sessions than this wait, they try again only once a millisecond, however often room is freed.
+const FEW_SESSIONS: usize = 128;
+
+pub(super) fn say_goodbye(session: &mut Session, cx: &mut Context<'_>) {
+    session.close(cx, None, Some(Code::Shutdown.because("the broker is shutting down")));
+}
+
+impl Broker {
+    /// Does a bounded amount of the work that inputs and time have made due.
+    pub fn advance(&mut self) {
+        if self.phase == Phase::Recovering && self.engine.is_ready() {
+            self.phase = Phase::Serving;
+            self.wires.events.push_back(Event::Ready);
+        }
+        if self.phase == Phase::Failed || !self.engine.is_recovered() {
+            self.is_behind = false;
+            return;
+        }
+        self.run_timers();
+        self.hear_engine();
+        self.attend_sessions();
+        self.advance_links();
+        self.dispatch();
+        self.share_intake();
+        self.engine.flush((self.intake.bytes + self.wires.output_bytes) as u64);
+        self.is_behind = self.wires.attention.len() > self.attended;
+        if self.phase == Phase::Stopping && self.has_stopped() {
+            self.phase = Phase::Stopped;
+            self.wires.events.push_back(Event::Stopped);
+        }
+    }
+
+    /// When, on the monotonic clock, to `advance` again if no input comes. It is not in the future while work remains.
+    pub fn deadline_ms(&self) -> Option<u64> {
+        let now_ms = self.engine.now.monotonic_ms;
+        if self.phase == Phase::Failed || self.is_behind || !self.engine.is_recovered() {
+            return (self.is_behind && self.phase != Phase::Failed).then_some(now_ms);
+        }
+        let retry = (self.engine.has_freed_room && self.has_blocked).then(|| self.retry_at_ms());
+        let timer = self.wires.timers.peek().map(|Reverse((at, _))| *at);
+        let links = self.links.iter().filter(|_| self.phase == Phase::Serving).map(|link| link.deadline_ms());
+        [self.engine.deadline_ms(), timer, retry, self.intake.deadline_ms].into_iter().chain(links).flatten().min()
+    }
+
+    /// Finishes writes, sends their receipts, says goodbye on each connection, and raises [`Event::Stopped`].
+    pub fn shut_down(&mut self) {
+        if matches!(self.phase, Phase::Recovering | Phase::Serving) {
+            (self.phase, self.is_behind) = (Phase::Stopping, true);
+            for id in self.connections.keys().collect::<Vec<_>>() {
+                self.with_session(id, say_goodbye);
+                self.with_link(id, |link, cx| link.cut(cx, "the broker is shutting down".into()));
+            }
+        }
+    }
+
+    fn has_stopped(&mut self) -> bool {
+        let log = &mut self.engine.log;
+        log.hurry(log.latest_ticket());
+        let is_stored = log.is_synced(log.latest_ticket()) || log.stuck().is_some();
+        let is_closed = |role: &Role| !matches!(role, Role::Client(session) if !session.is_closed());
+        is_stored && log.is_idle() && self.connections.values().all(|connection| is_closed(&connection.role))
+    }
+
+    fn run_timers(&mut self) {
+        for _ in 0..TIMERS_A_TURN {
+            let due = self.wires.timers.peek().filter(|Reverse((at, _))| *at <= self.engine.now.monotonic_ms);
+            let Some(&Reverse((at, id))) = due else { break };
+            self.wires.timers.pop();
+            if self.connections.get_mut(id).and_then(|open| open.port.timer_ms.take_if(|set| *set == at)).is_some() {
+                self.with_session(id, Session::handle_timer);
+                self.review_intake(id);
+            }
+        }
+    }
+
+    pub(super) fn hear_engine(&mut self) {
+        while let Some(notice) = self.engine.poll_notice() {
+            match &notice {
+                Notice::Evict(id, refusal) => {
+                    _ = self.with_session(*id, |session, cx| session.close(cx, None, Some(refusal.clone())))
+                }
+                Notice::Refused(cause) => {
+                    for id in self.wires.attention.clone() {
+                        self.with_session(id, |session, cx| session.store_refused(cx, cause));
+                    }
+                }
+                Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::LoanEnded { .. } => {}
+            }
+            self.tell_links(&notice);
+        }
+    }
+
+    fn retry_at_ms(&self) -> u64 {
+        self.retried_at_ms + u64::from(self.wires.attention.len() > FEW_SESSIONS)
+    }
+
+    fn attend_sessions(&mut self) {
+        let now_ms = self.engine.now.monotonic_ms;
+        let retries = now_ms >= self.retry_at_ms() && mem::take(&mut self.engine.has_freed_room);
+        let mut ids = mem::take(&mut self.wires.attention);
+        if retries {
+            self.retried_at_ms = now_ms;
+            // Producers that wait for the same room take turns at being first.
+            let first = usize::from(self.has_blocked && !ids.is_empty());
+            ids.rotate_left(first);
+        }
+        self.has_blocked = false;
+        ids.retain(|&id| self.attend_session(id, retries));
+        self.attended = ids.len();
+        ids.append(&mut self.wires.attention);
+        self.wires.attention = ids;
+    }
+
+    fn attend_session(&mut self, id: ConnectionId, retries: bool) -> bool {
+        let attended = self.with_session(id, |session, cx| (session.attend(cx, retries), session.blocked.is_some()));
+        self.review_intake(id);
+        let (waits, is_blocked) = attended.unwrap_or_default();
+        self.has_blocked |= is_blocked;
+        waits
+    }
+
+    fn dispatch(&mut self) {
+        let budget = (self.engine.config.limits.memory_bytes / 4).try_into().unwrap_or(usize::MAX);
+        if self.wires.output_bytes < self.output_after_turn {
+            self.starved.drain(..).for_each(|id| self.engine.resume_client(id));
+        }
+        let Self { connections, wires, links, starved, engine, .. } = self;
+        engine.dispatch(&mut Outlets { connections, wires, links, starved, budget });
+        self.output_after_turn = self.wires.output_bytes;
+    }
+}

@@ -1,0 +1,392 @@
+//! What consumers take messages from.
+
+use super::durables::DurableName;
+use super::expiry::Sweep;
+use super::feeds::FeedKey;
+use super::quotas::AccountKey;
+use super::subscribe::ConsumerKey;
+use super::{Counters, Engine};
+use crate::config::Settings;
+use crate::log::{Keeping, Load, Log, StreamKey, Ticket};
+use crate::map::Map;
+use crate::message::{Flags, Message};
+use crate::positions::Positions;
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::{boxed::Box, string::String, sync::Arc, vec::Vec};
+use core::ops::Range;
+use serde::{Deserialize, Serialize};
+
+slotmap::new_key_type! { pub(crate) struct BacklogKey; }
+
+/// Names one message in one backlog, for good: neither number is ever reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MessageId {
+    pub seq: u64,
+    pub backlog: u64,
+}
+
+/// Where a message is in a backlog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    pub lane: u16,
+    pub position: u64,
+}
+
+/// Neighbouring messages of one lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub backlog: BacklogKey,
+    pub lane: u16,
+    pub positions: Range<u64>,
+    pub body_bytes: u64,
+}
+
+impl Span {
+    #[inline]
+    pub fn one(backlog: BacklogKey, place: Place, body_bytes: u64) -> Self {
+        Self { backlog, lane: place.lane, positions: place.position..place.position + 1, body_bytes }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Kind {
+    Queue(Queue),
+    Durable {
+        name: Box<DurableName>,
+        feed: FeedKey,
+    },
+    /// A subscription that ends with its subscriber.
+    Plain {
+        feed: FeedKey,
+    },
+    /// What a queue held at one moment. Reading it consumes nothing.
+    View,
+    /// A queue that is private to a connection.
+    Temporary {
+        token: u64,
+    },
+    Scheduled,
+    Retained,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Queue {
+    pub name: String,
+    pub bindings: Vec<QueueBinding>,
+    /// An operator made it, so it stays though empty.
+    pub is_declared: bool,
+    /// It goes when its last consumer does.
+    pub auto_delete: bool,
+    /// For an outbox, the upstream login that filled it.
+    pub login: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct QueueBinding {
+    pub exchange: String,
+    pub key: String,
+    /// It comes from the config or the queue's name, so each start makes it anew.
+    pub is_implied: bool,
+}
+
+/// A backlog's cursor into one stream.
+#[derive(Debug)]
+pub(crate) struct Lane {
+    pub stream: StreamKey,
+    pub priority: u8,
+    /// It does not see the stream past this position.
+    pub until: u64,
+    /// What is done with.
+    pub settled: Positions,
+    /// What is done with, in a consumer's hands or waiting out a back-off.
+    pub taken: Positions,
+    /// The stream's body bytes, less this, are what the lane holds.
+    pub settled_bytes: u64,
+    /// The body bytes that are taken but not settled.
+    pub taken_bytes: u64,
+    /// The messages that came back from a consumer, with how often each was NACKed.
+    pub returned: BTreeMap<u64, u32>,
+    /// What lies below this position may have been delivered before the broker started.
+    pub seen_before: u64,
+    /// Nothing from this position on has been delivered.
+    pub delivered_end: u64,
+    /// What was settled since the last batch, and its body bytes.
+    pub unlogged: (Vec<Range<u64>>, u64),
+}
+
+impl Lane {
+    pub fn new(stream: StreamKey, settled: Positions, settled_bytes: u64) -> Self {
+        Self {
+            stream,
+            priority: 0,
+            until: u64::MAX,
+            taken: settled.clone(),
+            settled,
+            settled_bytes,
+            taken_bytes: 0,
+            returned: BTreeMap::new(),
+            seen_before: 0,
+            delivered_end: 0,
+            unlogged: (Vec::new(), 0),
+        }
+    }
+
+    /// A lane that sees only what the stream gets from now on.
+    pub fn at_end(key: StreamKey, log: &Log) -> Self {
+        let stream = log.stream(key);
+        Self::new(key, Positions::below(stream.end), stream.body_bytes)
+    }
+
+    #[inline]
+    pub fn end(&self, log: &Log) -> u64 {
+        log.stream(self.stream).end.min(self.until)
+    }
+
+    pub fn is_persistent(&self, log: &Log) -> bool {
+        log.stream(self.stream).keeping == Keeping::Journal
+    }
+
+    /// The first position that is neither taken nor `passed`. It may be past the end.
+    #[inline]
+    pub fn first_ready(&self, passed: Option<&Positions>) -> u64 {
+        let mut position = self.taken.floor();
+        while let Some(passed) = passed.filter(|passed| passed.contains(position)) {
+            position = self.taken.next_absent(passed.next_absent(position));
+        }
+        position
+    }
+}
+
+/// How much a backlog holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Depth {
+    pub ready: u64,
+    /// With a consumer, or waiting out a back-off.
+    pub taken: u64,
+    pub ready_bytes: u64,
+    pub taken_bytes: u64,
+}
+
+impl Depth {
+    pub fn messages(self) -> u64 {
+        self.ready + self.taken
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.ready_bytes + self.taken_bytes
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Backlog {
+    /// Never reused, across restarts too.
+    pub id: u64,
+    pub kind: Kind,
+    pub lanes: Vec<Lane>,
+    /// What its creator or an operator set.
+    pub arguments: Arc<Settings>,
+    /// Its arguments over its policies.
+    pub settings: Arc<Settings>,
+    /// The `destination` of its deliveries, where that is not the message's own.
+    pub shown_as: Option<Box<str>>,
+    pub owner: Option<AccountKey>,
+    /// In the order of their arrival.
+    pub consumers: Vec<ConsumerKey>,
+    /// The consumers that have room, in the order of their turns.
+    pub turns: VecDeque<ConsumerKey>,
+    /// The one consumer that gets messages, if there is such a rule.
+    pub exclusive: Option<ConsumerKey>,
+    pub groups: Option<Box<Map<u16, ConsumerKey>>>,
+    /// Taken, and waiting to be dead-lettered.
+    pub condemned: VecDeque<(Place, Option<String>)>,
+    pub sweep: Sweep,
+    /// Deliveries wait until the store knows that it has a consumer.
+    pub attach_ticket: Ticket,
+    /// The batch that first stores a durable subscription.
+    pub created_ticket: Ticket,
+    pub used_at_ms: u64,
+    pub counters: Counters,
+    pub is_paused: bool,
+    pub is_awake: bool,
+    pub idle_timer_ms: Option<u64>,
+    /// Whether the store knows of it.
+    pub is_stored: bool,
+    pub is_changed: bool,
+    pub is_redefined: bool,
+}
+
+/// The next message of a backlog.
+pub(crate) enum Next<'a> {
+    At(Place, Message<'a>),
+    /// It is not in memory.
+    Absent(Place),
+    /// It is not synced yet.
+    Unsynced(Place),
+    Nothing,
+}
+
+impl Backlog {
+    pub fn queue(&self) -> Option<&Queue> {
+        if let Kind::Queue(queue) = &self.kind { Some(queue) } else { None }
+    }
+
+    pub fn queue_mut(&mut self) -> Option<&mut Queue> {
+        if let Kind::Queue(queue) = &mut self.kind { Some(queue) } else { None }
+    }
+
+    pub fn feed(&self) -> Option<FeedKey> {
+        if let Kind::Durable { feed, .. } | Kind::Plain { feed } = self.kind { Some(feed) } else { None }
+    }
+
+    pub fn depth(&self, log: &Log) -> Depth {
+        self.lanes.iter().fold(Depth::default(), |depth, lane| {
+            let held = if lane.until == u64::MAX { log.stream(lane.stream).body_bytes } else { 0 };
+            Depth {
+                ready: depth.ready + lane.end(log).saturating_sub(lane.taken.len()),
+                taken: depth.taken + (lane.taken.len() - lane.settled.len()),
+                ready_bytes: depth.ready_bytes + held.saturating_sub(lane.settled_bytes + lane.taken_bytes),
+                taken_bytes: depth.taken_bytes + lane.taken_bytes,
+            }
+        })
+    }
+
+    pub fn resident_bytes(&self, log: &Log) -> u64 {
+        self.lanes.iter().map(|lane| log.stream(lane.stream).resident_bytes()).sum()
+    }
+
+    /// The first ready message that is not `passed` (a set for each lane): by priority, then in the order sent.
+    #[inline]
+    pub fn next<'a>(&self, log: &'a Log, passed: &[Positions]) -> Next<'a> {
+        self.first_by(log, passed, |lane| lane.priority)
+    }
+
+    /// The ready message that was sent first.
+    pub fn oldest<'a>(&self, log: &'a Log) -> Next<'a> {
+        self.first_by(log, &[], |_| 0)
+    }
+
+    #[inline]
+    fn first_by<'a>(&self, log: &'a Log, passed: &[Positions], rank: impl Fn(&Lane) -> u8) -> Next<'a> {
+        let heads = self.lanes.iter().enumerate().filter_map(|(index, lane)| {
+            let position = lane.first_ready(passed.get(index));
+            (position < lane.end(log)).then_some((lane, Place { lane: index as u16, position }))
+        });
+        let top = if self.lanes.len() > 1 { heads.clone().map(|(lane, _)| rank(lane)).max() } else { None };
+        let mut first: Option<(Place, Message<'a>)> = None;
+        for (lane, place) in heads.filter(|(lane, _)| top.is_none_or(|top| rank(lane) == top)) {
+            let Some(message) = log.peek(lane.stream, place.position) else { return Next::Absent(place) };
+            if first.as_ref().is_none_or(|(_, first)| message.seq < first.seq) {
+                first = Some((place, message));
+            }
+        }
+        match first {
+            Some((place, message)) if is_unsynced(&message, log) => Next::Unsynced(place),
+            Some((place, message)) => Next::At(place, message),
+            None => Next::Nothing,
+        }
+    }
+
+    /// Marks a ready message as in someone's hands.
+    #[inline]
+    pub fn take(&mut self, place: Place, body_bytes: u64) {
+        let lane = &mut self.lanes[usize::from(place.lane)];
+        lane.taken.insert(place.position);
+        lane.taken_bytes += body_bytes;
+    }
+}
+
+#[inline]
+pub(super) fn is_unsynced(message: &Message<'_>, log: &Log) -> bool {
+    message.flags.has(Flags::AWAITS_SYNC) && message.seq > log.synced_seq()
+}
+
+impl Engine {
+    pub(super) fn create_backlog(&mut self, kind: Kind) -> BacklogKey {
+        let id = self.take_seq();
+        self.backlogs.insert(Backlog {
+            id,
+            kind,
+            lanes: Vec::new(),
+            arguments: self.default_settings.clone(),
+            settings: self.default_settings.clone(),
+            shown_as: None,
+            owner: None,
+            consumers: Vec::new(),
+            turns: VecDeque::new(),
+            exclusive: None,
+            groups: None,
+            condemned: VecDeque::new(),
+            sweep: Sweep::default(),
+            attach_ticket: Ticket::default(),
+            created_ticket: Ticket::default(),
+            used_at_ms: self.now.unix_ms,
+            counters: Counters::default(),
+            is_paused: false,
+            is_awake: false,
+            idle_timer_ms: None,
+            is_stored: false,
+            is_changed: false,
+            is_redefined: false,
+        })
+    }
+
+    /// Removes a backlog with its messages. Its consumers stay subscribed to whatever else they have.
+    pub(super) fn remove_backlog(&mut self, key: BacklogKey) {
+        for consumer in self.backlogs[key].consumers.clone() {
+            self.unlink_consumer(consumer);
+        }
+        match &self.backlogs[key].kind {
+            Kind::Queue(_) => self.unregister_queue(key),
+            Kind::Durable { name, .. } => drop(self.durables.swap_remove(&**name)),
+            Kind::Temporary { token, .. } => drop(self.temporary_queues.swap_remove(token)),
+            Kind::Plain { .. } | Kind::View | Kind::Scheduled | Kind::Retained => {}
+        }
+        let Some(backlog) = self.backlogs.remove(key) else { return };
+        self.quotas.release(backlog.owner, &backlog.kind);
+        if backlog.is_stored {
+            self.changes.removed.push(backlog.id);
+            self.log.touch();
+        }
+        backlog.lanes.iter().for_each(|lane| self.stop_reading(key, lane.stream));
+        if let Some(feed) = backlog.feed() {
+            self.leave_feed(feed, key);
+        }
+        self.generation += u64::from(backlog.feed().is_none());
+        self.has_freed_room = true;
+    }
+
+    #[inline]
+    pub(super) fn wake(&mut self, key: BacklogKey) {
+        if let Some(backlog) = self.backlogs.get_mut(key).filter(|backlog| !backlog.is_awake) {
+            backlog.is_awake = true;
+            self.awake.push_back(key);
+        }
+    }
+
+    /// Has a message read back, and the backlog woken when it is. Says whether to look again at once instead, because
+    /// the log has no such message and it was written off.
+    pub(super) fn fetch(&mut self, key: BacklogKey, place: Place, in_order: bool) -> bool {
+        let lane = &self.backlogs[key].lanes[usize::from(place.lane)];
+        let (stream, end) = (lane.stream, lane.end(&self.log));
+        match self.log.load(stream, place.position, in_order) {
+            Load::Pending => self.wait_for(key, place),
+            Load::GoneUntil(until) => {
+                let positions = place.position..until.min(end);
+                self.settle(&Span { backlog: key, lane: place.lane, positions, body_bytes: 0 });
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Has the backlog woken when the stream of this place is next read from or synced.
+    pub(super) fn wait_for(&mut self, key: BacklogKey, place: Place) {
+        self.readers[self.backlogs[key].lanes[usize::from(place.lane)].stream].waiting.insert(key);
+    }
+
+    pub(super) fn wake_waiters(&mut self, stream: StreamKey) {
+        while let Some(key) = self.readers.get_mut(stream).and_then(|readers| readers.waiting.pop_first()) {
+            self.wake(key);
+        }
+    }
+}

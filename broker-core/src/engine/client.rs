@@ -1,0 +1,167 @@
+//! What the engine knows of one connection.
+
+use super::backlog::{BacklogKey, Span};
+use super::quotas::{AccountKey, Charge};
+use super::routing::Route;
+use super::subscribe::{ConsumerKey, SubscriptionKey};
+use super::transactions::Transaction;
+use super::{Engine, Notice};
+use crate::excerpt::Excerpt;
+use crate::log::Ticket;
+use crate::map::Map;
+use crate::refusal::{Code, Refusal};
+use crate::{ConnectionId, Principal};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
+use core::mem;
+
+pub(super) struct Client {
+    /// `None` where the broker has no users.
+    pub principal: Option<Principal>,
+    pub account: Option<AccountKey>,
+    pub client_id: Option<String>,
+    /// What no-local compares: the user and the client id, or else something unique.
+    pub identity: String,
+    pub subscriptions: Map<String, SubscriptionKey>,
+    pub transactions: Vec<Transaction>,
+    /// Its temporary queues, by the names that it gave them.
+    pub temporary_queues: Map<String, BacklogKey>,
+    /// For each producer and destination, the sequence number that was refused.
+    pub refused: Map<Vec<u8>, u64>,
+    /// Where its last message went. Boxed, since a publish takes it out meanwhile.
+    pub route: Option<Box<Route>>,
+    pub charge: Charge,
+    /// The subscription of its last ack.
+    pub last_acked: SubscriptionKey,
+    /// The consumers that wait for room in its output.
+    pub parked: Vec<ConsumerKey>,
+    /// `ack:auto` deliveries that the host has not taken yet, and those that it is writing.
+    pub unwritten: Vec<Span>,
+    pub writing: Vec<Span>,
+    /// The last batch that anything it did depends on.
+    pub ticket: Ticket,
+    pub is_expired: bool,
+}
+
+impl Client {
+    pub fn user(&self) -> &str {
+        self.principal.as_ref().map_or("", |principal| &principal.name)
+    }
+}
+
+impl Engine {
+    /// Admits a client. With `takeover`, it replaces the same user's connection that has its client id.
+    pub fn connect(
+        &mut self,
+        id: ConnectionId,
+        principal: Option<Principal>,
+        client_id: Option<String>,
+        takeover: bool,
+    ) -> Result<(), Refusal> {
+        let user = principal.as_ref().map_or("", |principal| &principal.name);
+        let identity = match &client_id {
+            Some(client_id) => format!("{user}\0{client_id}"),
+            None => format!("{}", self.take_seq()),
+        };
+        if let Some(client_id) = &client_id {
+            let key = (String::from(user), client_id.clone());
+            if let Some(&holder) = self.client_ids.get(&key) {
+                let client_id = Excerpt(client_id);
+                if !takeover {
+                    let reason = format!("the client id {client_id} is in use by another connection");
+                    return Err(Code::InUse.because(reason));
+                }
+                let reason = format!("another connection took over the client id {client_id}");
+                self.end_session(holder);
+                self.notices.push_back(Notice::Evict(holder, Code::TakenOver.because(reason)));
+            }
+            self.client_ids.insert(key, id);
+        }
+        let client = Client {
+            account: principal.as_ref().map(|principal| self.quotas.open(&principal.name)),
+            principal,
+            client_id,
+            identity,
+            subscriptions: self.secret.map(),
+            transactions: Vec::new(),
+            temporary_queues: self.secret.map(),
+            refused: self.secret.map(),
+            route: None,
+            charge: Charge::default(),
+            last_acked: SubscriptionKey::default(),
+            parked: Vec::new(),
+            unwritten: Vec::new(),
+            writing: Vec::new(),
+            ticket: Ticket::default(),
+            is_expired: false,
+        };
+        self.clients.insert(id, client);
+        Ok(())
+    }
+
+    /// Frees all that a client holds, but for `ack:auto` messages that may still be written to it.
+    pub fn end_session(&mut self, id: ConnectionId) {
+        let Some(client) = self.clients.get_mut(id) else { return };
+        if let Some(client_id) = client.client_id.take() {
+            self.client_ids.swap_remove(&(String::from(client.user()), client_id));
+        }
+        self.quotas.charge(client.account, mem::take(&mut client.charge));
+        self.upkeep.transaction_bytes -= client.transactions.drain(..).map(|open| open.bytes()).sum::<u64>();
+        while let Some((_, subscription)) = self.clients[id].subscriptions.pop() {
+            self.close_subscription(subscription);
+        }
+        while let Some((_, queue)) = self.clients[id].temporary_queues.pop() {
+            self.remove_backlog(queue);
+        }
+    }
+
+    /// Forgets a client whose connection is gone.
+    pub fn disconnect(&mut self, id: ConnectionId) {
+        self.end_session(id);
+        let Some(client) = self.clients.remove(id) else { return };
+        self.quotas.close(client.account);
+        client.writing.iter().chain(&client.unwritten).for_each(|span| self.release(span, true));
+    }
+
+    /// The batch that must be synced before the client gets a receipt.
+    #[inline]
+    pub fn ticket(&self, id: ConnectionId) -> Ticket {
+        self.clients.get(id).map_or(Ticket::default(), |client| client.ticket)
+    }
+
+    /// Makes a client's receipts wait for everything that has been changed so far.
+    pub fn depend_on_all(&mut self, id: ConnectionId) {
+        if let Some(client) = self.clients.get_mut(id) {
+            client.ticket = self.log.latest_ticket();
+        }
+    }
+
+    pub fn is_connected(&self, id: ConnectionId) -> bool {
+        self.clients.contains_key(id)
+    }
+
+    pub fn user(&self, id: ConnectionId) -> Option<&Principal> {
+        self.clients.get(id)?.principal.as_ref()
+    }
+
+    /// Notes that the host has taken all the client's output so far, which leaves room for more.
+    pub fn output_taken(&mut self, id: ConnectionId) {
+        if let Some(client) = self.clients.get_mut(id) {
+            client.writing.append(&mut client.unwritten);
+            self.resume_client(id);
+        }
+    }
+
+    pub fn resume_client(&mut self, id: ConnectionId) {
+        while let Some(consumer) = self.clients.get_mut(id).and_then(|client| client.parked.pop()) {
+            self.unpark(consumer);
+        }
+    }
+
+    /// Settles the `ack:auto` messages of the output that the host took.
+    pub fn output_written(&mut self, id: ConnectionId) {
+        let Some(client) = self.clients.get_mut(id) else { return };
+        let mut written = mem::take(&mut client.writing);
+        written.drain(..).for_each(|span| self.consume(&span));
+        self.clients[id].writing = written;
+    }
+}

@@ -1,0 +1,221 @@
+//! Takes a message from a client, and puts it in every stream that should have it.
+
+use super::Engine;
+use super::backlog::BacklogKey;
+use super::producers::Producer;
+use super::quotas::Charge;
+use super::routing::{Route, Target};
+use crate::ConnectionId;
+use crate::config::Settings;
+use crate::excerpt::Excerpt;
+use crate::log::{Keeping, StreamKey};
+use crate::message::{Flags, Message};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, vec::Vec};
+use core::mem;
+
+/// A start skips this many sequence numbers, so that it never reuses one that was given out but not stored.
+pub(super) const SEQ_RESERVE: u64 = 1 << 32;
+
+/// A message as a client sent it, with what the client asks for besides.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Draft<'a> {
+    pub message: Message<'a>,
+    pub producer: Option<Producer<'a>>,
+    /// Refuse it if it has nowhere to go.
+    pub is_mandatory: bool,
+    /// For the queue that it is sent to.
+    pub arguments: Option<&'a Settings>,
+}
+
+/// Whether a request would be undone if the store refused the open batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stored {
+    No,
+    Yes,
+}
+
+/// Buffers that each publish reuses.
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    /// The targets that the message at hand has been matched to.
+    pub chosen: Vec<Target>,
+    streams: Vec<StreamKey>,
+}
+
+impl Engine {
+    #[inline]
+    pub(super) fn take_seq(&mut self) -> u64 {
+        self.next_seq += 1;
+        if self.next_seq.is_multiple_of(SEQ_RESERVE / 4) {
+            self.log.request_snapshot();
+        }
+        self.next_seq - 1
+    }
+
+    /// Publishes a client's message, or stages it in one of its transactions.
+    #[inline]
+    pub fn send(&mut self, id: ConnectionId, draft: &Draft<'_>, transaction: Option<&[u8]>) -> Result<Stored, Refusal> {
+        self.clients[id].check_not_expired()?;
+        match transaction {
+            Some(name) => self.stage_send(id, name, draft).map(|()| Stored::No),
+            None if draft.message.destination.contains(&b',') => self.send_atomically(id, draft),
+            None => self.with_route(id, |engine, route| engine.send_one(id, draft, route)),
+        }
+    }
+
+    #[inline]
+    pub(super) fn with_route<T>(&mut self, id: ConnectionId, work: impl FnOnce(&mut Self, &mut Route) -> T) -> T {
+        let mut route = self.clients[id].route.take().unwrap_or_default();
+        let result = work(self, &mut route);
+        self.clients[id].route = Some(route);
+        result
+    }
+
+    #[inline]
+    fn send_one(&mut self, id: ConnectionId, draft: &Draft<'_>, route: &mut Route) -> Result<Stored, Refusal> {
+        let message = &draft.message;
+        self.screen(id, draft, route)?;
+        let Some(producer) = &draft.producer else {
+            self.choose(Some(id), message, route);
+            self.admit_from(id, draft, &mut Vec::new())?;
+            return Ok(self.deposit_from(id, message, route, false));
+        };
+        let claim = self.claim(id, producer, message.destination);
+        self.check_claim(id, &claim)?;
+        if !self.is_duplicate(&claim) {
+            self.choose(Some(id), message, route);
+            self.admit_from(id, draft, &mut Vec::new())?;
+        }
+        if self.honour_claim(id, claim) {
+            self.deposit_from(id, message, route, true);
+        }
+        Ok(Stored::Yes)
+    }
+
+    /// The checks that do not depend on how full anything is. Each message from a client passes here once.
+    #[inline]
+    pub(super) fn screen(&mut self, id: ConnectionId, draft: &Draft<'_>, route: &mut Route) -> Result<(), Refusal> {
+        self.resolve(route, Some(id), draft.message.destination)?;
+        if let Some((queue, arguments)) = route.queue.zip(draft.arguments) {
+            self.apply_arguments(id, queue, arguments)?;
+        }
+        Ok(())
+    }
+
+    /// Picks the targets of a route that want this message, into `scratch.chosen`.
+    #[inline]
+    pub(super) fn choose(&mut self, sender: Option<ConnectionId>, message: &Message<'_>, route: &Route) {
+        let chosen = &mut self.scratch.chosen;
+        chosen.clear();
+        if message.schedule.is_some() {
+            return chosen.push(Target::Backlog(self.scheduler.backlog));
+        }
+        chosen.extend(route.targets.iter().filter(|target| match **target {
+            Target::Backlog(_) => true,
+            Target::Feed(feed) => self.feeds[feed].accepts(message, sender.map_or("", |id| &self.clients[id].identity)),
+        }));
+        if message.flags.has(Flags::RETAIN) && super::retained::topic_of(message).is_some() {
+            chosen.push(Target::Backlog(self.retained));
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_routed(&self, draft: &Draft<'_>) -> Result<(), Refusal> {
+        if !draft.is_mandatory || !self.scratch.chosen.is_empty() {
+            return Ok(());
+        }
+        let destination = Excerpt(draft.message.destination());
+        Err(Code::Unroutable.because(format!("the message is mandatory, and {destination} has no route for it")))
+    }
+
+    #[inline]
+    pub(super) fn deposit_from(
+        &mut self,
+        id: ConnectionId,
+        message: &Message<'_>,
+        route: &Route,
+        hold: bool,
+    ) -> Stored {
+        if let Some((_, traffic)) = route.topic.and_then(|index| self.topics.get_index_mut(index)) {
+            (traffic.published, traffic.used_at_ms) = (traffic.published + 1, self.now.unix_ms);
+        }
+        self.counters.published += 1;
+        self.counters.unroutable += u64::from(self.scratch.chosen.is_empty());
+        let account = self.clients[id].account;
+        let stored = self.deposit(message, hold, account);
+        let client = &mut self.clients[id];
+        if stored == Stored::Yes {
+            client.ticket = self.log.touch();
+        }
+        let is_kept = |stream: &&StreamKey| self.log.stream(**stream).keeping != Keeping::MemoryOnly;
+        if let Some((account, &stream)) =
+            account.and_then(|key| Some((key, self.scratch.streams.iter().find(is_kept)?)))
+        {
+            let charge = Charge { stream, bytes: message.encoded_len() as u64 };
+            self.quotas.gather(account, &mut client.charge, charge, &self.config.limits);
+        }
+        stored
+    }
+
+    /// Appends a message to the targets in `scratch.chosen`, past all limits. With `hold`, even a non-persistent one
+    /// stands or falls with the open batch.
+    #[inline]
+    pub(super) fn deposit(
+        &mut self,
+        message: &Message<'_>,
+        hold: bool,
+        sender: Option<super::quotas::AccountKey>,
+    ) -> Stored {
+        let Scratch { chosen, mut streams } = mem::take(&mut self.scratch);
+        let mut message = Message { seq: self.take_seq(), timestamp_ms: self.now.unix_ms, ..*message };
+        let mut awaits_sync = hold;
+        streams.clear();
+        for &target in &chosen {
+            let stream = match target {
+                Target::Backlog(key) => self.own_stream(key, &message),
+                Target::Feed(key) => self.feeds[key].stream_for(&message),
+            };
+            awaits_sync |= self.log.stream(stream).keeping == Keeping::Journal;
+            streams.push(stream);
+        }
+        message.flags.set(Flags::AWAITS_SYNC, awaits_sync);
+        self.log.append(&message, &streams);
+        for (&target, &stream) in chosen.iter().zip(&streams) {
+            match target {
+                Target::Backlog(key) if key == self.retained => self.retain(&message, stream, sender),
+                Target::Backlog(key) => self.announce(key, &message),
+                Target::Feed(key) => self.announce_to_feed(key, &message),
+            }
+        }
+        self.scratch = Scratch { chosen, streams };
+        if awaits_sync { Stored::Yes } else { Stored::No }
+    }
+
+    #[inline]
+    fn announce(&mut self, key: BacklogKey, message: &Message<'_>) {
+        let backlog = &mut self.backlogs[key];
+        backlog.counters.published += 1;
+        backlog.used_at_ms = self.now.unix_ms;
+        let (expires_at_ms, has_limit) = (backlog.expiry_of(message), backlog.settings.memory_bytes.is_some());
+        if let Some(at) = expires_at_ms {
+            self.plan_sweep(key, at);
+        }
+        if has_limit {
+            self.keep_under_high_water(key);
+        }
+        self.wake(key);
+    }
+
+    #[inline]
+    fn announce_to_feed(&mut self, key: super::FeedKey, message: &Message<'_>) {
+        if let Some(at) = super::expiry::expiry(message, self.feeds[key].ttl_ms) {
+            self.plan_feed_sweep(key, at);
+        }
+        // Subscriptions share the feed's streams, so one of them stands for all.
+        if let Some(&first) = self.feeds[key].bounded.first() {
+            self.keep_under_high_water(first);
+        }
+        self.wake_feed(key);
+    }
+}

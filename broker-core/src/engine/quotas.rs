@@ -1,0 +1,152 @@
+//! What each authenticated user has caused the broker to hold.
+
+use super::Engine;
+use super::backlog::{BacklogKey, Kind};
+use crate::config::Limits;
+use crate::excerpt::Excerpt;
+use crate::log::{Log, StreamKey};
+use crate::map::{Map, Secret};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, string::String};
+use slotmap::{SecondaryMap, SlotMap};
+
+slotmap::new_key_type! { pub(crate) struct AccountKey; }
+
+/// A connection gathers this much before it tells its account, which keeps a lookup off the path of each message.
+const CHARGE_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Quota {
+    Destinations,
+    Durables,
+    Producers,
+    Bytes,
+}
+
+#[derive(Debug)]
+struct Account {
+    name: String,
+    used: [u64; 4],
+    connections: u64,
+}
+
+/// Bytes that a connection has put in one stream.
+#[derive(Debug, Default)]
+pub(super) struct Charge {
+    pub stream: StreamKey,
+    pub bytes: u64,
+}
+
+pub(super) struct Quotas {
+    accounts: SlotMap<AccountKey, Account>,
+    names: Map<String, AccountKey>,
+    /// Each user's part of what each stream holds.
+    pub charges: Map<(StreamKey, AccountKey), u64>,
+}
+
+impl Quotas {
+    pub fn new(secret: Secret) -> Self {
+        Self { accounts: SlotMap::default(), names: secret.map(), charges: secret.map() }
+    }
+
+    /// The account with this name, which is kept at least until `close`.
+    pub fn open(&mut self, name: &str) -> AccountKey {
+        let key = self.account(name);
+        self.accounts[key].connections += 1;
+        key
+    }
+
+    pub fn close(&mut self, account: Option<AccountKey>) {
+        if let Some(account) = account.and_then(|key| self.accounts.get_mut(key)) {
+            account.connections -= 1;
+        }
+    }
+
+    pub fn account(&mut self, name: &str) -> AccountKey {
+        let new = || self.accounts.insert(Account { name: name.into(), used: [0; 4], connections: 0 });
+        *self.names.entry(name.into()).or_insert_with(new)
+    }
+
+    pub fn name(&self, account: Option<AccountKey>) -> Option<&str> {
+        Some(&self.accounts.get(account?)?.name)
+    }
+
+    /// Whether the account has room for more.
+    #[inline]
+    pub fn check(&self, account: Option<AccountKey>, quota: Quota, limits: &Limits) -> Result<(), Refusal> {
+        let Some(account) = account.and_then(|key| self.accounts.get(key)) else { return Ok(()) };
+        let (limit, what) = match quota {
+            Quota::Destinations => (limits.user_destinations, "destinations"),
+            Quota::Durables => (limits.user_durables, "durable subscriptions"),
+            Quota::Producers => (limits.user_producers, "producer ids"),
+            Quota::Bytes => (limits.user_bytes, "stored bytes"),
+        };
+        if account.used[quota as usize] < limit {
+            return Ok(());
+        }
+        let user = Excerpt(&account.name);
+        Err(Code::Limit.because(format!("the user {user} has reached the limit of {limit} {what} for one user")))
+    }
+
+    pub fn add(&mut self, account: Option<AccountKey>, quota: Quota, amount: i64) {
+        if let Some(account) = account.and_then(|key| self.accounts.get_mut(key)) {
+            account.used[quota as usize] = account.used[quota as usize].saturating_add_signed(amount);
+        }
+    }
+
+    pub fn release(&mut self, account: Option<AccountKey>, kind: &Kind) {
+        self.add(account, quota_of(kind), -1);
+    }
+
+    pub fn charge(&mut self, account: Option<AccountKey>, charge: Charge) {
+        if let Some(key) = account.filter(|_| charge.bytes > 0) {
+            *self.charges.entry((charge.stream, key)).or_default() += charge.bytes;
+            self.add(account, Quota::Bytes, charge.bytes as i64);
+        }
+    }
+
+    /// Adds a message to what a connection has gathered, and passes that on when it is time.
+    #[inline]
+    pub fn gather(&mut self, account: AccountKey, gathered: &mut Charge, message: Charge, limits: &Limits) {
+        if gathered.stream != message.stream {
+            self.charge(Some(account), core::mem::replace(gathered, Charge { bytes: 0, ..message }));
+        }
+        gathered.bytes += message.bytes;
+        if gathered.bytes >= CHARGE_BYTES.min(limits.user_bytes / 1024) {
+            self.charge(Some(account), Charge { bytes: core::mem::take(&mut gathered.bytes), ..message });
+        }
+    }
+
+    /// Shares what each stream has freed among its senders, in proportion, and forgets accounts that hold nothing.
+    pub fn refund(&mut self, log: &Log) {
+        let mut charged = SecondaryMap::<StreamKey, u64>::new();
+        for (&(stream, _), bytes) in self.charges.iter().filter(|((stream, _), _)| log.streams().contains_key(*stream))
+        {
+            charged.entry(stream).into_iter().for_each(|sum| *sum.or_default() += bytes);
+        }
+        self.charges.retain(|&(stream, account), bytes| {
+            let held = log.streams().get(stream).map_or(0, |stream| stream.footprint());
+            let sum = charged.get(stream).copied().unwrap_or(1).max(1);
+            let left = (u128::from(*bytes) * u128::from(held.min(sum)) / u128::from(sum)) as u64;
+            let used = &mut self.accounts[account].used[Quota::Bytes as usize];
+            *used = used.saturating_sub(*bytes - left);
+            *bytes = left;
+            left > 0
+        });
+        self.names.retain(|_, &mut key| {
+            let is_needed = self.accounts[key].connections > 0 || self.accounts[key].used != [0; 4];
+            is_needed || self.accounts.remove(key).is_none()
+        });
+    }
+}
+
+fn quota_of(kind: &Kind) -> Quota {
+    if matches!(kind, Kind::Durable { .. }) { Quota::Durables } else { Quota::Destinations }
+}
+
+impl Engine {
+    pub(super) fn set_owner(&mut self, key: BacklogKey, owner: Option<AccountKey>) {
+        self.backlogs[key].owner = owner;
+        self.quotas.add(owner, quota_of(&self.backlogs[key].kind), 1);
+    }
+}

@@ -1,0 +1,76 @@
+//! The last retained message of each topic. They live in one backlog, and the ledger says where.
+
+use super::backlog::{BacklogKey, Lane, Place, Span};
+use super::ledger::{Fact, Topic};
+use super::quotas::AccountKey;
+use super::{Engine, FeedKey};
+use crate::log::{Keeping, StreamKey};
+use crate::message::{Flags, Message};
+use crate::pattern::{self, Space, split_destination};
+use crate::positions::Positions;
+use alloc::vec::Vec;
+
+/// The topic that a message was sent to, if it was sent to one.
+pub(super) fn topic_of<'a>(message: &Message<'a>) -> Option<&'a str> {
+    split_destination(message.destination()).ok().filter(|(space, _)| *space == Space::Topic).map(|(_, name)| name)
+}
+
+/// A fact's value is the message's position, and in the lowest bit whether it is persistent.
+pub(super) fn is_persistent(value: u64) -> bool {
+    value & 1 == 1
+}
+
+impl Engine {
+    /// Makes the message that was just appended to `stream` its topic's retained one. An empty body clears it.
+    pub(super) fn retain(&mut self, message: &Message<'_>, stream: StreamKey, owner: Option<AccountKey>) {
+        let key = Topic::Retained.key(&[topic_of(message).unwrap_or_default().as_bytes()]);
+        let stream = self.log.stream(stream);
+        let value = (stream.end - 1) << 1 | u64::from(stream.keeping == Keeping::Journal);
+        let fact = Some(Fact { owner, ..Fact::lasting(value) }).filter(|_| !message.body.is_empty());
+        let replaced = self.recall(&key).into_iter().chain(fact.is_none().then_some(value));
+        let awaits_sync = message.flags.has(Flags::AWAITS_SYNC);
+        for span in replaced
+            .filter_map(|value| self.retained_place(value))
+            .map(|place| Span::one(self.retained, place, 0))
+            .collect::<Vec<_>>()
+        {
+            if awaits_sync { self.settle_with_batch(span) } else { self.settle(&span) }
+        }
+        if awaits_sync { self.store_tentative_fact(&key, fact) } else { _ = self.store_fact(&key, fact) }
+    }
+
+    pub(super) fn retained_place(&self, value: u64) -> Option<Place> {
+        let lanes = &self.backlogs[self.retained].lanes;
+        let lane = lanes.iter().position(|lane| lane.is_persistent(&self.log) == is_persistent(value))?;
+        Some(Place { lane: lane as u16, position: value >> 1 })
+    }
+
+    /// Gives a new subscription lanes that see the retained messages of its topics, and nothing else.
+    pub(super) fn add_retained_lanes(&mut self, key: BacklogKey, feed: FeedKey) {
+        let Some((Space::Topic, pattern)) = self.feeds[feed].name.source.subject() else { return };
+        let values: Vec<u64> = if pattern::has_wildcard(&pattern) {
+            let is_match = |key: &[u8]| {
+                str::from_utf8(&key[1..key.len() - 1]).is_ok_and(|topic| pattern::matches(&pattern, topic))
+            };
+            self.recall_all(&Topic::Retained.key(&[]))
+                .filter(|(key, _)| is_match(key))
+                .map(|(_, value)| value)
+                .collect()
+        } else {
+            self.recall(&Topic::Retained.key(&[pattern.as_bytes()])).into_iter().collect()
+        };
+        let places: Vec<_> = values.into_iter().filter_map(|value| self.retained_place(value)).collect();
+        for index in 0..self.backlogs[self.retained].lanes.len() {
+            let lane = &self.backlogs[self.retained].lanes[index];
+            let (stream, until) = (lane.stream, lane.end(&self.log));
+            let mut unwanted = Positions::below(until);
+            let own = places
+                .iter()
+                .filter(|place| usize::from(place.lane) == index && !lane.settled.contains(place.position));
+            own.for_each(|place| _ = unwanted.remove(place.position));
+            if unwanted.floor() < until {
+                self.add_lane(key, Lane { until, ..Lane::new(stream, unwanted, 0) });
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Finds where a destination leads.
+
+use super::Engine;
+use super::backlog::BacklogKey;
+use super::exchanges::exchange_and_key;
+use super::feeds::FeedKey;
+use super::queues::is_system_queue;
+use super::temporary::{OWN_PREFIX, reply_token};
+use crate::ConnectionId;
+use crate::config::Settings;
+use crate::excerpt::Excerpt;
+use crate::pattern::{Space, check_name, split_destination};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, string::String, vec::Vec};
+
+/// The most destinations in a composite one.
+const PARTS: usize = 100;
+/// How many topics have their traffic counted.
+const TOPICS_COUNTED: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Target {
+    /// One that has streams of its own, such as a queue.
+    Backlog(BacklogKey),
+    Feed(FeedKey),
+}
+
+/// Where one destination leads, as of one generation of the engine.
+#[derive(Debug, Default)]
+pub(super) struct Route {
+    pub destination: Vec<u8>,
+    generation: u64,
+    pub targets: Vec<Target>,
+    /// For a topic, its index in the engine's `topics`.
+    pub topic: Option<usize>,
+    /// For a queue, which it is.
+    pub queue: Option<BacklogKey>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct TopicTraffic {
+    pub published: u64,
+    pub used_at_ms: u64,
+}
+
+/// The distinct parts of a destination such as `/queue/a,/topic/b`.
+pub(super) fn split_composite(destination: &str) -> Result<Vec<&str>, Refusal> {
+    if !destination.contains(',') {
+        return Ok([destination].into());
+    }
+    let mut parts = Vec::new();
+    for part in destination.split(',').map(str::trim) {
+        if parts.len() == PARTS {
+            let destination = Excerpt(destination);
+            return Err(Code::Invalid.because(format!("{destination} has more than {PARTS} parts, the limit")));
+        }
+        if !parts.contains(&part) {
+            parts.push(part);
+        }
+    }
+    Ok(parts)
+}
+
+/// The space and the name of a destination that is not temporary.
+pub(super) fn parse_destination(destination: &str) -> Result<(Space, &str), Refusal> {
+    let (space, name) = split_destination(destination)?;
+    check_name(name)?;
+    Ok((space, name))
+}
+
+impl Engine {
+    /// Points `route` at a destination that is not composite, for a client or for the broker itself.
+    #[inline]
+    pub(super) fn resolve(
+        &mut self,
+        route: &mut Route,
+        sender: Option<ConnectionId>,
+        to: &[u8],
+    ) -> Result<(), Refusal> {
+        if route.generation == self.generation && route.destination == to {
+            return Ok(());
+        }
+        route.destination.clear();
+        route.targets.clear();
+        (route.generation, route.topic, route.queue) = (0, None, None);
+        self.find_targets(route, sender, core::str::from_utf8(to).unwrap_or_default())?;
+        route.destination.extend_from_slice(to);
+        route.generation = self.generation;
+        Ok(())
+    }
+
+    fn find_targets(&mut self, route: &mut Route, sender: Option<ConnectionId>, to: &str) -> Result<(), Refusal> {
+        // Whoever knows a reply address was sent it, so needs no permission. A late reply goes nowhere.
+        if let Some(token) = reply_token(to) {
+            route.targets.extend(self.temporary_queues.get(&token).map(|&queue| Target::Backlog(queue)));
+            return Ok(());
+        }
+        if let Some(client) = sender.filter(|_| to.starts_with(OWN_PREFIX)) {
+            route.targets.push(Target::Backlog(self.open_temporary_queue(client, to)?));
+            return Ok(());
+        }
+        let (space, name) = parse_destination(to)?;
+        let client = sender.map(|id| &self.clients[id]);
+        client.map_or(Ok(()), |client| client.check_send(space, name))?;
+        let owner = client.and_then(|client| client.account);
+        route.targets.extend(self.links_sharing(space, name).map(|link| Target::Backlog(self.outboxes[link])));
+        if space != Space::Queue {
+            let (exchange, key) = exchange_and_key(space, name);
+            // A shared exchange need only exist upstream.
+            match self.router(exchange) {
+                Ok(router) => router.collect(key, &mut route.targets),
+                Err(refusal) if route.targets.is_empty() => return Err(refusal),
+                Err(_) => {}
+            }
+            route.targets.sort_unstable();
+            route.targets.dedup();
+            route.topic = (space == Space::Topic).then(|| self.count_topic(name)).flatten();
+        } else if is_system_queue(name) {
+            return Err(Code::Invalid.because(format!("{} is an outbox, which only its link fills", Excerpt(to))));
+        } else if route.targets.is_empty() {
+            route.queue = Some(self.open_queue(name, owner)?);
+            route.targets.extend(route.queue.map(Target::Backlog));
+        } else {
+            // A shared queue lives upstream, and only once.
+            route.targets.truncate(1);
+        }
+        Ok(())
+    }
+
+    fn count_topic(&mut self, name: &str) -> Option<usize> {
+        self.topics.get_index_of(name).or_else(|| {
+            let has_room = self.topics.len() < TOPICS_COUNTED;
+            has_room.then(|| self.topics.insert_full(String::from(name), TopicTraffic::default()).0)
+        })
+    }
+
+    /// Makes room to count other topics, by forgetting those unused since `unix_ms`.
+    pub(super) fn forget_topics_before(&mut self, unix_ms: u64) {
+        if self.topics.len() == TOPICS_COUNTED && self.topics.values().any(|topic| topic.used_at_ms < unix_ms) {
+            self.topics.retain(|_, topic| topic.used_at_ms >= unix_ms);
+            self.generation += 1;
+        }
+    }
+
+    /// Applies the arguments that a client sent for a queue or a subscription that it may read.
+    pub(super) fn apply_arguments(&mut self, id: ConnectionId, key: BacklogKey, new: &Settings) -> Result<(), Refusal> {
+        let (client, backlog) = (&self.clients[id], &self.backlogs[key]);
+        if new.over(&backlog.arguments) == *backlog.arguments {
+            return Ok(());
+        }
+        // Arguments can discard a queue's messages or send them elsewhere, which is as good as consuming them.
+        if let Some(queue) = backlog.queue() {
+            let is_allowed = client.may_subscribe(Space::Queue, &queue.name);
+            client.check(is_allowed, "set the arguments of (which needs subscribe on)", Space::Queue, &queue.name)?;
+        }
+        self.check_dead_letter_target(id, new)?;
+        self.add_arguments(key, new);
+        self.depend_on_all(id);
+        Ok(())
+    }
+}

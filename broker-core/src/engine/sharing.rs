@@ -1,0 +1,255 @@
+//! The engine's side of links: outboxes, the feeds that are mirrored upstream, and borrowed messages.
+
+use super::backlog::{BacklogKey, Kind, Span};
+use super::feeds::{FeedName, Source};
+use super::ledger::{Fact, Topic};
+use super::queues::{DEAD_LETTER_QUEUE, is_system_queue};
+use super::routing::Target;
+use super::subscribe::{AckMode, SubscribeRequest, prefetch};
+use super::{Engine, FeedKey, Notice, Stored, Verdict};
+use crate::ConnectionId;
+use crate::excerpt::Excerpt;
+use crate::log::StreamKey;
+use crate::message::Message;
+use crate::pattern::{self, Space, split_destination};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, string::String, vec::Vec};
+
+/// How many messages of an outbox may await their receipts.
+const OUTBOX_WINDOW: u32 = 8192;
+const OUTBOX_WINDOW_BYTES: u64 = 4 << 20;
+
+/// A subscription that a link keeps upstream, for one feed.
+#[derive(Clone, Debug)]
+pub(crate) struct Mirror {
+    pub link: usize,
+    /// Unique in this store, and for a durable feed the same after a restart.
+    pub name: String,
+    pub destination: String,
+    pub selector: Option<String>,
+    pub is_durable: bool,
+    /// For a queue, how many messages to borrow and whether as its only consumer.
+    pub loans: Option<(u32, bool)>,
+    /// Whether the upstream is known to have it.
+    pub is_established: bool,
+    /// The shared pattern that it follows, where the feed's own is wider than what is shared.
+    share: Option<usize>,
+}
+
+/// A message that came down a mirror.
+#[derive(Debug)]
+pub(crate) struct Arrival<'a> {
+    pub message: Message<'a>,
+    /// The upstream's id for it.
+    pub id: &'a [u8],
+    /// The ledger's key for that id, if a redelivery is to be recognised, and the value to store.
+    pub memory: Option<(&'a [u8], u64)>,
+    pub is_redelivered: bool,
+}
+
+impl Engine {
+    /// The links that a message to this destination crosses.
+    pub(super) fn links_sharing<'a>(&'a self, space: Space, name: &'a str) -> impl Iterator<Item = usize> + 'a {
+        let is_local = space == Space::Queue && (name == DEAD_LETTER_QUEUE || is_system_queue(name));
+        let links = self.config.links.iter().enumerate().filter(move |_| !is_local);
+        links
+            .filter(move |(_, link)| link.share.iter().any(|shared| shared.matches(space, name)))
+            .map(|(index, _)| index)
+    }
+
+    /// The link whose upstream has every queue that a subscription's pattern matches.
+    pub(super) fn link_lending(&self, queue: &str) -> Option<usize> {
+        let covers =
+            |link: &usize| self.config.links[*link].share.iter().any(|shared| shared.covers(Space::Queue, queue));
+        self.links_sharing(Space::Queue, queue).find(covers)
+    }
+
+    /// Gives each link the outbox of its login. Another login's is set aside until that login is back.
+    pub(super) fn open_outboxes(&mut self) {
+        for link in self.config.links.clone() {
+            let name = format!("mantou.outbox.{}", link.name);
+            let aside = |login: &Option<String>| format!("{name}~{}", login.as_deref().unwrap_or_default());
+            let filled_by = self.queues.get(name.as_str()).and_then(|&key| self.backlogs[key].queue());
+            if let Some(other) = filled_by.map(|queue| &queue.login).filter(|login| **login != link.login) {
+                self.rename_queue(&name, &aside(other));
+            }
+            self.rename_queue(&aside(&link.login), &name);
+            let key = self.open_unowned_queue(&name);
+            if let Some(queue) = self.backlogs[key].queue_mut() {
+                (queue.is_declared, queue.login) = (true, link.login);
+            }
+            self.note_redefined(key);
+            self.outboxes.push(key);
+        }
+    }
+
+    fn rename_queue(&mut self, from: &str, to: &str) {
+        let Some(key) = self.queues.swap_remove(from) else { return };
+        self.backlogs[key].queue_mut().into_iter().for_each(|queue| queue.name = to.into());
+        self.queues.insert(to.into(), key);
+    }
+
+    pub fn outbox_len(&self, link: usize) -> u64 {
+        self.outboxes.get(link).map_or(0, |&key| self.backlogs[key].depth(&self.log).messages())
+    }
+
+    /// Starts delivering a link's outbox to its client, from the oldest message, with `window` in flight at most.
+    pub fn open_outbox(&mut self, client: ConnectionId, link: usize, window: Option<u32>) {
+        self.close_outbox(client);
+        let request = SubscribeRequest { ack: AckMode::Individual, ..SubscribeRequest::new("outbox", "") };
+        let key = self.create_subscription(client, &request);
+        let subscription = &mut self.subscriptions[key];
+        (subscription.prefetch, subscription.prefetch_bytes) = (window.unwrap_or(OUTBOX_WINDOW), OUTBOX_WINDOW_BYTES);
+        self.clients[client].subscriptions.insert(request.name.into(), key);
+        self.attach(key, self.outboxes[link]);
+    }
+
+    pub fn close_outbox(&mut self, client: ConnectionId) {
+        self.unsubscribe(client, "outbox");
+    }
+
+    /// What a new feed needs upstream. Its `stream` gives the names.
+    pub(super) fn mirrors_for(&self, feed: &FeedName, stream: StreamKey) -> Vec<Mirror> {
+        let mirror = |link: usize, destination: String, share: Option<usize>| {
+            // A durable name follows from the shared pattern, and not from its place in a list that may be edited.
+            let digest = xxhash_rust::xxh3::xxh3_64(destination.as_bytes()) as u32;
+            let name = format!("{}-{}-{digest:x}", self.store_id, self.log.stream(stream).id);
+            let known =
+                Topic::Mirror.key(&[self.config.links[link].name.as_bytes(), name.as_bytes(), destination.as_bytes()]);
+            let (selector, is_durable) = (feed.selector.clone(), feed.is_durable);
+            let is_established = is_durable && self.recall(&known) == Some(1);
+            Mirror { link, name, destination, selector, is_durable, loans: None, is_established, share }
+        };
+        if let Source::Loans { queue, prefetch, is_exclusive, .. } = &feed.source {
+            let lent = self.link_lending(queue).map(|link| mirror(link, format!("/queue/{queue}"), None));
+            return lent.map(|lent| Mirror { loans: Some((*prefetch, *is_exclusive)), ..lent }).into_iter().collect();
+        }
+        let Some((space, wanted)) = feed.source.subject() else { return Vec::new() };
+        let mut mirrors = Vec::new();
+        for (link, config) in self.config.links.iter().enumerate() {
+            if config.share.iter().any(|shared| shared.covers(space, &wanted)) {
+                mirrors.push(mirror(link, format!("{}{wanted}", space.prefix()), None));
+                continue;
+            }
+            for (index, shared) in config.share.iter().enumerate().filter(|(_, shared)| shared.overlaps(space, &wanted))
+            {
+                mirrors.push(mirror(link, format!("{shared}"), Some(index)));
+            }
+        }
+        mirrors
+    }
+
+    /// The feeds that have mirrors.
+    pub fn mirrored_feeds(&self) -> Vec<FeedKey> {
+        self.feeds.iter().filter(|(_, feed)| !feed.mirrors.is_empty()).map(|(key, _)| key).collect()
+    }
+
+    pub fn mirrors(&mut self, feed: FeedKey) -> &mut [Mirror] {
+        self.feeds.get_mut(feed).map_or(&mut [], |feed| &mut feed.mirrors)
+    }
+
+    /// Whether the upstreams have all that a subscription needs of them; `None` if it has ended.
+    pub fn is_mirrored(&self, client: ConnectionId, subscription: &str) -> Option<bool> {
+        let consumers = &self.subscriptions[*self.clients.get(client)?.subscriptions.get(subscription)?].consumers;
+        let feeds = consumers.iter().filter_map(|&consumer| self.backlogs[self.consumers[consumer].backlog].feed());
+        Some(feeds.flat_map(|feed| &self.feeds[feed].mirrors).all(|mirror| mirror.is_established))
+    }
+
+    /// Makes the backlog through which one subscription borrows from a queue upstream.
+    pub(super) fn borrow_from(&mut self, queue: &str, request: &SubscribeRequest<'_>) -> Result<BacklogKey, Refusal> {
+        if request.is_browser {
+            return Err(Code::Invalid.because(format!("the queue {} lives upstream; browse it there", Excerpt(queue))));
+        }
+        let (subscription, prefetch) = (self.take_seq(), prefetch(request.prefetch));
+        let source = Source::Loans { queue: queue.into(), subscription, prefetch, is_exclusive: request.is_exclusive };
+        let selector = request.selector.as_ref().map(|selector| selector.text().into());
+        let name = FeedName { source, selector, except: None, is_durable: false };
+        Ok(self.create_subscriber(name, request, |feed| Kind::Plain { feed }))
+    }
+
+    /// Gives a feed what came down one of its mirrors. [`Stored::Yes`] means that the upstream's ack must wait for
+    /// the open batch.
+    pub fn receive(&mut self, key: FeedKey, mirror: &Mirror, arrival: &Arrival<'_>) -> Result<Stored, Refusal> {
+        let Some(feed) = self.feeds.get(key) else { return Ok(Stored::No) };
+        if mirror.loans.is_some() {
+            self.lend(key, arrival);
+            return Ok(Stored::No);
+        }
+        let message = &arrival.message;
+        if !feed.accepts(message, "") || !self.is_own_mirror(key, mirror, message) {
+            return Ok(Stored::No);
+        }
+        self.scratch.chosen.clear();
+        self.scratch.chosen.push(Target::Feed(key));
+        self.admit(message, &mut Vec::new())?;
+        if let Some((key, value)) = arrival.memory {
+            self.admit_to_journal()?;
+            self.store_tentative_fact(key, Some(Fact::lasting(value)));
+        }
+        self.counters.published += 1;
+        Ok(self.deposit(message, arrival.memory.is_some(), None))
+    }
+
+    /// Where a feed follows several shared patterns, a message counts only from the first that matches it.
+    fn is_own_mirror(&self, feed: FeedKey, mirror: &Mirror, message: &Message<'_>) -> bool {
+        let (Some(own), Ok((space, name))) = (mirror.share, split_destination(message.destination())) else {
+            return true;
+        };
+        let is_wanted =
+            self.feeds[feed].name.source.subject().is_some_and(|(_, wanted)| pattern::matches(&wanted, name));
+        is_wanted
+            && self.config.links[mirror.link].share.iter().position(|shared| shared.matches(space, name)) == Some(own)
+    }
+
+    fn lend(&mut self, key: FeedKey, arrival: &Arrival<'_>) {
+        let feed = &mut self.feeds[key];
+        // After a cut the upstream sends again what a consumer may still be working on.
+        if arrival.is_redelivered && feed.loans.values().any(|id| id == arrival.id) {
+            return;
+        }
+        let position = self.log.stream(feed.transient).end;
+        feed.loans.insert(position, arrival.id.into());
+        for &backlog in feed.online.iter().filter(|_| arrival.is_redelivered) {
+            self.backlogs[backlog].lanes[0].returned.insert(position, 0);
+        }
+        self.scratch.chosen.clear();
+        self.scratch.chosen.push(Target::Feed(key));
+        // It expires, if at all, upstream.
+        self.deposit(&Message { expires_at_ms: None, ..arrival.message }, false, None);
+    }
+
+    /// Tells the link of a consumer's verdict on borrowed messages. Says whether these were borrowed.
+    #[inline]
+    pub(super) fn end_loans(&mut self, span: &Span, verdict: Verdict) -> bool {
+        if self.outboxes.is_empty() {
+            return false;
+        }
+        let Some(key) = self.backlogs.get(span.backlog).and_then(|backlog| backlog.feed()) else { return false };
+        let Some(link) = self.feeds[key].mirrors.iter().find(|mirror| mirror.loans.is_some()).map(|mirror| mirror.link)
+        else {
+            return false;
+        };
+        for position in span.positions.clone() {
+            let Some(id) = self.feeds[key].loans.remove(&position) else { continue };
+            if verdict == Verdict::Ack {
+                // Stored with the consumer's ack, so that it settles the redelivery if the link is cut first.
+                self.remember(
+                    &Topic::Received.key(&[self.config.links[link].name.as_bytes(), &id]),
+                    Some(self.now.unix_ms),
+                );
+            }
+            self.notices.push_back(Notice::LoanEnded { link, id, verdict });
+        }
+        true
+    }
+
+    /// Discards a feed's borrowed messages that no consumer has been sent, since the upstream has taken them back.
+    pub fn discard_loans(&mut self, key: FeedKey) {
+        let Some(feed) = self.feeds.get_mut(key) else { return };
+        let Some(&backlog) = feed.online.first().filter(|_| !feed.loans.is_empty()) else { return };
+        let lane = &self.backlogs[backlog].lanes[0];
+        let positions = lane.delivered_end..lane.end(&self.log);
+        feed.loans.split_off(&positions.start);
+        self.settle(&Span { backlog, lane: 0, positions, body_bytes: 0 });
+    }
+}

@@ -1,0 +1,370 @@
+//! Subscriptions, and the consumers that tie each to its backlogs.
+
+use super::Engine;
+use super::acks::Unacked;
+use super::backlog::{BacklogKey, Kind, Lane, QueueBinding};
+use super::durables::DurableName;
+use super::exchanges::exchange_and_key;
+use super::feeds::{FeedName, Source};
+use super::queues::{is_system_queue, virtual_topic};
+use super::routing::{parse_destination, split_composite};
+use super::temporary::OWN_PREFIX;
+use crate::ConnectionId;
+use crate::config::Settings;
+use crate::excerpt::Excerpt;
+use crate::pattern::{self, Space};
+use crate::positions::Positions;
+use crate::refusal::{Code, Refusal};
+use crate::selector::Selector;
+use alloc::{collections::VecDeque, format, string::String, vec::Vec};
+
+slotmap::new_key_type! {
+    pub(crate) struct SubscriptionKey;
+    pub(crate) struct ConsumerKey;
+}
+
+const DEFAULT_PREFETCH: u32 = 1000;
+/// What "unlimited" means.
+const MAX_PREFETCH: u32 = 1 << 16;
+/// The body bytes in flight for a subscription that names no prefetch.
+const DEFAULT_PREFETCH_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum AckMode {
+    /// A message is settled once it is written.
+    #[default]
+    Auto,
+    /// An ack covers all that was delivered before it too.
+    Cumulative,
+    Individual,
+}
+
+/// Whether a subscription to a topic goes on collecting while its subscriber is away.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Durability {
+    #[default]
+    No,
+    Named(DurableName),
+    /// It was asked for, but cannot be had. That matters only if the destination is a topic.
+    Impossible(Refusal),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SubscribeRequest<'a> {
+    pub name: &'a str,
+    pub destination: &'a str,
+    pub ack: AckMode,
+    /// 0 is as many as the broker allows.
+    pub prefetch: Option<u32>,
+    pub selector: Option<Selector>,
+    pub durability: Durability,
+    /// Collect the topic in this ordinary queue.
+    pub queue_name: Option<&'a str>,
+    pub arguments: Option<&'a Settings>,
+    /// A queue that this creates goes with its last consumer.
+    pub auto_delete: bool,
+    pub is_exclusive: bool,
+    pub is_no_local: bool,
+    pub is_browser: bool,
+    /// Begin with the topics' retained messages.
+    pub is_retroactive: bool,
+    /// The broker made it, for replies.
+    pub is_implicit: bool,
+}
+
+impl<'a> SubscribeRequest<'a> {
+    pub fn new(name: &'a str, destination: &'a str) -> Self {
+        Self { name, destination, ..Self::default() }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Subscription {
+    pub client: ConnectionId,
+    pub name: String,
+    /// What it asked for, but for temporary queues.
+    pub sources: Vec<(Space, String)>,
+    pub ack: AckMode,
+    pub prefetch: u32,
+    pub prefetch_bytes: u64,
+    /// For its queues. A feed applies its own.
+    pub selector: Option<Selector>,
+    pub is_exclusive: bool,
+    pub is_implicit: bool,
+    pub consumers: Vec<ConsumerKey>,
+    /// The consumers that wait for it to ack.
+    pub parked: Vec<ConsumerKey>,
+    /// In the order of delivery. Those acked out of order stay, marked, until they reach the front.
+    pub unacked: VecDeque<Unacked>,
+    pub in_flight: u32,
+    pub in_flight_bytes: u64,
+    pub has_ack_timer: bool,
+}
+
+impl Subscription {
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.in_flight < self.prefetch && self.in_flight_bytes < self.prefetch_bytes
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// In its backlog's `turns`.
+    InTurn,
+    /// In its subscription's or its client's `parked`.
+    Parked,
+    /// Behind an exclusive consumer.
+    Standby,
+}
+
+/// One subscription's hold on one backlog.
+#[derive(Debug)]
+pub(super) struct Consumer {
+    pub subscription: SubscriptionKey,
+    pub backlog: BacklogKey,
+    /// For each lane, the positions that it has looked at and does not want.
+    pub passed: Vec<Positions>,
+    pub standing: Standing,
+}
+
+impl Engine {
+    /// Says whether that created a durable subscription.
+    pub fn subscribe(&mut self, id: ConnectionId, request: SubscribeRequest<'_>) -> Result<bool, Refusal> {
+        self.end_implicit_subscription(id, request.destination);
+        let (client, limit) = (&self.clients[id], self.config.limits.subscriptions);
+        client.check_not_expired()?;
+        if client.subscriptions.contains_key(request.name) {
+            let name = Excerpt(request.name);
+            return Err(Code::Invalid.because(format!("this connection already has a subscription with the id {name}")));
+        }
+        if client.subscriptions.len() >= limit {
+            return Err(Code::Limit.because(format!("this connection has {limit} subscriptions, the limit")));
+        }
+        let parts = split_composite(request.destination)?;
+        let key = self.create_subscription(id, &request);
+        let first_new_id = self.next_seq;
+        let opened = parts.iter().try_for_each(|part| self.subscribe_to(key, part, &request, parts.len() > 1));
+        opened.inspect_err(|_| self.close_subscription(key))?;
+        self.clients[id].subscriptions.insert(request.name.into(), key);
+        let subscription = &mut self.subscriptions[key];
+        let first = subscription.consumers.first().map(|&consumer| &self.backlogs[self.consumers[consumer].backlog]);
+        subscription.prefetch = prefetch(request.prefetch.or(first.and_then(|backlog| backlog.settings.prefetch)));
+        Ok(first.is_some_and(|backlog| backlog.id >= first_new_id && matches!(backlog.kind, Kind::Durable { .. })))
+    }
+
+    pub(super) fn create_subscription(&mut self, id: ConnectionId, request: &SubscribeRequest<'_>) -> SubscriptionKey {
+        self.subscriptions.insert(Subscription {
+            client: id,
+            name: request.name.into(),
+            sources: Vec::new(),
+            ack: if request.is_browser { AckMode::Auto } else { request.ack },
+            prefetch: 0,
+            prefetch_bytes: if request.prefetch.is_some() { u64::MAX } else { DEFAULT_PREFETCH_BYTES },
+            selector: request.selector.clone(),
+            is_exclusive: request.is_exclusive,
+            is_implicit: request.is_implicit,
+            consumers: Vec::new(),
+            parked: Vec::new(),
+            unacked: VecDeque::new(),
+            in_flight: 0,
+            in_flight_bytes: 0,
+            has_ack_timer: false,
+        })
+    }
+
+    fn subscribe_to(
+        &mut self,
+        key: SubscriptionKey,
+        destination: &str,
+        request: &SubscribeRequest<'_>,
+        is_composite: bool,
+    ) -> Result<(), Refusal> {
+        let id = self.subscriptions[key].client;
+        if destination.starts_with(OWN_PREFIX) {
+            let queue = self.open_temporary_queue(id, destination)?;
+            self.attach(key, queue);
+            return Ok(());
+        }
+        let (space, name) = parse_destination(destination)?;
+        self.clients[id].check_subscribe(space, name)?;
+        self.subscriptions[key].sources.push((space, name.into()));
+        if request.is_browser && (space != Space::Queue || is_composite || pattern::has_wildcard(name)) {
+            return Err(
+                Code::Invalid.because(format!("only one queue can be browsed, not {}", Excerpt(request.destination)))
+            );
+        }
+        if space == Space::Queue {
+            return self.subscribe_to_queue(key, name, request);
+        }
+        let (exchange, binding_key) = exchange_and_key(space, name);
+        if self.links_sharing(space, name).next().is_none() {
+            self.router(exchange)?;
+        }
+        if let Some(queue) = request.queue_name {
+            let binding = QueueBinding { exchange: exchange.into(), key: binding_key.into(), is_implied: false };
+            return self.subscribe_through_queue(key, queue, binding, request);
+        }
+        let mut feed = FeedName {
+            source: Source::Exchange { exchange: exchange.into(), key: binding_key.into() },
+            selector: request.selector.as_ref().map(|selector| selector.text().into()),
+            except: request.is_no_local.then(|| self.clients[id].identity.clone()),
+            is_durable: false,
+        };
+        let backlog = match &request.durability {
+            Durability::No => self.create_subscriber(feed, request, |feed| Kind::Plain { feed }),
+            Durability::Impossible(refusal) => return Err(refusal.clone()),
+            Durability::Named(_) if is_composite => {
+                return Err(Code::Invalid.because("a durable subscription takes one destination, not a list"));
+            }
+            Durability::Named(name) => {
+                feed.is_durable = true;
+                self.open_durable(id, name, feed, request)?
+            }
+        };
+        self.attach(key, backlog);
+        request.arguments.map_or(Ok(()), |arguments| self.apply_arguments(id, backlog, arguments))
+    }
+
+    /// Makes a backlog that reads a feed from now on.
+    pub(super) fn create_subscriber(
+        &mut self,
+        name: FeedName,
+        request: &SubscribeRequest<'_>,
+        kind: impl FnOnce(super::FeedKey) -> Kind,
+    ) -> BacklogKey {
+        let feed = self.open_feed(name, request.selector.clone(), None);
+        let key = self.create_backlog(kind(feed));
+        self.join_feed(feed, key);
+        if request.is_retroactive {
+            self.add_retained_lanes(key, feed);
+        }
+        key
+    }
+
+    fn subscribe_to_queue(
+        &mut self,
+        key: SubscriptionKey,
+        name: &str,
+        request: &SubscribeRequest<'_>,
+    ) -> Result<(), Refusal> {
+        let id = self.subscriptions[key].client;
+        if self.link_lending(name).is_some() {
+            let backlog = self.borrow_from(name, request)?;
+            self.attach(key, backlog);
+        } else if request.is_browser {
+            let view = self.create_view(self.queues.get(name).copied());
+            self.attach(key, view);
+        } else if is_system_queue(name) {
+            return Err(Code::Invalid.because(format!("{} is an outbox, which can only be browsed", Excerpt(name))));
+        } else if pattern::has_wildcard(name) && virtual_topic(name).is_none() {
+            self.queue_patterns.insert(name, key);
+            let matching = self.queues.iter().filter(|(queue, _)| pattern::matches(name, queue));
+            for queue in matching.map(|(_, &queue)| queue).collect::<Vec<_>>() {
+                self.attach_by_pattern(key, queue);
+            }
+        } else {
+            let queue = self.open_queue_for(id, name, request.auto_delete, request.arguments)?;
+            self.attach(key, queue);
+        }
+        Ok(())
+    }
+
+    fn open_queue_for(
+        &mut self,
+        id: ConnectionId,
+        name: &str,
+        auto_delete: bool,
+        arguments: Option<&Settings>,
+    ) -> Result<BacklogKey, Refusal> {
+        let is_new = !self.queues.contains_key(name);
+        let key = self.open_queue(name, self.clients[id].account)?;
+        if let Some(queue) = self.backlogs[key].queue_mut().filter(|_| is_new) {
+            queue.auto_delete = auto_delete;
+        }
+        if is_new && self.backlogs[key].is_stored {
+            self.depend_on_all(id);
+        }
+        arguments.map_or(Ok(()), |arguments| self.apply_arguments(id, key, arguments))?;
+        Ok(key)
+    }
+
+    fn subscribe_through_queue(
+        &mut self,
+        key: SubscriptionKey,
+        name: &str,
+        binding: QueueBinding,
+        request: &SubscribeRequest<'_>,
+    ) -> Result<(), Refusal> {
+        let id = self.subscriptions[key].client;
+        let client = &self.clients[id];
+        pattern::check_name(name)?;
+        client.check_subscribe(Space::Queue, name)?;
+        if name.is_empty() || is_system_queue(name) {
+            return Err(Code::Invalid.because(format!("{} is no name for a queue", Excerpt(name))));
+        }
+        // A new binding puts messages in the queue, which for someone else's queue is as good as sending.
+        if let Some(backlog) = self.queues.get(name).map(|&queue| &self.backlogs[queue])
+            && backlog.owner != client.account
+            && backlog.queue().is_some_and(|queue| !queue.bindings.contains(&binding))
+        {
+            client.check_send(Space::Queue, name)?;
+        }
+        let auto_delete = request.auto_delete || matches!(request.durability, Durability::No);
+        let queue = self.open_queue_for(id, name, auto_delete, request.arguments)?;
+        self.bind(queue, binding);
+        self.attach(key, queue);
+        self.depend_on_all(id);
+        Ok(())
+    }
+
+    /// A backlog that has what a queue has now, and whose consumers take nothing from the queue.
+    pub(super) fn create_view(&mut self, of: Option<BacklogKey>) -> BacklogKey {
+        let lanes = of.into_iter().flat_map(|queue| &self.backlogs[queue].lanes).map(|lane| Lane {
+            priority: lane.priority,
+            until: lane.end(&self.log),
+            ..Lane::new(lane.stream, lane.settled.clone(), 0)
+        });
+        let lanes: Vec<_> = lanes.collect();
+        let view = self.create_backlog(Kind::View);
+        lanes.into_iter().for_each(|lane| self.add_lane(view, lane));
+        view
+    }
+
+    /// Ends a subscription, if there is one with this name. A durable one goes on collecting.
+    pub fn unsubscribe(&mut self, id: ConnectionId, name: &str) {
+        if let Some(key) = self.clients[id].subscriptions.swap_remove(name) {
+            self.close_subscription(key);
+        }
+    }
+
+    /// The names of a client's subscriptions to a destination.
+    pub fn subscriptions_to(&self, id: ConnectionId, destination: &str) -> Vec<String> {
+        let source = parse_destination(destination).ok();
+        let is_to = |key: SubscriptionKey| {
+            self.subscriptions[key].sources.iter().any(|(space, name)| Some((*space, name.as_str())) == source)
+        };
+        let all = self.clients[id].subscriptions.iter();
+        all.filter(|(name, key)| *name == destination || is_to(**key)).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub(super) fn close_subscription(&mut self, key: SubscriptionKey) {
+        for (_, name) in self.subscriptions[key].sources.iter().filter(|(space, _)| *space == Space::Queue) {
+            self.queue_patterns.remove(name, key);
+        }
+        for unacked in core::mem::take(&mut self.subscriptions[key].unacked).iter().filter(|unacked| !unacked.is_done) {
+            self.release(&unacked.span(), true);
+        }
+        while let Some(&consumer) = self.subscriptions[key].consumers.last() {
+            self.detach(consumer);
+        }
+        self.subscriptions.remove(key);
+    }
+}
+
+pub(super) fn prefetch(asked: Option<u32>) -> u32 {
+    match asked.unwrap_or(DEFAULT_PREFETCH) {
+        0 => MAX_PREFETCH,
+        asked => asked.min(MAX_PREFETCH),
+    }
+}

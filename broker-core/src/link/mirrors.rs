@@ -1,0 +1,397 @@
+//! Keeps a subscription upstream for each shared feed, and acks what comes down only once it is safe here.
+
+use super::dialect::{Dialect, reason};
+use super::outbox::put_via;
+use crate::engine::{Arrival, Engine, FeedKey, LedgerTopic, Mirror, Stored, Verdict};
+use crate::log::Ticket;
+use crate::map::{Map, Secret};
+use crate::message::Message;
+use crate::refusal::Wait;
+use crate::stomp::Context;
+use crate::stomp::frame::{self, Frame, parse_decimal};
+use crate::stomp::send::{Envelope, VIA, has_been_through, put_header};
+use crate::{Event, LinkEvent, headers};
+use alloc::string::{String, ToString};
+use alloc::{boxed::Box, collections::VecDeque, format, vec::Vec};
+
+// What receipt ids begin with.
+const SUBSCRIBED: u8 = b'm';
+const REMOVED: u8 = b'u';
+const ACKED: u8 = b'a';
+/// An upstream drops a durable mirror that has been away for 90 days.
+const EXPIRES_MS: &str = "7776000000";
+/// Redeliveries come first, so an id that has not come again after this long online never will.
+const FORGET_AFTER_MS: u64 = 60_000;
+
+#[derive(Debug)]
+struct Live {
+    feed: FeedKey,
+    mirror: Mirror,
+    is_confirmed: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Mirrors {
+    link: usize,
+    /// The link's name, which its facts are kept under.
+    name: String,
+    dialect: Dialect,
+    live: Map<String, Live>,
+    /// The ledger's keys of the mirrors that are being removed, by name.
+    removing: Map<String, Vec<u8>>,
+    /// MESSAGEs that wait for room here. The upstream's prefetch bounds them.
+    held: VecDeque<Box<[u8]>>,
+    /// The ids to ack, each once its batch is synced.
+    acks: VecDeque<(Ticket, Vec<u8>)>,
+    /// The ids to forget, each once the ack with this number has its receipt.
+    acked: VecDeque<(u64, Vec<u8>)>,
+    acks_sent: u64,
+    /// The ids of the messages borrowed on this connection.
+    borrowed: Map<Vec<u8>, ()>,
+    /// When this connection began on the wall clock, and when to forget earlier ids on the monotonic one.
+    forget: Option<(u64, u64)>,
+    pub has_progressed: bool,
+}
+
+impl Mirrors {
+    pub fn new(link: usize, dialect: Dialect, secret: Secret, engine: &Engine) -> Self {
+        Self {
+            link,
+            name: engine.config.links[link].name.clone(),
+            dialect,
+            live: secret.map(),
+            removing: secret.map(),
+            held: VecDeque::new(),
+            acks: VecDeque::new(),
+            acked: VecDeque::new(),
+            acks_sent: 0,
+            borrowed: secret.map(),
+            forget: Some((engine.now.unix_ms, engine.now.monotonic_ms + FORGET_AFTER_MS)),
+            has_progressed: false,
+        }
+    }
+
+    fn mirror_key(&self, name: &str, destination: &str) -> Vec<u8> {
+        LedgerTopic::Mirror.key(&[self.name.as_bytes(), name.as_bytes(), destination.as_bytes()])
+    }
+
+    fn received_key(&self, id: &[u8]) -> Vec<u8> {
+        LedgerTopic::Received.key(&[self.name.as_bytes(), id])
+    }
+
+    fn forget_where(&self, engine: &mut Engine, topic: LedgerTopic, is_stale: impl Fn(u64) -> bool) {
+        let prefix = topic.key(&[self.name.as_bytes()]);
+        let stale = engine.recall_all(&prefix).filter(|(_, value)| is_stale(*value)).map(|(key, _)| key.to_vec());
+        stale.collect::<Vec<_>>().iter().for_each(|key| engine.remember(key, None));
+    }
+
+    /// Another store is behind the link's addresses, so nothing that was known of the last one holds.
+    pub fn start_afresh(&self, cx: &mut Context<'_>) {
+        self.forget_where(cx.engine, LedgerTopic::Received, |_| true);
+        self.forget_where(cx.engine, LedgerTopic::Mirror, |_| true);
+        let reason = "the upstream has another store than before, so what the last one held for this link is gone";
+        cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason.into())));
+    }
+
+    /// Whether every SUBSCRIBE and UNSUBSCRIBE has had its answer.
+    pub fn is_settled(&self) -> bool {
+        self.removing.is_empty() && self.live.values().all(|live| live.is_confirmed)
+    }
+
+    pub fn has_unsynced(&self, engine: &Engine) -> bool {
+        self.acks.iter().any(|(ticket, _)| !engine.log.is_synced(*ticket))
+    }
+
+    /// Subscribes for every feed, and removes the durable mirrors whose feeds went while the link was down.
+    pub fn open_all(&mut self, cx: &mut Context<'_>) {
+        cx.engine.mirrored_feeds().into_iter().for_each(|feed| self.open(cx, feed));
+        let prefix = LedgerTopic::Mirror.key(&[self.name.as_bytes()]);
+        let known =
+            cx.engine.recall_all(&prefix).map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..]).into_owned());
+        for known in known.collect::<Vec<_>>() {
+            let Some((name, destination)) = known.trim_end_matches('\0').split_once('\0') else { continue };
+            if !self.live.contains_key(name) {
+                // RabbitMQ removes only a subscription that is live.
+                if self.dialect == Dialect::RabbitMq {
+                    self.subscribe(cx, name, destination, true, &[]);
+                }
+                self.remove(cx, name, destination);
+            }
+        }
+    }
+
+    pub fn open(&mut self, cx: &mut Context<'_>, feed: FeedKey) {
+        for mirror in cx.engine.mirrors(feed).to_vec() {
+            if mirror.link != self.link || self.live.contains_key(&mirror.name) {
+                continue;
+            }
+            let (receipt, prefetch) = (
+                format!("{}{}", char::from(SUBSCRIBED), mirror.name),
+                mirror.loans.map(|(count, _)| count.to_string()),
+            );
+            let mut extra = Vec::from([("receipt", receipt.as_str())]);
+            extra.extend(mirror.selector.as_deref().map(|selector| ("selector", selector)));
+            if let Some(prefetch) = &prefetch {
+                extra.extend([
+                    ("ack", "client-individual"),
+                    ("prefetch-count", prefetch),
+                    ("activemq.prefetchSize", prefetch),
+                ]);
+                extra.extend(
+                    mirror.loans.filter(|(_, is_exclusive)| *is_exclusive).map(|_| ("activemq.exclusive", "true")),
+                );
+            }
+            if mirror.is_durable {
+                // Noted before it is confirmed, so that it is removed even if its feed goes first.
+                let key = self.mirror_key(&mirror.name, &mirror.destination);
+                if cx.engine.recall(&key).is_none() {
+                    cx.engine.remember(&key, Some(0));
+                }
+            }
+            self.subscribe(cx, &mirror.name, &mirror.destination, mirror.is_durable, &extra);
+            self.live.insert(mirror.name.clone(), Live { feed, mirror, is_confirmed: false });
+        }
+    }
+
+    fn subscribe(&self, cx: &mut Context<'_>, name: &str, destination: &str, is_durable: bool, extra: &[(&str, &str)]) {
+        let destination = self.dialect.pattern(destination);
+        let mut headers = Vec::from([("id", name), ("destination", &destination)]);
+        if is_durable {
+            headers.extend(self.durable_headers(name));
+            headers.extend([("ack", "client-individual"), ("x-expires", EXPIRES_MS)]);
+            headers.extend((self.dialect == Dialect::RabbitMq).then_some(("prefetch-count", "1000")));
+        }
+        cx.reply(|bytes| frame::write(bytes, "SUBSCRIBE", headers.into_iter().chain(extra.iter().copied()), b""));
+    }
+
+    fn durable_headers<'a>(&self, name: &'a str) -> Vec<(&'a str, &'a str)> {
+        match self.dialect {
+            Dialect::RabbitMq => [("durable", "true"), ("auto-delete", "false")].into(),
+            Dialect::Mantou | Dialect::ActiveMq => [("activemq.subscriptionName", name)].into(),
+        }
+    }
+
+    pub fn close(&mut self, cx: &mut Context<'_>, feed: FeedKey) {
+        while let Some(index) = self.live.values().rposition(|live| live.feed == feed) {
+            let Some((name, Live { mirror, .. })) = self.live.swap_remove_index(index) else { return };
+            // Acks go first, or the upstream would hand those messages to another consumer.
+            self.send_acks(cx);
+            // ActiveMQ removes only a subscription that is detached.
+            if !mirror.is_durable || self.dialect == Dialect::ActiveMq {
+                cx.reply(|bytes| frame::write(bytes, "UNSUBSCRIBE", [("id", name.as_str())], b""));
+            }
+            if mirror.is_durable {
+                self.remove(cx, &name, &mirror.destination);
+            }
+        }
+    }
+
+    fn remove(&mut self, cx: &mut Context<'_>, name: &str, destination: &str) {
+        let (receipt, key) = (format!("{}{name}", char::from(REMOVED)), self.mirror_key(name, destination));
+        let headers = [("id", name), ("receipt", &receipt)].into_iter().chain(self.durable_headers(name));
+        cx.reply(|bytes| frame::write(bytes, "UNSUBSCRIBE", headers, b""));
+        // Another broker closes the connection if it has no such subscription, so it is asked only once.
+        if self.dialect != Dialect::Mantou {
+            cx.engine.remember(&key, None);
+        }
+        self.removing.insert(name.into(), key);
+    }
+
+    pub fn confirm(&mut self, cx: &mut Context<'_>, kind: u8, id: &[u8], receipt: &Frame<'_>) {
+        let name = str::from_utf8(id).unwrap_or_default();
+        match kind {
+            ACKED => {
+                while let Some((_, id)) = self.acked.pop_front_if(|(number, _)| Some(*number) <= parse_decimal(id)) {
+                    cx.engine.remember(&self.received_key(&id), None);
+                }
+            }
+            REMOVED => self.removing.swap_remove(name).into_iter().for_each(|key| cx.engine.remember(&key, None)),
+            SUBSCRIBED => self.establish(cx, name, receipt.escaped("created").is_some()),
+            _ => {}
+        }
+    }
+
+    fn establish(&mut self, cx: &mut Context<'_>, name: &str, is_new: bool) {
+        let Some(Live { feed, mirror, is_confirmed }) = self.live.get_mut(name) else { return };
+        *is_confirmed = true;
+        cx.engine
+            .mirrors(*feed)
+            .iter_mut()
+            .filter(|own| own.name == name && own.link == self.link)
+            .for_each(|own| own.is_established = true);
+        if !mirror.is_durable {
+            return;
+        }
+        let destination = mirror.destination.clone();
+        let key = self.mirror_key(name, &destination);
+        if cx.engine.recall(&key) != Some(1) {
+            cx.engine.remember(&key, Some(1));
+        } else if is_new {
+            let reason = format!("the upstream no longer had the durable subscription to {destination}");
+            cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason)));
+        }
+    }
+
+    /// Takes a Mantou's refusal. An error is the reason to try a new connection.
+    pub fn refuse(&mut self, cx: &mut Context<'_>, kind: u8, id: &[u8], error: &Frame<'_>) -> Result<(), String> {
+        if error.escaped("retry") != Some(b"false") {
+            return Err(reason(error));
+        }
+        let refused = self.live.get_mut(str::from_utf8(id).unwrap_or_default()).filter(|_| kind == SUBSCRIBED);
+        match refused {
+            Some(live) => {
+                // Its messages cannot come again on this connection, so their ids stay.
+                (live.is_confirmed, self.forget) = (true, None);
+                let event =
+                    LinkEvent::MirrorRefused { destination: live.mirror.destination.clone(), reason: reason(error) };
+                cx.wires.events.push_back(Event::Link(self.link, event));
+            }
+            None if kind == REMOVED => self.confirm(cx, kind, id, error),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
+        // Only a durable mirror can lack room, and the others need not wait behind it.
+        let is_durable = self.live_of(frame).is_some_and(|live| live.mirror.is_durable);
+        if (is_durable && !self.held.is_empty()) || !self.receive(cx, frame) {
+            self.held.push_back(frame.raw.into());
+        }
+    }
+
+    fn live_of(&self, frame: &Frame<'_>) -> Option<&Live> {
+        self.live.get(str::from_utf8(frame.escaped("subscription")?).ok()?)
+    }
+
+    /// Says false if the message has to wait for room.
+    fn receive(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> bool {
+        let Some(Live { feed, mirror, .. }) = self.live_of(frame) else { return true };
+        let id = frame.escaped("ack").or(frame.escaped("message-id")).unwrap_or_default();
+        let (is_loan, needs_ack) = (mirror.loans.is_some(), mirror.loans.is_some() || mirror.is_durable);
+        let key = (needs_ack && self.dialect == Dialect::Mantou).then(|| self.received_key(id));
+        let via = frame.escaped(VIA);
+        let is_echo = !is_loan && via.is_some_and(|via| has_been_through(via, &cx.engine.store_id));
+        let mut ticket = Ticket::default();
+        if key.as_ref().is_some_and(|key| cx.engine.recall(key).is_some()) {
+            ticket = cx.engine.log.latest_ticket();
+        } else if !is_echo {
+            let block = &mut cx.wires.header_block;
+            let (message, destination) = read_message(frame, self.dialect, cx.engine, block);
+            let arrival = Arrival {
+                message: Message { destination: &destination, headers: block, ..message },
+                id,
+                memory: key.as_deref().map(|key| (key, cx.engine.now.unix_ms)),
+                is_redelivered: frame.escaped("redelivered") == Some(b"true"),
+            };
+            match cx.engine.receive(*feed, mirror, &arrival) {
+                Ok(Stored::Yes) => ticket = cx.engine.log.touch(),
+                Ok(Stored::No) if is_loan => {
+                    self.borrowed.insert(id.into(), ());
+                    return true;
+                }
+                Ok(Stored::No) => {}
+                Err(refusal) if refusal.wait == Wait::No && !refusal.code.is_retryable() => {
+                    let reason = format!("a message from upstream was not kept: {refusal}");
+                    cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason)));
+                }
+                Err(_) => return false,
+            }
+        }
+        self.acks.extend(needs_ack.then(|| (ticket, id.into())));
+        self.has_progressed = true;
+        true
+    }
+
+    pub fn end_loan(&mut self, cx: &mut Context<'_>, id: &[u8], verdict: Verdict) {
+        // One that was borrowed on an earlier connection is settled when it comes again.
+        if self.borrowed.swap_remove(id).is_none() {
+            return;
+        }
+        match verdict {
+            Verdict::Ack => self.acks.push_back((Ticket::default(), id.into())),
+            Verdict::Requeue => cx.reply(|bytes| write_verdict(bytes, b"NACK", id, b"")),
+            Verdict::Reject => cx.reply(|bytes| write_verdict(bytes, b"NACK", id, b"requeue:false\n")),
+        }
+    }
+
+    /// Gives when to be called again, if time alone can change anything.
+    pub fn advance(&mut self, cx: &mut Context<'_>) -> Option<u64> {
+        while let Some(raw) = self.held.pop_front() {
+            if !self.receive(cx, &Frame::reread(&raw)) {
+                self.held.push_front(raw);
+                break;
+            }
+        }
+        self.send_acks(cx);
+        if let Some((began_at_ms, _)) = self.forget.take_if(|(_, at_ms)| *at_ms <= cx.now_ms()) {
+            let is_caught_up =
+                self.held.is_empty() && self.acks.is_empty() && self.acked.is_empty() && self.is_settled();
+            match is_caught_up {
+                true => {
+                    self.forget_where(cx.engine, LedgerTopic::Received, |received_at_ms| received_at_ms < began_at_ms)
+                }
+                false => self.forget = Some((began_at_ms, cx.now_ms() + FORGET_AFTER_MS)),
+            }
+        }
+        let retry = (!self.held.is_empty()).then(|| cx.now_ms() + 100);
+        retry.or(self.forget.map(|(_, at_ms)| at_ms))
+    }
+
+    /// Acks what is synced. One receipt, on the last, covers them all.
+    fn send_acks(&mut self, cx: &mut Context<'_>) {
+        let due = self.acks.iter().take_while(|(ticket, _)| cx.engine.log.is_synced(*ticket)).count();
+        for (index, (_, id)) in self.acks.drain(..due).enumerate() {
+            self.acks_sent += 1;
+            let receipt = (index + 1 == due).then(|| format!("receipt:{}{}\n", char::from(ACKED), self.acks_sent));
+            cx.reply(|bytes| write_verdict(bytes, b"ACK", &id, receipt.unwrap_or_default().as_bytes()));
+            self.acked.push_back((self.acks_sent, id));
+        }
+    }
+
+    /// The upstream has taken back its loans, and dropped the mirrors that are not durable.
+    pub fn lose(&self, engine: &mut Engine) {
+        for live in self.live.values().filter(|live| !live.mirror.is_durable) {
+            engine.discard_loans(live.feed);
+            engine
+                .mirrors(live.feed)
+                .iter_mut()
+                .filter(|own| own.link == self.link)
+                .for_each(|own| own.is_established = false);
+        }
+    }
+}
+
+fn write_verdict(bytes: &mut Vec<u8>, command: &[u8], id: &[u8], more_headers: &[u8]) {
+    bytes.extend_from_slice(command);
+    bytes.push(b'\n');
+    headers::put_escaped(bytes, b"id", id);
+    bytes.extend_from_slice(more_headers);
+    frame::finish(bytes, b"");
+}
+
+/// A MESSAGE's message and destination, with its headers in `block`. A header that cannot be read loses only its
+/// meaning, since the upstream has accepted the message.
+fn read_message<'a>(
+    frame: &Frame<'a>,
+    dialect: Dialect,
+    engine: &Engine,
+    block: &mut Vec<u8>,
+) -> (Message<'a>, Vec<u8>) {
+    block.clear();
+    let envelope = Envelope::read(frame, block);
+    for name in ["reply-to", "user-id"] {
+        frame.escaped(name).into_iter().for_each(|value| put_header(block, name.as_bytes(), value));
+    }
+    put_via(block, frame.escaped(VIA), &engine.store_id);
+    // Only a Mantou's silence on it means that a message is not persistent.
+    let is_persistent = dialect != Dialect::Mantou;
+    let message = envelope.message(frame, is_persistent, engine.now.unix_ms).unwrap_or_else(|_| {
+        let mut plain = Message { body: frame.body, ..Message::default() };
+        plain.flags.set(crate::message::Flags::PERSISTENT, true);
+        plain
+    });
+    let mut destination = dialect.destination(envelope.destination(frame).unwrap_or_default()).into_owned();
+    destination.truncate(u16::MAX.into());
+    (Message { schedule: None, ..message }, destination)
+}

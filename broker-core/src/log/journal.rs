@@ -1,0 +1,287 @@
+//! Group commit: one batch gathers while the one before it is being synced.
+//!
+//! The first batch of each journal ends with a snapshot of all state, so a start replays one journal only, and older
+//! segments matter for their messages alone.
+
+use super::checkpoint::{Checkpoint, Manifest, StreamSummary};
+use super::index::{Placement, share};
+use super::io::Purpose;
+use super::record::{self, Kind};
+use super::volume::Segment;
+use super::{Keeping, Log, News, StreamKey, Voided};
+use crate::message::Message;
+use crate::store::{FileId, FileKind};
+use alloc::{string::String, vec::Vec};
+use core::mem;
+
+/// How long notes that nobody waits for, such as acks without receipts, gather before they cost a sync.
+const LINGER_MS: u64 = 5;
+/// The pause after a refusal, so that a full disk is not hammered.
+const RETRY_MS: u64 = 20;
+const STUCK_RETRY_MS: u64 = 500;
+/// How long after a refusal the store counts as short of room.
+const SHORTAGE_MS: u64 = 60_000;
+
+/// Names a batch. Once it is synced, so is all that came before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+/// Which notes a batch needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Changes,
+    Everything,
+}
+
+/// A message, in one stream, that waits for a batch.
+#[derive(Debug)]
+struct Entry {
+    stream: StreamKey,
+    /// Its length is 0 if the stream is not persistent.
+    placed: Placement,
+    body_bytes: u32,
+}
+
+#[derive(Debug, Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    entries: Vec<Entry>,
+    last_seq: u64,
+}
+
+#[derive(Debug)]
+struct Flight {
+    batch: Batch,
+    length: u64,
+    /// The file's offset of the batch's first message.
+    base: u64,
+    essential: bool,
+    start: Option<Start>,
+}
+
+/// What happens once a new journal's first batch is synced.
+#[derive(Debug)]
+struct Start {
+    file: FileId,
+    salt: u64,
+    /// How many of the retired segments its manifest leaves out.
+    retired: usize,
+    checkpoints: Vec<Checkpoint>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Journal {
+    open: Batch,
+    flight: Option<Flight>,
+    spare: Batch,
+    targets: Vec<(u64, u64)>,
+    sealed: Ticket,
+    synced: Ticket,
+    synced_seq: u64,
+    due_at_ms: Option<u64>,
+    retry_at_ms: u64,
+    /// From a refusal until the next sync: the store's words, and whether it refused even an essential batch.
+    refusal: Option<(String, bool)>,
+    pub wants_snapshot: bool,
+    pub snapshot_bytes: u64,
+    pub snapshot_at_ms: u64,
+    pub synced_at_ms: u64,
+}
+
+impl Journal {
+    pub fn was_refused_lately(&self, now_ms: u64) -> bool {
+        self.retry_at_ms > 0 && now_ms < self.retry_at_ms + SHORTAGE_MS
+    }
+
+    pub fn buffered_bytes(&self) -> u64 {
+        self.open.bytes.len() as u64 + self.flight.as_ref().map_or(0, |flight| flight.length)
+    }
+}
+
+impl Log {
+    /// The open batch's ticket. Asking for it makes sure that the batch will be written.
+    #[inline]
+    pub fn touch(&mut self) -> Ticket {
+        self.journal.due_at_ms.get_or_insert(self.now_ms + LINGER_MS);
+        Ticket(self.journal.sealed.0 + 1)
+    }
+
+    /// The ticket that covers everything so far.
+    pub fn latest_ticket(&self) -> Ticket {
+        Ticket(self.journal.sealed.0 + u64::from(self.journal.due_at_ms.is_some()))
+    }
+
+    /// Has the batch with this ticket written without lingering, since someone waits for it.
+    #[inline]
+    pub fn hurry(&mut self, ticket: Ticket) {
+        if ticket > self.journal.sealed {
+            self.journal.due_at_ms = Some(0);
+        }
+    }
+
+    pub fn request_snapshot(&mut self) {
+        self.journal.wants_snapshot = true;
+        self.journal.due_at_ms = Some(0);
+    }
+
+    #[inline]
+    pub fn is_synced(&self, ticket: Ticket) -> bool {
+        ticket <= self.journal.synced
+    }
+
+    /// Messages up to this sequence number no longer wait for a sync.
+    #[inline]
+    pub fn synced_seq(&self) -> u64 {
+        self.journal.synced_seq
+    }
+
+    /// Whether new messages must wait for the write in flight.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.journal.open.bytes.len() as u64 >= self.sizes.batch || self.journal.refusal.is_some()
+    }
+
+    /// The store's words, while it refuses even acks.
+    pub fn stuck(&self) -> Option<&str> {
+        self.journal.refusal.as_ref().filter(|(_, stuck)| *stuck).map(|(cause, _)| cause.as_str())
+    }
+
+    #[inline]
+    pub fn is_store_full(&self) -> bool {
+        self.durable.bytes + self.journal.buffered_bytes() >= self.sizes.store
+    }
+
+    pub(super) fn add_to_batch(&mut self, message: &Message<'_>, keys: &[StreamKey]) {
+        let Journal { open, targets, due_at_ms, .. } = &mut self.journal;
+        let streams = keys.iter().map(|&key| (key, &self.streams[key]));
+        targets.clear();
+        let persistent = streams.clone().filter(|(_, stream)| stream.keeping == Keeping::Journal);
+        targets.extend(persistent.map(|(_, stream)| (stream.id, stream.end)));
+        let offset = open.bytes.len();
+        if !targets.is_empty() {
+            record::put_message(&mut open.bytes, targets, |bytes| message.encode(bytes));
+        }
+        let written = open.bytes.len() - offset;
+        open.entries.extend(streams.map(|(key, stream)| {
+            let length = if stream.keeping == Keeping::Journal { written as u32 } else { 0 };
+            let share = share(written, targets.len());
+            let placed = Placement { position: stream.end, offset: offset as u32, length, share };
+            Entry { stream: key, placed, body_bytes: message.body.len() as u32 }
+        }));
+        open.last_seq = message.seq;
+        *due_at_ms = Some(0);
+    }
+
+    /// When the open batch is to be sealed, on the monotonic clock.
+    pub fn seal_at_ms(&self) -> Option<u64> {
+        let journal = &self.journal;
+        journal.due_at_ms.filter(|_| journal.flight.is_none()).map(|at| at.max(journal.retry_at_ms))
+    }
+
+    /// The notes that `seal` needs, if it is time to call it.
+    pub fn due(&self) -> Option<Scope> {
+        self.seal_at_ms().filter(|&at| at <= self.now_ms)?;
+        // However large the state, snapshots stay a small part of what is written.
+        let limit = self.sizes.segment.max(4 * self.journal.snapshot_bytes);
+        let has_room = self.durable.open().is_some_and(|segment| segment.length < limit);
+        Some(if has_room && !self.journal.wants_snapshot { Scope::Changes } else { Scope::Everything })
+    }
+
+    /// Ends the open batch with the engine's note records, and hands it to the store.
+    pub fn seal(&mut self, scope: Scope, notes: &[u8]) {
+        let mut batch = mem::replace(&mut self.journal.open, mem::take(&mut self.journal.spare));
+        let mut bytes = mem::take(&mut batch.bytes);
+        let essential = bytes.is_empty();
+        let open = self.durable.open().zip(self.durable.open_salt).filter(|_| scope == Scope::Changes);
+        let (file, salt, offset, start) = match open {
+            Some((segment, salt)) => (segment.file, salt, segment.length, None),
+            None => {
+                let start = self.start_journal(&mut bytes, notes.len());
+                (start.file, start.salt, 0, Some(start))
+            }
+        };
+        bytes.extend_from_slice(notes);
+        record::put_commit(&mut bytes, salt, offset);
+        let base = offset.max(record::PREFIX_BYTES as u64);
+        self.journal.flight = Some(Flight { batch, length: bytes.len() as u64, base, essential, start });
+        self.journal.sealed.0 += 1;
+        self.journal.due_at_ms = None;
+        self.io.append(file, offset, bytes, essential, Purpose::Commit);
+    }
+
+    /// Seals the open segment, and makes `bytes` the beginning of the next.
+    fn start_journal(&mut self, bytes: &mut Vec<u8>, note_bytes: usize) -> Start {
+        let (file, salt) = self.new_file(FileKind::Journal);
+        self.durable.open_salt = None;
+        self.durable.retire_dead(self.compaction.as_ref().map_or(&[], |compaction| &compaction.inputs));
+        let segments = &self.durable.segments;
+        let unindexed = segments.iter().filter(|segment| !segment.has_checkpoint);
+        let checkpoints = unindexed.map(|segment| Checkpoint::of(segment, &self.streams)).collect();
+        let persistent = self.streams.values().filter(|stream| stream.keeping == Keeping::Journal);
+        let manifest = Manifest {
+            segments: segments.iter().map(|segment| (segment.file, segment.length)).collect(),
+            streams: persistent.map(StreamSummary::of).collect(),
+            next_stream_id: self.next_stream_id,
+        };
+        bytes.splice(..0, record::prefix(salt));
+        let before = bytes.len();
+        record::put_value(bytes, Kind::Manifest, &manifest);
+        self.journal.snapshot_bytes = (bytes.len() - before + note_bytes) as u64;
+        self.journal.snapshot_at_ms = self.now_ms;
+        self.journal.wants_snapshot = false;
+        Start { file, salt, retired: self.durable.retired.len(), checkpoints }
+    }
+
+    pub(super) fn commit_synced(&mut self, mut buffer: Vec<u8>) {
+        let Some(Flight { mut batch, length, base, start, .. }) = self.journal.flight.take() else { return };
+        if let Some(start) = start {
+            self.durable.segments.push(Segment::new(start.file));
+            self.durable.open_salt = Some(start.salt);
+            start.checkpoints.iter().for_each(|checkpoint| self.write_checkpoint(checkpoint));
+            self.remove_retired(FileKind::Journal, start.retired);
+        }
+        self.durable.bytes += length;
+        self.durable.segments.last_mut().expect("a batch goes to the last segment").length += length;
+        let (gap, mut last) = (self.run_gap(), None);
+        for Entry { stream, placed, .. } in batch.entries.drain(..) {
+            if placed.length > 0 {
+                self.index(stream, Placement { offset: placed.offset + base as u32, ..placed }, gap);
+            }
+            if last.replace(stream) != Some(stream) {
+                self.news.push_back(News::Readable(stream));
+            }
+        }
+        let journal = &mut self.journal;
+        (journal.synced, journal.synced_at_ms) = (journal.sealed, self.now_ms);
+        journal.synced_seq = journal.synced_seq.max(batch.last_seq);
+        journal.refusal = None;
+        buffer.clear();
+        buffer.shrink_to(2 * self.sizes.batch as usize);
+        journal.spare = Batch { bytes: buffer, ..batch };
+        self.news.push_back(News::Synced);
+    }
+
+    /// Voids every message that is not synced. The notes are not lost: the next batch is a snapshot.
+    pub(super) fn commit_refused(&mut self, file: FileId, cause: String) {
+        let Some(flight) = self.journal.flight.take() else { return };
+        if flight.start.is_some() {
+            self.io.remove(file);
+        }
+        let entries = flight.batch.entries.into_iter().chain(mem::take(&mut self.journal.open).entries);
+        let voided = entries.filter(|entry| self.streams.contains_key(entry.stream)).map(|entry| Voided {
+            stream: entry.stream,
+            position: entry.placed.position,
+            body_bytes: entry.body_bytes,
+        });
+        self.news.push_back(News::Refused { cause: cause.clone(), voided: voided.collect() });
+        let is_stuck = flight.essential && flight.start.is_some();
+        self.journal.refusal = Some((cause, is_stuck));
+        self.journal.retry_at_ms = self.now_ms + if is_stuck { STUCK_RETRY_MS } else { RETRY_MS };
+        self.request_snapshot();
+    }
+
+    /// Lets a start believe every message that it finds.
+    pub fn trust_through(&mut self, seq: u64) {
+        self.journal.synced_seq = seq;
+    }
+}

@@ -1,0 +1,182 @@
+//! Keeps memory under its high-water mark: stored messages are evicted, and the others spilled so that they can be.
+
+use super::index::{Placement, Run};
+use super::io::Purpose;
+use super::volume::Segment;
+use super::{Keeping, Log, Stream, StreamKey, record};
+use crate::store::{FileId, FileKind};
+use alloc::{collections::VecDeque, vec::Vec};
+use core::mem;
+
+/// The most streams that one turn looks at.
+const STREAMS_A_TURN: usize = 4096;
+/// The pause after the store refuses a spill.
+const RETRY_MS: u64 = 500;
+
+/// How full memory is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pressure {
+    Low,
+    /// Halfway from the high-water mark to the limit: destinations that hold much must wait.
+    High,
+    Full,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    /// The streams that have messages in memory. Eviction goes round them.
+    pub ring: VecDeque<StreamKey>,
+    /// What the rest of the broker holds.
+    elsewhere_bytes: u64,
+    /// The spill that is gathering, or if `spilling` in flight.
+    bytes: Vec<u8>,
+    entries: Vec<(StreamKey, Placement)>,
+    spilling: Option<Spilling>,
+    retry_at_ms: u64,
+}
+
+#[derive(Debug)]
+struct Spilling {
+    length: u64,
+    /// The file and its salt, if this is its first write.
+    starts: Option<(FileId, u64)>,
+}
+
+impl Memory {
+    #[inline]
+    pub fn enroll(&mut self, key: StreamKey, stream: &mut Stream) {
+        if !stream.is_in_eviction_ring && stream.keeping != Keeping::MemoryOnly {
+            stream.is_in_eviction_ring = true;
+            self.ring.push_back(key);
+        }
+    }
+}
+
+impl Log {
+    /// All that counts against the memory limit.
+    #[inline]
+    pub fn memory_bytes(&self) -> u64 {
+        let index = self.run_count * size_of::<Run>() as u64;
+        self.pool.bytes + index + self.journal.buffered_bytes() + self.memory.elsewhere_bytes
+    }
+
+    /// Tells the log how much memory is held outside it.
+    pub fn set_memory_elsewhere(&mut self, bytes: u64) {
+        self.memory.elsewhere_bytes = bytes;
+    }
+
+    #[inline]
+    pub fn pressure(&self) -> Pressure {
+        match self.memory_bytes() {
+            used if used >= self.sizes.memory => Pressure::Full,
+            used if used >= self.sizes.high_water.midpoint(self.sizes.memory) => Pressure::High,
+            _ => Pressure::Low,
+        }
+    }
+
+    /// Whether the temp store takes no more, so that waiting for memory is not a matter of moments.
+    pub fn is_temp_full(&self) -> bool {
+        self.temp.bytes >= self.sizes.temp || self.now_ms < self.memory.retry_at_ms
+    }
+
+    /// Whether a spill is on its way to freeing memory.
+    pub fn is_spilling(&self) -> bool {
+        self.memory.spilling.is_some()
+    }
+
+    /// Moves messages out of memory while it is past the high-water mark. Says whether any was freed.
+    pub fn relieve(&mut self) -> bool {
+        let before = self.pool.bytes;
+        if self.memory_bytes() > self.sizes.high_water {
+            // Going a little under the mark saves coming back for every message.
+            let target = self.sizes.high_water - self.sizes.high_water / 32;
+            // Twice round, since a block that was read lately is passed over once.
+            for _ in 0..(2 * self.memory.ring.len()).min(STREAMS_A_TURN) {
+                let excess = self.memory_bytes().saturating_sub(target);
+                let Some(key) = self.memory.ring.pop_front_if(|_| excess > 0) else { break };
+                let Some(stream) = self.streams.get_mut(key) else { continue };
+                stream.is_in_eviction_ring = false;
+                let keep = stream.cache.bytes.saturating_sub(excess);
+                self.shed(key, keep);
+                let stream = &mut self.streams[key];
+                if stream.cache.bytes > 0 {
+                    self.memory.enroll(key, stream);
+                }
+            }
+        }
+        self.start_spill();
+        self.pool.bytes < before
+    }
+
+    /// Works toward a stream holding at most `keep` bytes in memory.
+    pub fn shed(&mut self, key: StreamKey, keep: u64) {
+        let can_spill = self.memory.spilling.is_none() && !self.is_temp_full();
+        let stream = &mut self.streams[key];
+        stream.cache.evict(&mut self.pool, stream.stored_end, stream.cache.bytes.saturating_sub(keep));
+        if stream.cache.bytes <= keep || stream.keeping != Keeping::Temp || !can_spill {
+            return;
+        }
+        let Memory { bytes, entries, .. } = &mut self.memory;
+        let room = (4 * self.sizes.transfer).min(self.sizes.temp_segment).min(self.sizes.temp - self.temp.bytes);
+        for (position, encoded) in stream.cache.messages_from(stream.spilled_end) {
+            let offset = bytes.len();
+            if offset as u64 >= room {
+                break;
+            }
+            record::put_message(bytes, &[(stream.id, position)], |bytes| bytes.extend_from_slice(encoded));
+            let length = (bytes.len() - offset) as u32;
+            entries.push((key, Placement { position, offset: offset as u32, length, share: length }));
+            stream.spilled_end = position + 1;
+        }
+    }
+
+    fn start_spill(&mut self) {
+        if self.memory.spilling.is_some() || self.memory.bytes.is_empty() {
+            return;
+        }
+        let (file, offset, starts) = match self.temp.open().filter(|open| open.length < self.sizes.temp_segment) {
+            Some(open) => (open.file, open.length, None),
+            None => {
+                self.temp.open_salt = None;
+                let (file, salt) = self.new_file(FileKind::Temp);
+                (file, 0, Some((file, salt)))
+            }
+        };
+        // Nothing ever scans a temp file, so it needs neither prefix nor commits.
+        let bytes = mem::take(&mut self.memory.bytes);
+        self.memory.spilling = Some(Spilling { length: bytes.len() as u64, starts });
+        self.io.append(file, offset, bytes, false, Purpose::Spill);
+    }
+
+    pub(super) fn spill_written(&mut self, mut buffer: Vec<u8>) {
+        let Some(Spilling { length, starts }) = self.memory.spilling.take() else { return };
+        if let Some((file, salt)) = starts {
+            self.temp.segments.push(Segment::new(file));
+            self.temp.open_salt = Some(salt);
+        }
+        let segment = self.temp.segments.last_mut().expect("a spill goes to the last segment");
+        let base = segment.length as u32;
+        segment.length += length;
+        self.temp.bytes += length;
+        let gap = self.run_gap();
+        for (key, placed) in mem::take(&mut self.memory.entries) {
+            self.index(key, Placement { offset: placed.offset + base, ..placed }, gap);
+        }
+        buffer.clear();
+        buffer.shrink_to(8 * self.sizes.transfer as usize);
+        self.memory.bytes = buffer;
+    }
+
+    pub(super) fn spill_refused(&mut self) {
+        if let Some(Spilling { starts: Some((file, _)), .. }) = self.memory.spilling.take() {
+            self.io.remove(file);
+        }
+        self.temp.open_salt = None;
+        for (key, _) in mem::take(&mut self.memory.entries) {
+            if let Some(stream) = self.streams.get_mut(key) {
+                stream.spilled_end = stream.stored_end;
+            }
+        }
+        self.memory.retry_at_ms = self.now_ms + RETRY_MS;
+    }
+}

@@ -1,0 +1,237 @@
+//! Rebuilds the log from a store: the newest journal in full, and each older segment from its checkpoint.
+
+use super::checkpoint::{Checkpoint, Manifest, checkpoint_file};
+use super::index::{Placement, Run, share};
+use super::io::Purpose;
+use super::record::{self, Kind, PREFIX_BYTES, Record};
+use super::volume::Segment;
+use super::{Keeping, Log, News, StreamKey, tail};
+use crate::message::Message;
+use crate::store::{Fault, FileId, FileKind, StoredFile};
+use alloc::{collections::VecDeque, vec::Vec};
+
+#[derive(Debug, Default)]
+pub(super) struct Recovery {
+    /// The files not yet known to be needed, in order. Those left at the end are removed.
+    files: Vec<StoredFile>,
+    /// The newest journal whose first batch is torn, if any.
+    torn: Option<FileId>,
+    newest: Option<Newest>,
+    /// The older segments still to index.
+    segments: VecDeque<(FileId, u64)>,
+}
+
+/// The newest whole journal. It is read first, and indexed last.
+#[derive(Debug)]
+struct Newest {
+    file: FileId,
+    length: u64,
+    messages: Vec<(StreamKey, Placement)>,
+    notes: Vec<u8>,
+}
+
+impl Recovery {
+    fn length_of(&self, file: FileId) -> Option<u64> {
+        self.files.binary_search_by_key(&file, |stored| stored.id).ok().map(|index| self.files[index].length)
+    }
+}
+
+impl Log {
+    /// Starts reading what a store holds. [`News::Recovered`] follows.
+    pub fn recover(&mut self, mut files: Vec<StoredFile>) -> Result<(), Fault> {
+        files.sort_unstable_by_key(|file| file.id);
+        self.next_file_number = files.iter().map(|file| file.id.number.saturating_add(1)).max().unwrap_or(1);
+        self.read_journal_before(Recovery { files, ..Recovery::default() }, u64::MAX)
+    }
+
+    fn read_journal_before(&mut self, recovery: Recovery, number: u64) -> Result<(), Fault> {
+        let is_candidate = |file: &&StoredFile| file.id.kind == FileKind::Journal && file.id.number < number;
+        let journal = recovery.files.iter().rfind(is_candidate).copied();
+        // A checkpoint is written only once a later journal is synced, so it proves that there was one.
+        let has_successor = match journal {
+            Some(journal) => recovery.length_of(checkpoint_file(journal.id)).is_some(),
+            None => {
+                recovery.files.iter().any(|file| matches!(file.id.kind, FileKind::Compacted | FileKind::Checkpoint))
+            }
+        };
+        if has_successor {
+            let next = FileId { kind: FileKind::Journal, number: self.next_file_number };
+            return Err(recovery.torn.map_or(Fault::Missing(next), |file| Fault::Damaged { file, offset: 0 }));
+        }
+        match journal {
+            Some(journal) => self.read_whole(recovery, journal.id, journal.length),
+            None => self.finish_recovery(recovery),
+        }
+        Ok(())
+    }
+
+    fn read_whole(&mut self, recovery: Recovery, file: FileId, length: u64) {
+        self.io.read(file, 0..length, Purpose::Recover);
+        self.recovery = Some(recovery);
+    }
+
+    pub(super) fn recover_from(&mut self, file: FileId, bytes: &[u8]) -> Result<(), Fault> {
+        let Some(mut recovery) = self.recovery.take() else { return Ok(()) };
+        match recovery.segments.front().copied() {
+            None => match tail::committed_len(file, bytes)? {
+                0 => {
+                    recovery.torn.get_or_insert(file);
+                    return self.read_journal_before(recovery, file.number);
+                }
+                length => self.replay(&mut recovery, file, &bytes[..length])?,
+            },
+            Some((segment, length)) if file.kind == FileKind::Checkpoint => {
+                let Some(checkpoint) = Checkpoint::read(bytes, segment, length) else {
+                    self.read_whole(recovery, segment, length);
+                    return Ok(());
+                };
+                self.adopt_checkpoint(checkpoint);
+                recovery.segments.pop_front();
+            }
+            Some((_, length)) => {
+                self.scan_segment(file, length, bytes)?;
+                recovery.segments.pop_front();
+            }
+        }
+        self.read_next_segment(recovery)
+    }
+
+    fn read_next_segment(&mut self, recovery: Recovery) -> Result<(), Fault> {
+        let Some(&(file, length)) = recovery.segments.front() else {
+            self.finish_recovery(recovery);
+            return Ok(());
+        };
+        match (recovery.length_of(file), recovery.length_of(checkpoint_file(file))) {
+            (None, _) => return Err(Fault::Missing(file)),
+            (Some(found), _) if found < length => return Err(Fault::Damaged { file, offset: found }),
+            (_, Some(length)) => self.read_whole(recovery, checkpoint_file(file), length),
+            (_, None) => self.read_whole(recovery, file, length),
+        }
+        Ok(())
+    }
+
+    /// Takes in the newest journal's whole batches.
+    fn replay(&mut self, recovery: &mut Recovery, file: FileId, bytes: &[u8]) -> Result<(), Fault> {
+        let mut newest = Newest { file, length: bytes.len() as u64, messages: Vec::new(), notes: Vec::new() };
+        let mut has_manifest = false;
+        for_each_record(file, bytes, |offset, record| {
+            match record.kind {
+                Kind::Message => {
+                    let message = Message::decode(record.message()?.1)?;
+                    for (id, placed) in placements(offset, record)? {
+                        let key = self.open_stream(id, Keeping::Journal);
+                        let stream = &mut self.streams[key];
+                        stream.end = Some(placed.position + 1).filter(|&end| end > stream.end)?;
+                        stream.body_bytes = stream.body_bytes.checked_add(message.body.len() as u64)?;
+                        stream.has_expiring |= message.expires_at_ms.is_some();
+                        newest.messages.push((key, placed));
+                    }
+                }
+                Kind::Manifest => {
+                    recovery.segments = self.adopt_manifest(postcard::from_bytes(record.body).ok()?);
+                    has_manifest = true;
+                }
+                Kind::Note => newest.notes.extend_from_slice(&bytes[offset..offset + record.encoded_len()]),
+                Kind::Commit => has_manifest.then_some(())?,
+                Kind::Index => return None,
+            }
+            Some(())
+        })?;
+        recovery.newest = Some(newest);
+        Ok(())
+    }
+
+    fn adopt_manifest(&mut self, manifest: Manifest) -> VecDeque<(FileId, u64)> {
+        self.next_stream_id = self.next_stream_id.max(manifest.next_stream_id);
+        for summary in manifest.streams {
+            let key = self.open_stream(summary.id, Keeping::Journal);
+            let stream = &mut self.streams[key];
+            (stream.end, stream.body_bytes) = (summary.end, summary.body_bytes);
+            stream.has_expiring = summary.has_expiring;
+        }
+        manifest.segments.into()
+    }
+
+    fn adopt_checkpoint(&mut self, checkpoint: Checkpoint) {
+        let runs = checkpoint.runs.into_iter().filter_map(|(id, run)| Some((*self.stream_ids.get(&id)?, run)));
+        let runs: Vec<_> = runs.collect();
+        let mut segment =
+            Segment { length: checkpoint.length, has_checkpoint: true, ..Segment::new(checkpoint.segment) };
+        for (key, run) in runs {
+            self.adopt_run(&mut segment, key, run);
+        }
+        self.durable.bytes += segment.length;
+        self.durable.segments.push(segment);
+    }
+
+    fn adopt_run(&mut self, segment: &mut Segment, key: StreamKey, run: Run) {
+        let stream = &mut self.streams[key];
+        if stream.last_file.replace(segment.file) != Some(segment.file) {
+            segment.streams.push((key, run.positions.start));
+        }
+        segment.live += u64::from(run.live);
+        stream.live_bytes += u64::from(run.live);
+        stream.runs.0.push_back(run);
+        self.run_count += 1;
+    }
+
+    /// Indexes a segment whose checkpoint is lost. The next snapshot writes a new one.
+    fn scan_segment(&mut self, file: FileId, length: u64, bytes: &[u8]) -> Result<(), Fault> {
+        if record::read_prefix(file, bytes)?.is_none() || bytes.len() as u64 != length {
+            return Err(Fault::Damaged { file, offset: 0 });
+        }
+        self.push_segment(file, length);
+        let gap = self.run_gap();
+        for_each_record(file, bytes, |offset, record| {
+            if record.kind == Kind::Message {
+                for (id, placed) in placements(offset, record)? {
+                    self.stream_ids.get(&id).copied().inspect(|&key| self.index(key, placed, gap));
+                }
+            }
+            Some(())
+        })
+    }
+
+    fn push_segment(&mut self, file: FileId, length: u64) {
+        self.durable.segments.push(Segment { length, ..Segment::new(file) });
+        self.durable.bytes += length;
+    }
+
+    fn finish_recovery(&mut self, recovery: Recovery) {
+        let mut recovered = (FileId { kind: FileKind::Journal, number: 0 }, Vec::new());
+        if let Some(newest) = recovery.newest {
+            self.push_segment(newest.file, newest.length);
+            let gap = self.run_gap();
+            newest.messages.into_iter().for_each(|(key, placed)| self.index(key, placed, gap));
+            recovered = (newest.file, newest.notes);
+        }
+        self.streams.values_mut().for_each(|stream| stream.stored_end = stream.end);
+        let is_needed = |file: FileId| {
+            self.durable.segments.iter().any(|segment| {
+                segment.file == file || (segment.has_checkpoint && checkpoint_file(segment.file) == file)
+            })
+        };
+        let leftovers: Vec<_> = recovery.files.iter().map(|file| file.id).filter(|&file| !is_needed(file)).collect();
+        leftovers.into_iter().for_each(|file| self.io.remove(file));
+        self.request_snapshot();
+        self.news.push_back(News::Recovered(recovered.0, recovered.1));
+    }
+}
+
+/// Visits the records after a file's prefix. One that is unsound, or that `visit` gives `None` for, is damage.
+fn for_each_record(
+    file: FileId,
+    bytes: &[u8],
+    mut visit: impl FnMut(usize, Record<'_>) -> Option<()>,
+) -> Result<(), Fault> {
+    record::records(&bytes[PREFIX_BYTES..])
+        .try_for_each(|record| record.and_then(|(offset, record)| visit(PREFIX_BYTES + offset, record).ok_or(offset)))
+        .map_err(|offset| Fault::Damaged { file, offset: (PREFIX_BYTES + offset) as u64 })
+}
+
+/// The stream ids of a message record at `offset`, each with its placement.
+fn placements(offset: usize, record: Record<'_>) -> Option<impl Iterator<Item = (u64, Placement)>> {
+    let (targets, length) = (record.message()?.0, record.encoded_len());
+    let (offset, share) = (offset as u32, share(length, targets.len()));
+    Some(targets.map(move |(id, position)| (id, Placement { position, offset, length: length as u32, share })))
+}

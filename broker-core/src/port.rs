@@ -1,0 +1,155 @@
+//! One connection's bytes, whoever is at its other end.
+
+use crate::stomp::frame::Decoder;
+use crate::{ConnectionId, Event, Output};
+use alloc::collections::{BinaryHeap, VecDeque};
+use alloc::{string::String, vec::Vec};
+use core::{cmp::Reverse, mem};
+
+/// Frames are joined into WebSocket messages of up to this size, which every known client takes.
+const PIECE_BYTES: usize = 60_000;
+/// Deliveries stop while this much waits for the host to take it.
+const WINDOW_BYTES: usize = 256 << 10;
+/// The window while all connections together hold much.
+const NARROW_WINDOW_BYTES: usize = 8 << 10;
+/// A connection is not read while this much of replies waits, since it is not reading them.
+const REPLY_BYTES: usize = 8 << 20;
+/// What the spare output buffers may take together.
+const SPARE_BYTES: usize = 8 << 20;
+
+/// What all ports share.
+#[derive(Debug, Default)]
+pub(crate) struct Wires {
+    pub events: VecDeque<Event>,
+    /// The sessions that wait for the store or for room.
+    pub attention: Vec<ConnectionId>,
+    /// On the monotonic clock. An entry counts only while it agrees with its port.
+    pub timers: BinaryHeap<Reverse<(u64, ConnectionId)>>,
+    /// Scratch space for a message's headers.
+    pub header_block: Vec<u8>,
+    /// What is waiting for, or being written by, the host.
+    pub output_bytes: usize,
+    /// Output buffers that no connection needs now, so that an idle one holds none.
+    spare: Vec<Output>,
+    spare_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Port {
+    /// Describes the other end to operators.
+    pub peer: String,
+    pub decoder: Decoder,
+    output: Output,
+    /// The length of the output that the host is writing.
+    writing: Option<usize>,
+    /// How much of `output` is not deliveries.
+    pub reply_bytes: usize,
+    is_announced: bool,
+    /// Whether the host has been told to stop reading.
+    pub is_paused: bool,
+    /// Whether it is in line to finish a large frame.
+    pub awaits_turn: bool,
+    /// What it adds to the broker's count of buffered input.
+    pub input_bytes: usize,
+    pub frames_in: u64,
+    pub frames_out: u64,
+    /// On the monotonic clock, as are all that follow.
+    pub opened_at_ms: u64,
+    pub heard_at_ms: u64,
+    pub spoke_at_ms: u64,
+    pub frame_began_at_ms: Option<u64>,
+    pub timer_ms: Option<u64>,
+}
+
+impl Port {
+    pub fn new(peer: String, now_ms: u64) -> Self {
+        Self { peer, opened_at_ms: now_ms, heard_at_ms: now_ms, spoke_at_ms: now_ms, ..Self::default() }
+    }
+
+    /// Appends the one frame that `write` writes, and gives its length.
+    #[inline]
+    pub fn write(&mut self, id: ConnectionId, wires: &mut Wires, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+        if self.output.bytes.is_empty() {
+            self.open_output(id, wires);
+        }
+        let Output { bytes, cuts } = &mut self.output;
+        let (start, piece_start) = (bytes.len(), cuts.last().copied().unwrap_or(0));
+        write(bytes);
+        // Some clients lose a frame that shares a WebSocket message with a heart-beat.
+        let follows_beat = start == 1;
+        if (bytes.len() - piece_start > PIECE_BYTES && start > piece_start) || follows_beat {
+            cuts.push(start);
+        }
+        self.frames_out += 1;
+        wires.output_bytes += bytes.len() - start;
+        bytes.len() - start
+    }
+
+    fn open_output(&mut self, id: ConnectionId, wires: &mut Wires) {
+        if let Some(spare) = wires.spare.pop() {
+            wires.spare_bytes -= spare.bytes.capacity();
+            self.output = spare;
+        }
+        if self.writing.is_none() {
+            self.announce(id, wires);
+        }
+    }
+
+    fn announce(&mut self, id: ConnectionId, wires: &mut Wires) {
+        if !mem::replace(&mut self.is_announced, true) {
+            wires.events.push_back(Event::Wake(id));
+        }
+    }
+
+    /// Sends a heart-beat, unless other output is on its way.
+    pub fn beat(&mut self, id: ConnectionId, wires: &mut Wires, now_ms: u64) {
+        self.spoke_at_ms = now_ms;
+        if self.output.bytes.is_empty() && self.writing.is_none() {
+            self.write(id, wires, |bytes| bytes.push(b'\n'));
+        }
+    }
+
+    /// Whether one more delivery fits, given what all connections may hold together.
+    #[inline]
+    pub fn has_room(&self, wires: &Wires, budget: usize) -> bool {
+        self.output.bytes.len() < if wires.output_bytes < budget / 2 { WINDOW_BYTES } else { NARROW_WINDOW_BYTES }
+    }
+
+    pub fn is_reading_replies(&self) -> bool {
+        self.reply_bytes < REPLY_BYTES
+    }
+
+    pub fn take_output(&mut self, now_ms: u64) -> Option<Output> {
+        self.is_announced = false;
+        if self.writing.is_some() || self.output.bytes.is_empty() {
+            return None;
+        }
+        (self.writing, self.reply_bytes, self.spoke_at_ms) = (Some(self.output.bytes.len()), 0, now_ms);
+        Some(mem::take(&mut self.output))
+    }
+
+    pub fn output_written(&mut self, id: ConnectionId, wires: &mut Wires, mut output: Output) {
+        wires.output_bytes -= self.writing.take().unwrap_or(0);
+        if !self.output.bytes.is_empty() {
+            self.announce(id, wires);
+        }
+        if wires.spare_bytes + output.bytes.capacity() <= SPARE_BYTES && output.bytes.capacity() > 0 {
+            output.bytes.clear();
+            output.cuts.clear();
+            wires.spare_bytes += output.bytes.capacity();
+            wires.spare.push(output);
+        }
+    }
+
+    pub fn close(self, wires: &mut Wires) {
+        wires.output_bytes -= self.output.bytes.len() + self.writing.unwrap_or(0);
+    }
+
+    /// Has the port's owner called at `at_ms` or sooner.
+    pub fn set_timer(&mut self, id: ConnectionId, wires: &mut Wires, at_ms: u64) {
+        if self.timer_ms.is_none_or(|set| at_ms < set) {
+            self.timer_ms = Some(at_ms);
+            wires.timers.push(Reverse((at_ms, id)));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Why the broker will not do what a client asked.
+
+use crate::{pattern::PatternError, selector::SelectorError};
+use alloc::string::{String, ToString};
+
+/// The kind of a [`Refusal`], for programs. It is the `code` header of an ERROR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// The bytes are no frame.
+    Malformed,
+    /// A body or the headers are past their limit.
+    TooLarge,
+    /// A header is missing, or has a value that is not allowed.
+    Invalid,
+    /// The login failed.
+    Unauthorized,
+    /// The user lacks the permission.
+    Forbidden,
+    /// The user's token has lapsed.
+    Expired,
+    /// Someone else has that client id or subscription.
+    InUse,
+    /// No exchange, subscription or transaction has that name.
+    NotFound,
+    /// A mandatory message had nowhere to go.
+    Unroutable,
+    /// A plugin rejected the message.
+    Rejected,
+    /// A queue, memory or the store is at its limit.
+    Full,
+    /// The store refused the write.
+    StoreRefused,
+    /// An earlier message of this producer was refused, and has been neither resent nor skipped.
+    OutOfOrder,
+    /// A limit on a connection or a user was reached.
+    Limit,
+    /// The subscriber fell too far behind its topic.
+    SlowConsumer,
+    /// The client took too long.
+    Timeout,
+    /// Another connection took the client id.
+    TakenOver,
+    /// The broker is stopping.
+    Shutdown,
+    /// An operator ended the connection, or removed what it used.
+    Closed,
+}
+
+impl Code {
+    /// Its spelling in an ERROR.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Malformed => "malformed",
+            Self::TooLarge => "too-large",
+            Self::Invalid => "invalid",
+            Self::Unauthorized => "unauthorized",
+            Self::Forbidden => "forbidden",
+            Self::Expired => "expired",
+            Self::InUse => "in-use",
+            Self::NotFound => "not-found",
+            Self::Unroutable => "unroutable",
+            Self::Rejected => "rejected",
+            Self::Full => "full",
+            Self::StoreRefused => "store-refused",
+            Self::OutOfOrder => "out-of-order",
+            Self::Limit => "limit",
+            Self::SlowConsumer => "slow-consumer",
+            Self::Timeout => "timeout",
+            Self::TakenOver => "taken-over",
+            Self::Shutdown => "shutdown",
+            Self::Closed => "closed",
+        }
+    }
+
+    /// Whether the same request may succeed later, unchanged.
+    pub fn is_retryable(self) -> bool {
+        use Code::*;
+        !matches!(
+            self,
+            Malformed | TooLarge | Invalid | Unauthorized | Forbidden | NotFound | Unroutable | Rejected | TakenOver
+        )
+    }
+
+    /// A refusal of this kind, which gives its reason in `message`.
+    #[cold]
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { code: self, message: message.into(), wait: Wait::No }
+    }
+}
+
+/// Whether a refused producer should be held back instead of told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wait {
+    No,
+    /// Until consumers make room, which they may never do.
+    ForRoom,
+    /// Until a write that is under way has ended.
+    ForStore,
+}
+
+/// A request that had no effect, and why.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// For programs.
+    pub code: Code,
+    /// For people.
+    pub message: String,
+    pub(crate) wait: Wait,
+}
+
+impl Refusal {
+    pub(crate) fn after(self, wait: Wait) -> Self {
+        Self { wait, ..self }
+    }
+}
+
+impl From<PatternError> for Refusal {
+    fn from(error: PatternError) -> Self {
+        Code::Invalid.because(error.to_string())
+    }
+}
+
+impl From<SelectorError> for Refusal {
+    fn from(error: SelectorError) -> Self {
+        Code::Invalid.because(error.to_string())
+    }
+}

@@ -1,0 +1,51 @@
+//! RabbitMQ's queue arguments, which come as headers of a SEND or a SUBSCRIBE.
+
+use super::frame::Frame;
+use super::values::{LARGEST, invalid};
+use crate::config::{Overflow, Settings};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, string::String};
+
+/// What a frame's `x-` headers set, if they set anything.
+pub(super) fn read(frame: &Frame<'_>) -> Result<Option<Settings>, Refusal> {
+    let (max_messages, max_bytes) =
+        (frame.number(&["x-max-length"], LARGEST)?, frame.number(&["x-max-length-bytes"], LARGEST)?);
+    let overflow = match frame.escaped("x-overflow") {
+        None => max_messages.or(max_bytes).map(|_| Overflow::DropOldest),
+        Some(b"drop-head") => Some(Overflow::DropOldest),
+        Some(b"reject-publish" | b"reject-publish-dlx") => Some(Overflow::Reject),
+        Some(other) => return Err(invalid("x-overflow", other, "drop-head or reject-publish")),
+    };
+    let expires_ms = match frame.number(&["x-expires"], LARGEST)? {
+        Some(0) => return Err(invalid("x-expires", b"0", "at least 1")),
+        expires_ms => expires_ms,
+    };
+    let settings = Settings {
+        max_messages,
+        max_bytes,
+        overflow,
+        expires_ms,
+        message_ttl_ms: frame.number(&["x-message-ttl"], LARGEST)?,
+        max_priority: frame.number(&["x-max-priority"], 255)?.map(|priority| priority as u8),
+        // RabbitMQ counts redeliveries, which is one less than the NACKs that end them.
+        delivery_limit: frame.number(&["x-delivery-limit"], 1 << 30)?.map(|limit| limit as u32 + 1),
+        exclusive: frame.flag(&["x-single-active-consumer"])?.then_some(true),
+        dead_letter: dead_letter(frame)?,
+        ..Settings::default()
+    };
+    Ok(Some(settings).filter(|settings| *settings != Settings::default()))
+}
+
+fn dead_letter(frame: &Frame<'_>) -> Result<Option<String>, Refusal> {
+    let (exchange, key) = (frame.text(&["x-dead-letter-exchange"])?, frame.text(&["x-dead-letter-routing-key"])?);
+    Ok(match (exchange.as_deref(), key) {
+        (None, None) => None,
+        (None | Some(""), Some(queue)) => Some(format!("/queue/{queue}")),
+        (Some(""), None) => {
+            let reason = "an empty x-dead-letter-exchange needs an x-dead-letter-routing-key, which names a queue";
+            return Err(Code::Invalid.because(reason));
+        }
+        (Some(exchange), Some(key)) => Some(format!("/exchange/{exchange}/{key}")),
+        (Some(exchange), None) => Some(format!("/exchange/{exchange}")),
+    })
+}

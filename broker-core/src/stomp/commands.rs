@@ -1,0 +1,126 @@
+//! What each frame of an open session asks of the engine.
+
+use super::frame::{Frame, quote};
+use super::send::{Envelope, VIA, has_been_through, put_header, read_producer};
+use super::session::{Context, Session};
+use super::values::{self, boolean, missing};
+use super::{arguments, subscribe};
+use crate::engine::{Draft, MessageId, Stored, Verdict};
+use crate::headers;
+use crate::message::Message;
+use crate::refusal::{Code, Refusal};
+use alloc::{format, vec::Vec};
+
+/// A SEND to this renews the connection's token.
+const RENEW: &[u8] = b"/auth/renew";
+
+impl Session {
+    /// Carries out a frame whose headers are escaped as in 1.2. A refused one has had no effect.
+    #[inline]
+    pub(super) fn execute(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let (mut stored, mut is_new) = (Stored::No, false);
+        let transaction = || frame.escaped("transaction").ok_or_else(|| missing(frame, "transaction"));
+        match frame.command {
+            b"SEND" if frame.escaped("destination") == Some(RENEW) => return self.renew(cx, frame),
+            b"SEND" => stored = self.send(cx, frame)?,
+            b"ACK" | b"NACK" => acknowledge(cx, frame)?,
+            b"SUBSCRIBE" => {
+                let name;
+                (name, is_new) = subscribe::subscribe(cx.engine, cx.id, frame)?;
+                if let Some(receipt) = frame.escaped("mirror-receipt") {
+                    self.awaiting_mirrors.push((name, receipt.into()));
+                    self.ask_for_attention(cx);
+                }
+            }
+            b"UNSUBSCRIBE" => subscribe::unsubscribe(cx.engine, cx.id, frame)?,
+            b"BEGIN" => cx.engine.begin(cx.id, transaction()?)?,
+            b"COMMIT" => stored = cx.engine.commit(cx.id, transaction()?)?,
+            b"ABORT" => cx.engine.abort(cx.id, transaction()?)?,
+            b"DISCONNECT" => {
+                // Its receipt also covers the `ack:auto` messages that have been written.
+                cx.engine.depend_on_all(cx.id);
+                self.confirm(cx, frame.escaped("receipt"), Stored::No, false);
+                self.close(cx, None, None);
+                return Ok(());
+            }
+            b"CONNECT" | b"STOMP" => return Err(Code::Invalid.because("this connection has sent its CONNECT already")),
+            other => {
+                let known = "SEND, SUBSCRIBE, UNSUBSCRIBE, ACK, NACK, BEGIN, COMMIT, ABORT or DISCONNECT";
+                return Err(Code::Malformed.because(format!("{} is an unknown command; use {known}", quote(other))));
+            }
+        }
+        self.confirm(cx, frame.escaped("receipt"), stored, is_new && self.is_link);
+        Ok(())
+    }
+
+    /// Tells the client that a frame was refused, and keeps what it sends next from taking that frame's place.
+    pub(super) fn reject(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>, refusal: Refusal) {
+        match (frame.command, frame.escaped("transaction").filter(|_| cx.engine.is_connected(cx.id))) {
+            (b"COMMIT", Some(name)) => cx.engine.fail_commit(cx.id, name),
+            (b"SEND" | b"ACK" | b"NACK", Some(name)) => cx.engine.spoil(cx.id, name, &refusal),
+            _ => {}
+        }
+        if let (b"SEND", Ok(Some(producer)), Some(destination)) =
+            (frame.command, read_producer(frame), frame.get("destination"))
+        {
+            cx.engine.bar_producer(cx.id, &producer, &destination);
+        }
+        self.refuse(cx, frame.escaped("receipt"), refusal);
+    }
+
+    #[inline]
+    fn send(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<Stored, Refusal> {
+        let block = &mut cx.wires.header_block;
+        block.clear();
+        let envelope = Envelope::read(frame, block);
+        let destination = envelope.destination(frame)?;
+        let message = envelope.message(frame, true, cx.engine.now.unix_ms)?;
+        if let Some(reply_to) = envelope.reply_to {
+            match cx.engine.reply_address(cx.id, &values::text("reply-to", reply_to)?)? {
+                Some(address) => headers::put(block, "reply-to", address),
+                None => put_header(block, b"reply-to", reply_to),
+            }
+        }
+        if self.is_link {
+            keep_via(frame, &cx.engine.store_id, block)?;
+        }
+        block.extend_from_slice(&self.stamp);
+        let arguments = if envelope.has_arguments { arguments::read(frame)? } else { None };
+        let draft = Draft {
+            message: Message { destination: &destination, headers: block, ..message },
+            producer: envelope.producer(frame)?,
+            is_mandatory: envelope.is_mandatory(frame)?,
+            arguments: arguments.as_ref(),
+        };
+        cx.engine.send(cx.id, &draft, envelope.transaction)
+    }
+}
+
+/// Only a link may say where a message has been. A client that forwards one with all its headers starts afresh.
+fn keep_via(frame: &Frame<'_>, store_id: &str, block: &mut Vec<u8>) -> Result<(), Refusal> {
+    let Some(via) = frame.escaped(VIA) else { return Ok(()) };
+    if has_been_through(via, store_id) {
+        return Err(Code::Invalid.because("this message has come back through a loop of links; remove one of them"));
+    }
+    put_header(block, VIA.as_bytes(), via);
+    Ok(())
+}
+
+#[inline]
+fn acknowledge(cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+    // A client that echoes a MESSAGE's headers may send a user's header named `id` too.
+    let mut ids = ["id", "message-id", "ack"].into_iter().filter_map(|name| frame.escaped(name)).peekable();
+    ids.peek().ok_or_else(|| missing(frame, "id (or message-id, before STOMP 1.2)"))?;
+    let id = ids.find_map(MessageId::parse);
+    let verdict = match (frame.command, frame.escaped("requeue")) {
+        (b"ACK", _) => Verdict::Ack,
+        (_, Some(requeue)) if !boolean("requeue", requeue)? => Verdict::Reject,
+        _ => Verdict::Requeue,
+    };
+    match (frame.escaped("transaction"), id) {
+        (Some(name), id) => cx.engine.stage_ack(cx.id, name, id.map(|id| (id, verdict)))?,
+        (None, Some(id)) => cx.engine.acknowledge(cx.id, id, verdict, false),
+        (None, None) => {}
+    }
+    Ok(())
+}

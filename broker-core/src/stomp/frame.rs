@@ -1,0 +1,339 @@
+//! Splits a byte stream into frames, in place wherever a frame arrives whole.
+
+use crate::excerpt::Excerpt;
+use crate::headers;
+use crate::refusal::{Code, Refusal};
+use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use core::ops::ControlFlow;
+use memchr::{memchr, memchr_iter, memchr3, memmem};
+use smallvec::SmallVec;
+
+/// One frame. Its headers are as they were sent, so still escaped.
+#[derive(Clone, Debug, Default)]
+pub struct Frame<'a> {
+    /// Its first line.
+    pub command: &'a [u8],
+    /// Names and values, in order.
+    pub headers: SmallVec<[(&'a [u8], &'a [u8]); 16]>,
+    /// Without the NUL that ends it.
+    pub body: &'a [u8],
+    /// All of it.
+    pub raw: &'a [u8],
+    /// Whether its head has a backslash or a carriage return.
+    pub has_specials: bool,
+}
+
+impl<'a> Frame<'a> {
+    /// The first value of a header, still escaped.
+    #[inline]
+    pub fn escaped(&self, name: &str) -> Option<&'a [u8]> {
+        self.headers.iter().find(|(other, _)| *other == name.as_bytes()).map(|(_, value)| *value)
+    }
+
+    /// The first value of a header, with STOMP 1.2's escapes undone.
+    pub fn get(&self, name: &str) -> Option<Cow<'a, [u8]>> {
+        self.escaped(name).map(headers::unescape)
+    }
+
+    /// A header as text for people.
+    pub fn lossy(&self, name: &str) -> Option<String> {
+        self.get(name).map(|value| String::from_utf8_lossy(&value).into_owned())
+    }
+
+    /// Reads the `raw` bytes of a frame that a [`Decoder`] has given out before.
+    pub fn reread(raw: &'a [u8]) -> Self {
+        let mut frame = Self::default();
+        frame.parse(raw, &FrameLimits::NONE);
+        frame
+    }
+
+    #[inline]
+    fn parse(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Parsed {
+        let (body_start, declared) = match self.parse_head(bytes, limits) {
+            Ok(head) => head,
+            Err(parsed) => return parsed,
+        };
+        // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
+        let declared = declared.filter(|_| matches!(self.command, b"SEND" | b"MESSAGE" | b"ERROR"));
+        let rest = &bytes[body_start..];
+        let length = match declared.map(|text| (text, parse_decimal(text.trim_ascii()))) {
+            None => match memchr(0, rest) {
+                Some(length) if length as u64 <= limits.body_bytes => length,
+                None if rest.len() as u64 <= limits.body_bytes => return Parsed::Short(Wait::Nul { body_start }),
+                _ => return Parsed::Bad(too_large(None, limits)),
+            },
+            Some((text, None)) => {
+                return malformed(format!("content-length must be a number of bytes, not {}", quote(text)));
+            }
+            Some((_, Some(length))) if length > limits.body_bytes => {
+                let skip = length.saturating_add(body_start as u64 + 1);
+                return Parsed::Oversized(too_large(Some(length), limits), skip);
+            }
+            Some((_, Some(length))) => match rest.get(length as usize) {
+                Some(0) => length as usize,
+                None => return Parsed::Short(Wait::Length(body_start + length as usize + 1)),
+                Some(_) => {
+                    return malformed(format!(
+                        "the body does not end with a NUL after its content-length of {length}, \
+                         which counts bytes and not characters"
+                    ));
+                }
+            },
+        };
+        (self.body, self.raw) = (&rest[..length], &bytes[..body_start + length + 1]);
+        Parsed::Whole
+    }
+
+    /// Gives where the body starts, and the `content-length` header.
+    #[inline]
+    fn parse_head(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Result<(usize, Option<&'a [u8]>), Parsed> {
+        self.headers.clear();
+        let window = &bytes[..bytes.len().min(limits.head_bytes)];
+        let (mut start, mut declared, mut bad_line, mut is_whole) = (0, None, None, false);
+        for end in memchr_iter(b'\n', window) {
+            let line = &window[start..end];
+            let line = line.strip_suffix(b"\r").unwrap_or(line);
+            let is_first = core::mem::replace(&mut start, end + 1) == 0;
+            if is_first {
+                self.command = line;
+            } else if line.is_empty() {
+                is_whole = true;
+                break;
+            } else if let Some(colon) = line.iter().position(|&byte| byte == b':') {
+                let (name, value) = (&line[..colon], &line[colon + 1..]);
+                if self.headers.len() == limits.headers {
+                    let reason = format!("the frame has more than {} headers, the limit", limits.headers);
+                    return Err(Parsed::Bad(Code::TooLarge.because(reason)));
+                }
+                declared = declared.or((name == b"content-length").then_some(value));
+                self.headers.push((name, value));
+            } else {
+                bad_line = Some(line);
+                break;
+            }
+        }
+        let head = if is_whole || bad_line.is_some() { &window[..start] } else { window };
+        self.has_specials = memchr3(b'\\', b'\r', 0, head).is_some();
+        if is_whole && !(self.has_specials && head.contains(&0)) {
+            return Ok((start, declared));
+        }
+        Err(diagnose_head(head, bad_line, limits))
+    }
+}
+
+#[cold]
+fn diagnose_head(head: &[u8], bad_line: Option<&[u8]>, limits: &FrameLimits) -> Parsed {
+    let command = head.split(|byte| matches!(byte, b'\r' | b'\n' | 0)).next().unwrap_or_default();
+    if !command.trim_ascii().iter().all(u8::is_ascii_alphabetic) {
+        malformed(format!("{} is not a STOMP command", quote(command)))
+    } else if head.contains(&0) {
+        malformed(format!("the {} frame has a NUL before the blank line that ends its headers", quote(command)))
+    } else if let Some(line) = bad_line {
+        malformed(format!("the header line {} has no colon", quote(line)))
+    } else if head.len() >= limits.head_bytes {
+        let reason = format!("the frame's headers are larger than {} bytes, the limit", limits.head_bytes);
+        Parsed::Bad(Code::TooLarge.because(reason))
+    } else {
+        Parsed::Short(Wait::Head)
+    }
+}
+
+fn malformed(reason: String) -> Parsed {
+    Parsed::Bad(Code::Malformed.because(reason))
+}
+
+fn too_large(length: Option<u64>, limits: &FrameLimits) -> Refusal {
+    let size = length.map_or(String::new(), |length| format!(" of {length} bytes"));
+    Code::TooLarge
+        .because(format!("the body{size} is larger than the message size limit of {} bytes", limits.body_bytes))
+}
+
+pub(crate) fn quote(text: &[u8]) -> String {
+    Excerpt(&String::from_utf8_lossy(&text[..text.len().min(400)])).into()
+}
+
+/// A number that is digits alone. One too large for 64 bits is the largest that is not.
+#[inline]
+pub(crate) fn parse_decimal(text: &[u8]) -> Option<u64> {
+    let digit =
+        |number: u64, byte: &u8| Some(number.saturating_mul(10).saturating_add(char::from(*byte).to_digit(10)?.into()));
+    text.iter().try_fold(0, digit).filter(|_| !text.is_empty())
+}
+
+/// What a [`Decoder`] accepts.
+#[derive(Clone, Copy, Debug)]
+pub struct FrameLimits {
+    /// The command and the headers.
+    pub head_bytes: usize,
+    /// How many headers.
+    pub headers: usize,
+    /// The body.
+    pub body_bytes: u64,
+}
+
+impl FrameLimits {
+    /// For frames from a broker, which has limits of its own.
+    pub const NONE: Self = Self { head_bytes: 1 << 24, headers: 1 << 20, body_bytes: 1 << 30 };
+}
+
+enum Parsed {
+    Whole,
+    Short(Wait),
+    /// The next frame starts this many bytes after this one did.
+    Oversized(Refusal, u64),
+    Bad(Refusal),
+}
+
+/// What a frame that has begun is waiting for. Knowing it saves parsing again with each byte.
+#[derive(Clone, Copy, Debug, Default)]
+enum Wait {
+    #[default]
+    Head,
+    /// To be this long.
+    Length(usize),
+    Nul {
+        body_start: usize,
+    },
+}
+
+/// What a [`Decoder`] finds.
+#[derive(Debug)]
+pub enum Decoded<'a, 'bytes> {
+    /// A whole frame.
+    Frame(&'a Frame<'bytes>),
+    /// The head of a frame whose body is too large. The body is passed over.
+    Oversized(&'a Frame<'bytes>, Refusal),
+    /// Bytes that are no frame, with the headers that could be read. Nothing after them can be trusted.
+    Bad(&'a Frame<'bytes>, Refusal),
+}
+
+/// The state of one byte stream.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// The start of a frame.
+    buffer: Vec<u8>,
+    wait: Wait,
+    to_skip: u64,
+}
+
+impl Decoder {
+    /// How many bytes of an unfinished frame it holds.
+    pub fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Whether a frame lacks nothing but its NUL.
+    pub(crate) fn awaits_nul(&self) -> bool {
+        !self.buffer.is_empty() && matches!(self.wait, Wait::Nul { .. })
+    }
+
+    /// Takes the stream's next bytes, and calls `handle` for each frame that they complete, until it says to break.
+    #[inline]
+    pub fn feed(
+        &mut self,
+        mut input: &[u8],
+        limits: &FrameLimits,
+        mut handle: impl FnMut(Decoded<'_, '_>) -> ControlFlow<()>,
+    ) {
+        while !self.buffer.is_empty() && !input.is_empty() {
+            if self.top_up(&mut input, limits) {
+                let buffer = core::mem::take(&mut self.buffer);
+                let Some(rest) = self.decode(&buffer, limits, &mut handle) else { return };
+                self.buffer = if rest.len() == buffer.len() { buffer } else { rest.into() };
+            }
+        }
+        if !input.is_empty() {
+            self.buffer = self.decode(input, limits, &mut handle).unwrap_or_default().into();
+        }
+    }
+
+    /// Moves to the buffer as much as its frame may need. Says whether that is worth parsing again.
+    fn top_up(&mut self, input: &mut &[u8], limits: &FrameLimits) -> bool {
+        let had = self.buffer.len();
+        let wanted = match self.wait {
+            Wait::Length(length) => length - had,
+            Wait::Head | Wait::Nul { .. } => memchr(0, input).map_or(usize::MAX, |nul| nul + 1),
+        };
+        let taken = input.split_off(..wanted.min(input.len())).unwrap_or_default();
+        self.buffer.extend_from_slice(taken);
+        let fresh = &self.buffer[had.saturating_sub(2)..];
+        taken.len() == wanted
+            || match self.wait {
+                Wait::Length(_) => false,
+                Wait::Nul { body_start } => (self.buffer.len() - body_start) as u64 > limits.body_bytes,
+                // While it is short, a head is parsed with each piece, so that what is no frame is told at once.
+                Wait::Head => {
+                    had < 256
+                        || self.buffer.len() >= limits.head_bytes
+                        || [&b"\n\n"[..], b"\n\r\n"].iter().any(|blank| memmem::find(fresh, blank).is_some())
+                }
+            }
+    }
+
+    /// Handles the whole frames of `bytes`, and gives the rest; `None` to stop.
+    #[inline]
+    fn decode<'a>(
+        &mut self,
+        mut bytes: &'a [u8],
+        limits: &FrameLimits,
+        handle: &mut impl FnMut(Decoded<'_, '_>) -> ControlFlow<()>,
+    ) -> Option<&'a [u8]> {
+        let mut frame = Frame::default();
+        loop {
+            let skipped = self.to_skip.min(bytes.len() as u64);
+            self.to_skip -= skipped;
+            bytes = &bytes[skipped as usize..];
+            // Line ends between frames are heart-beats.
+            while let [b'\n' | b'\r', rest @ ..] = bytes {
+                bytes = rest;
+            }
+            if bytes.is_empty() {
+                return Some(bytes);
+            }
+            let flow = match frame.parse(bytes, limits) {
+                Parsed::Whole => {
+                    bytes = &bytes[frame.raw.len()..];
+                    handle(Decoded::Frame(&frame))
+                }
+                Parsed::Short(wait) => {
+                    self.wait = wait;
+                    return Some(bytes);
+                }
+                Parsed::Oversized(refusal, length) => {
+                    self.to_skip = length;
+                    handle(Decoded::Oversized(&frame, refusal))
+                }
+                Parsed::Bad(refusal) => {
+                    _ = handle(Decoded::Bad(&frame, refusal));
+                    return None;
+                }
+            };
+            flow.continue_value()?;
+        }
+    }
+}
+
+/// Appends a frame, escaped as in STOMP 1.2, with a `content-length` if it has a body.
+pub fn write<'a>(
+    bytes: &mut Vec<u8>,
+    command: &str,
+    headers: impl IntoIterator<Item = (&'a str, &'a str)>,
+    body: &[u8],
+) {
+    bytes.extend_from_slice(command.as_bytes());
+    bytes.push(b'\n');
+    headers.into_iter().for_each(|(name, value)| headers::put(bytes, name, value));
+    if !body.is_empty() {
+        headers::put_number(bytes, "content-length", body.len() as u64);
+    }
+    finish(bytes, body);
+}
+
+/// Ends a frame whose command and headers have been appended.
+#[inline]
+pub fn finish(bytes: &mut Vec<u8>, body: &[u8]) {
+    bytes.reserve(body.len() + 2);
+    bytes.push(b'\n');
+    bytes.extend_from_slice(body);
+    bytes.push(0);
+}

@@ -1,0 +1,16 @@
+//! STOMP 1.0, 1.1 and 1.2, with the spellings of ActiveMQ, RabbitMQ and Artemis.
+
+mod arguments;
+mod commands;
+mod connect;
+pub mod frame;
+mod output;
+mod replies;
+pub(crate) mod send;
+mod session;
+mod subscribe;
+mod timers;
+pub(crate) mod values;
+
+pub(crate) use connect::parse_heart_beat;
+pub(crate) use session::{Context, Session};

@@ -1,0 +1,93 @@
+//! The frames that the broker sends to clients.
+
+use super::frame;
+use super::values::Version;
+use crate::engine::Delivery;
+use crate::headers::{self, put_escaped};
+use crate::message::Flags;
+use crate::refusal::Refusal;
+use alloc::vec::Vec;
+
+#[inline]
+pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>) {
+    let message = delivery.message;
+    bytes.reserve(message.encoded_len() + 256);
+    let head = bytes.len() + "MESSAGE\n".len();
+    bytes.extend_from_slice(b"MESSAGE\nsubscription:");
+    headers::escape(bytes, delivery.subscription.as_bytes());
+    bytes.extend_from_slice(b"\ndestination:");
+    headers::escape(bytes, delivery.destination);
+    bytes.extend_from_slice(b"\nmessage-id:");
+    let id_start = bytes.len();
+    delivery.id.write(bytes);
+    if delivery.needs_ack {
+        let id = id_start..bytes.len();
+        bytes.extend_from_slice(b"\nack:");
+        bytes.extend_from_within(id);
+    }
+    match delivery.is_redelivered {
+        true => bytes.extend_from_slice(b"\nredelivered:true\n"),
+        false => bytes.extend_from_slice(b"\nredelivered:false\n"),
+    }
+    if message.is_persistent() {
+        bytes.extend_from_slice(b"persistent:true\n");
+    }
+    if !message.flags.has(Flags::OWN_TIMESTAMP) {
+        headers::put_number(bytes, "timestamp", message.timestamp_ms);
+    }
+    headers::put_number(bytes, "content-length", message.body.len() as u64);
+    bytes.extend_from_slice(message.headers);
+    version.adapt(bytes, head);
+    frame::finish(bytes, message.body);
+}
+
+pub(super) fn end_of_browsing(bytes: &mut Vec<u8>, version: Version, subscription: &str, destination: &str) {
+    let all = [("subscription", subscription), ("destination", destination), ("message-id", "0"), ("browser", "end")];
+    write(bytes, version, b"MESSAGE\n", b"", |bytes| {
+        all.into_iter().for_each(|(name, value)| headers::put(bytes, name, value));
+        headers::put_number(bytes, "content-length", 0);
+    });
+}
+
+/// `id` is escaped. `is_new` tells a link that the durable subscription which it asked for was not there.
+#[inline]
+pub(super) fn receipt(bytes: &mut Vec<u8>, version: Version, id: &[u8], is_new: bool) {
+    write(bytes, version, b"RECEIPT\n", b"", |bytes| {
+        put_escaped(bytes, b"receipt-id", id);
+        if is_new {
+            bytes.extend_from_slice(b"created:true\n");
+        }
+    });
+}
+
+pub(super) fn error(bytes: &mut Vec<u8>, version: Version, receipt: Option<&[u8]>, refusal: &Refusal, is_fatal: bool) {
+    write(bytes, version, b"ERROR\n", refusal.message.as_bytes(), |bytes| {
+        headers::put(bytes, "message", &refusal.message);
+        headers::put(bytes, "code", refusal.code.name());
+        headers::put(bytes, "retry", if refusal.code.is_retryable() { "true" } else { "false" });
+        if is_fatal {
+            headers::put(bytes, "fatal", "true");
+        }
+        receipt.into_iter().for_each(|id| put_escaped(bytes, b"receipt-id", id));
+        if refusal.message.starts_with(super::connect::NO_COMMON_VERSION) {
+            headers::put(bytes, "version", "1.0,1.1,1.2");
+        }
+        headers::put(bytes, "content-type", "text/plain;charset=utf-8");
+        headers::put_number(bytes, "content-length", refusal.message.len() as u64);
+    });
+}
+
+#[inline]
+fn write(
+    bytes: &mut Vec<u8>,
+    version: Version,
+    command_line: &[u8],
+    body: &[u8],
+    put_headers: impl FnOnce(&mut Vec<u8>),
+) {
+    bytes.extend_from_slice(command_line);
+    let head = bytes.len();
+    put_headers(bytes);
+    version.adapt(bytes, head);
+    frame::finish(bytes, body);
+}

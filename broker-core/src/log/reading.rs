@@ -68,7 +68,10 @@ impl Log {
             }
             match stream.cache.block(position) {
                 Some(block) => position = block.positions.end,
-                None => return _ = self.load(key, position, true),
+                None => {
+                    self.load(key, position, true);
+                    return;
+                }
             }
         }
     }

@@ -275,9 +275,10 @@ impl Session {
             }
             is_mirrored.is_some()
         });
-        self.wants_attention =
-            !(self.waiting.is_empty() && self.replies.is_empty() && self.awaiting_mirrors.is_empty()
-                && cx.engine.log.is_synced(self.unconfirmed));
+        self.wants_attention = !(self.waiting.is_empty()
+            && self.replies.is_empty()
+            && self.awaiting_mirrors.is_empty()
+            && cx.engine.log.is_synced(self.unconfirmed));
         self.wants_attention
     }
 

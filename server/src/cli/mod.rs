@@ -2,10 +2,16 @@
 //!
 //! The exit code is 0 for success, 1 for a failure and 2 for wrong usage.
 
+mod bench;
 mod config;
 mod hash_password;
 mod init;
+mod progress;
+mod remote;
+mod send;
 mod serve;
+mod stop;
+mod subscribe;
 
 use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};
@@ -29,6 +35,12 @@ enum Command {
     Config(config::Arguments),
     /// Read a password from standard input, and print its hash for the config file.
     HashPassword,
+    /// Send messages to any STOMP broker.
+    Send(send::Arguments),
+    /// Print the messages of a queue or a topic on any STOMP broker.
+    Subscribe(subscribe::Arguments),
+    /// Measure any STOMP broker, checking every message.
+    Bench(bench::Arguments),
 }
 
 impl Command {
@@ -38,6 +50,9 @@ impl Command {
             Self::Init(arguments) => init::run(arguments),
             Self::Config(arguments) => config::run(arguments),
             Self::HashPassword => hash_password::run(),
+            Self::Send(arguments) => send::run(arguments).await,
+            Self::Subscribe(arguments) => subscribe::run(arguments).await,
+            Self::Bench(arguments) => bench::run(arguments).await,
         }
     }
 }

@@ -1,15 +1,16 @@
 //! `mantou serve`: a [`Server`] that obeys signals.
 
+use super::stop::StopSignals;
 use crate::config::{Listener, ServeArgs, Settings};
 use crate::{Server, State, logging};
 use anyhow::Context;
 use std::io::{self, Write};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
 
 pub type Arguments = ServeArgs;
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let mut stop = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    let mut stop = StopSignals::catch()?;
     let mut reload = signal(SignalKind::hangup())?;
     // Once this is caught, a write past `ulimit -f` is refused like one to a full disk, instead of ending the process.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
@@ -18,7 +19,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     logging::init(&settings.log);
     let mut server = tokio::select! {
         server = Server::start(settings) => server?,
-        () = either(&mut stop) => return Ok(()),
+        () = stop.next() => return Ok(()),
     };
     announce("admin", "http", "https", server.admin(), "/");
     let mut states = server.states();
@@ -26,7 +27,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     loop {
         tokio::select! {
             result = server.stopped() => return result,
-            () = either(&mut stop) => break,
+            () = stop.next() => break,
             _ = reload.recv() => reload_settings(&server, &arguments).await,
             _ = states.changed() => {
                 if let State::Serving(serving) = &*states.borrow_and_update() {
@@ -39,14 +40,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     tracing::info!("shutting down");
     tokio::select! {
         result = server.shut_down() => result,
-        () = either(&mut stop) => None.context("stopped by a second signal, before every client had its goodbye"),
-    }
-}
-
-async fn either([one, other]: &mut [Signal; 2]) {
-    tokio::select! {
-        _ = one.recv() => {}
-        _ = other.recv() => {}
+        () = stop.next() => None.context("stopped by a second signal, before every client had its goodbye"),
     }
 }
 

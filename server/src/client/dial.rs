@@ -1,14 +1,13 @@
 //! Opens a byte stream to a broker over TCP or WebSocket, with or without TLS.
 
-use super::Address;
+use super::{Address, Outbox};
 use anyhow::{Context, anyhow};
-use bytes::Bytes;
 use futures_util::{
     SinkExt, StreamExt,
     stream::{SplitSink, SplitStream},
 };
 use rustls::pki_types::ServerName;
-use std::{io, path::PathBuf, time::Duration};
+use std::{future::poll_fn, io, path::PathBuf, time::Duration};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf},
     net::TcpStream,
@@ -44,11 +43,20 @@ impl Dialer {
 
     /// Connects, within ten seconds.
     pub async fn dial(&self, address: &Address) -> anyhow::Result<(Reader, Writer)> {
-        let opened = tokio::time::timeout(DIAL_TIMEOUT, self.open(address)).await;
+        self.dial_offering(address, Some("v12.stomp")).await
+    }
+
+    /// The same, with another WebSocket subprotocol than STOMP's, or none.
+    pub async fn dial_offering(
+        &self,
+        address: &Address,
+        subprotocol: Option<&str>,
+    ) -> anyhow::Result<(Reader, Writer)> {
+        let opened = tokio::time::timeout(DIAL_TIMEOUT, self.open(address, subprotocol)).await;
         opened.unwrap_or_else(|_| Err(anyhow!("no answer"))).with_context(|| format!("cannot connect to {address}"))
     }
 
-    async fn open(&self, address: &Address) -> anyhow::Result<(Reader, Writer)> {
+    async fn open(&self, address: &Address, subprotocol: Option<&str>) -> anyhow::Result<(Reader, Writer)> {
         let tcp = TcpStream::connect((address.host.as_str(), address.port)).await?;
         tcp.set_nodelay(true)?;
         let socket: Box<dyn Socket> = if address.tls {
@@ -62,7 +70,8 @@ impl Dialer {
             let (reader, writer) = tokio::io::split(socket);
             return Ok((Reader(Source::Stream(reader)), Writer(Sink::Stream(writer))));
         }
-        let request = ClientRequestBuilder::new(address.url.as_str().parse()?).with_sub_protocol("v12.stomp");
+        let request = ClientRequestBuilder::new(address.url.as_str().parse()?);
+        let request = subprotocol.into_iter().fold(request, ClientRequestBuilder::with_sub_protocol);
         let largest = Some(MAX_WEBSOCKET_MESSAGE_BYTES);
         let config =
             WebSocketConfig::default().read_buffer_size(READ_BYTES).max_frame_size(largest).max_message_size(largest);
@@ -114,17 +123,35 @@ enum Sink {
 impl Writer {
     /// Writes and flushes `bytes`, as one message on a WebSocket. Not safe to cancel.
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut outbox = Outbox::default();
+        outbox.push(&[bytes]);
+        self.drain(&mut outbox).await
+    }
+
+    /// Writes and flushes all of `outbox`. Safe to cancel.
+    pub async fn drain(&mut self, outbox: &mut Outbox) -> io::Result<()> {
         match &mut self.0 {
             Sink::Stream(stream) => {
-                stream.write_all(bytes).await?;
-                stream.flush().await
+                while !outbox.bytes().is_empty() {
+                    match stream.write(outbox.bytes()).await? {
+                        0 => return Err(io::ErrorKind::WriteZero.into()),
+                        count => outbox.advance(count),
+                    }
+                }
+                stream.flush().await?;
             }
             Sink::WebSocket(messages) => {
-                let bytes = Bytes::copy_from_slice(bytes);
-                let message = Utf8Bytes::try_from(bytes.clone()).map_or(Message::Binary(bytes), Message::Text);
-                messages.send(message).await.map_err(io_error)
+                loop {
+                    poll_fn(|context| messages.poll_ready_unpin(context)).await.map_err(io_error)?;
+                    let Some(frame) = outbox.pop() else { break };
+                    let message = Utf8Bytes::try_from(frame.clone()).map_or(Message::Binary(frame), Message::Text);
+                    messages.start_send_unpin(message).map_err(io_error)?;
+                }
+                messages.flush().await.map_err(io_error)?;
             }
         }
+        outbox.unflushed = false;
+        Ok(())
     }
 
     /// Tells the broker that nothing more will come.

@@ -1,0 +1,139 @@
+//! `mantou bench`: a load generator that checks every message.
+
+mod dialect;
+mod ledger;
+mod load;
+mod nats;
+mod report;
+mod traffic;
+
+use super::remote::Remote;
+use crate::client::Header;
+use crate::config::{parse_duration, parse_size};
+use anyhow::{Context, ensure};
+use clap::value_parser;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A queue, whose consumers compete, or a topic, whose consumers each get everything [default: a new queue]
+    #[arg(required_if_eq_any = [("mode", "fill"), ("mode", "drain")])]
+    destination: Option<String>,
+    /// What to do
+    #[arg(long, value_enum, default_value_t = Mode::Flow)]
+    mode: Mode,
+    /// Stop after sending this many messages; in a drain, how many a fill has sent
+    #[arg(long, short = 'n', required_if_eq("mode", "drain"), value_parser = value_parser!(u64).range(1..1 << 40))]
+    count: Option<u64>,
+    /// Without --count, stop sending after this long
+    #[arg(long, default_value = "3s", value_parser = parse_duration)]
+    duration: Duration,
+    /// Offer this many messages a second, and measure each one's latency from when it was due
+    #[arg(long, value_parser = value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// The size of a body, 16 bytes at least
+    #[arg(long, default_value = "128", value_parser = parse_size)]
+    size: u64,
+    /// Connections that send
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
+    producers: u16,
+    /// Connections that subscribe
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    consumers: u32,
+    /// Spread the messages over DESTINATION.0, DESTINATION.1 and so on; each consumer subscribes to them all
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    destinations: u32,
+    /// Messages in flight, over all producers
+    #[arg(long, default_value_t = 4096, value_parser = value_parser!(u32).range(1..))]
+    window: u32,
+    /// Unacked messages for each subscription
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u32).range(1..))]
+    prefetch: u32,
+    /// Persistent messages, each with its own receipt and its own ack
+    #[arg(long)]
+    persistent: bool,
+    /// Durable subscriptions, which a fill makes and then leaves
+    #[arg(long)]
+    durable: bool,
+    /// Send in transactions of this many messages
+    #[arg(long, value_name = "MESSAGES", conflicts_with = "nats", value_parser = value_parser!(u32).range(1..))]
+    transaction: Option<u32>,
+    /// Let messages overtake each other, as with priorities or delays
+    #[arg(long)]
+    any_order: bool,
+    /// A further header of both SEND and SUBSCRIBE, as NAME:VALUE
+    #[arg(long = "header", short = 'H', value_name = "HEADER", conflicts_with = "nats")]
+    headers: Vec<Header>,
+    /// A further header of SEND
+    #[arg(long = "send-header", value_name = "HEADER", conflicts_with = "nats")]
+    send_headers: Vec<Header>,
+    /// A further header of SUBSCRIBE
+    #[arg(long = "subscribe-header", value_name = "HEADER", conflicts_with = "nats")]
+    subscribe_headers: Vec<Header>,
+    /// Speak to a NATS server instead, to compare; with --persistent, through a JetStream file stream
+    #[arg(long)]
+    nats: bool,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Mode {
+    /// Send and consume together
+    Flow,
+    /// Only send
+    Fill,
+    /// Only consume what a fill has left
+    Drain,
+    /// Hold the consumers' connections open for the duration
+    Idle,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let sizes = ledger::STAMP_BYTES as u64..=512 << 20;
+    ensure!(sizes.contains(&arguments.size), "--size is from {} bytes to 512 MiB", sizes.start());
+    ensure!(arguments.rate.is_none() || arguments.mode != Mode::Drain, "a drain sends nothing, so it has no --rate");
+    let base = arguments.destination.clone().unwrap_or(format!("/queue/bench-{:08x}", getrandom::u32()?));
+    let destinations = match arguments.destinations {
+        1 => vec![base],
+        count => (0..count).map(|number| format!("{base}.{number}")).collect(),
+    };
+    crate::descriptors::raise_limit();
+    // On one thread of its own, no message waits for another thread to wake.
+    let measuring = tokio::task::spawn_blocking(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let plan = Plan { arguments, destinations };
+        let report = match plan.arguments.nats {
+            true => runtime.block_on(load::run::<nats::Nats>(&plan)),
+            false => runtime.block_on(load::run::<dialect::Stomp>(&plan)),
+        };
+        Ok(report?.print(plan.arguments.json)?)
+    });
+    measuring.await.context("the load generator failed")?
+}
+
+/// One run's settings.
+struct Plan {
+    arguments: Arguments,
+    destinations: Vec<String>,
+}
+
+impl Plan {
+    /// Whether each consumer gets every message, rather than a share.
+    fn broadcasts(&self) -> bool {
+        ["/topic/", "/exchange/"].iter().any(|prefix| self.destinations[0].starts_with(prefix))
+    }
+
+    /// A name for the destination, of the characters that any broker takes in a name.
+    fn subject(&self, destination: usize) -> String {
+        self.destinations[destination].replace(|it: char| !it.is_ascii_alphanumeric(), "_")
+    }
+
+    /// The same in a fill and in its drain.
+    fn subscription_name(&self, consumer: usize, destination: usize) -> String {
+        format!("{}-{consumer}", self.subject(destination))
+    }
+}

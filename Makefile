@@ -1,0 +1,42 @@
+.PHONY: run build server web plugins test lint bench setup setup-build
+
+export MANTOU_BIN := $(CURDIR)/target/release/mantou
+
+# Builds everything, starts the broker, and prints the demo's and the console's addresses.
+run: build
+	scripts/run
+
+# Leaves target/release/mantou and web-client/dist/mantou.js.
+build: setup-build server web
+
+server:
+	cargo build --release --locked -p mantou
+
+web: setup-build
+	npm run build
+
+# Leaves the example plugins in target/plugins/.
+plugins: setup-build
+	scripts/build-plugins
+
+# The Rust tests share the release build, so that the large dependencies are compiled once.
+test: setup lint build plugins
+	cargo test --release --locked
+	node --test --test-concurrency=2 tests/*/*.test.mjs
+
+lint: setup web
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked -p mantou-web --target wasm32-unknown-unknown -- -D warnings
+	cargo build --locked -p mantou-core --target wasm32v1-none
+	npm run lint
+
+# Reproduces docs/performance.md's comparison with ActiveMQ, RabbitMQ and NATS.
+bench: setup-build server
+	node bench/peers.mjs
+
+setup:
+	scripts/setup
+
+setup-build:
+	scripts/setup build

@@ -1,0 +1,67 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { run, tempDir } from "../support/index.mjs";
+
+export const MiB = 1 << 20;
+
+/** `count` different bodies of `size` bytes, each starting with its number. */
+export const numbered = (count, size, from = 0) =>
+  Array.from({ length: count }, (_, index) => `${from + index} `.padEnd(size, "."));
+
+export const numberOf = (frame) => parseInt(frame.body.toString("latin1", 0, 20));
+
+export const range = (count, from = 0) => Array.from({ length: count }, (_, index) => from + index);
+
+/** The most memory that a process has ever had resident, in bytes. */
+export const peakMemory = (pid) => 1024 * /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1];
+
+/** The bytes in those files of a folder whose names match. */
+export function folderBytes(folder, names = /./) {
+  const size = (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0;
+  return readdirSync(folder).reduce((sum, name) => sum + (names.test(name) ? size(name) : 0), 0);
+}
+
+/** Sends a message to itself, to show that the broker serves `client`. */
+export async function roundTrip(client) {
+  const destination = `/queue/round-trip.${Math.random()}`;
+  const subscription = await client.subscribe(destination);
+  await client.send(destination, "alive", { persistent: false });
+  return (await subscription.next()).text;
+}
+
+/** Sends numbered messages, one at a time, until one is refused: `{ sent, error }`. */
+export async function fill(client, destination, size, headers) {
+  for (let sent = 0; sent < 100_000; sent++) {
+    try {
+      await client.send(destination, numbered(1, size, sent)[0], headers);
+    } catch (error) {
+      return { sent, error };
+    }
+  }
+  throw new Error(`${destination} never filled`);
+}
+
+/** Takes and acks `count` messages, and returns their numbers. */
+export async function drain(client, destination, count) {
+  const subscription = await client.subscribe(destination, { ack: "client-individual" });
+  const numbers = [];
+  while (numbers.length < count) {
+    const messages = await subscription.take(Math.max(1, Math.min(subscription.frames.length, count - numbers.length)));
+    await Promise.all(messages.map((message) => client.ack(message)));
+    numbers.push(...messages.map(numberOf));
+  }
+  await subscription.unsubscribe();
+  return numbers;
+}
+
+/** A self-signed certificate for 127.0.0.1: its `file`, and the `flags` that serve it. */
+export async function makeCertificate() {
+  const [file, key] = ["certificate.pem", "key.pem"].map((name) => join(tempDir(), name));
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mantou".split(" ");
+  const made = await run("openssl", [...request, "-addext", "subjectAltName=IP:127.0.0.1", "-out", file, "-keyout", key]);
+  if (made.code !== 0) throw new Error(made.stderr);
+  return { file, flags: ["--tls-certificate", file, "--tls-key", key] };
+}
+
+/** A wrapper that pins the broker to the first core that this process may use. */
+export const oneCore = () => ["taskset", "-c", /Cpus_allowed_list:\s*(\d+)/.exec(readFileSync("/proc/self/status"))[1]];

@@ -26,6 +26,7 @@ pub mod log;
 mod map;
 pub mod message;
 pub mod pattern;
+pub mod plugin;
 mod port;
 mod positions;
 mod refusal;

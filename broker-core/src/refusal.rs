@@ -94,7 +94,7 @@ pub(crate) enum Wait {
     No,
     /// Until consumers make room, which they may never do.
     ForRoom,
-    /// Until a write that is under way has ended.
+    /// Until the broker's own work allows it: a write that is under way, or the time that plugins owe others.
     ForStore,
 }
 

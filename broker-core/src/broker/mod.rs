@@ -3,6 +3,7 @@
 mod intake;
 mod links;
 mod outlet;
+mod plugins;
 mod turn;
 
 use crate::engine::Engine;

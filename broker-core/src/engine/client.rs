@@ -1,6 +1,7 @@
 //! What the engine knows of one connection.
 
 use super::backlog::{BacklogKey, Span};
+use super::plugins::Standing;
 use super::quotas::{AccountKey, Charge};
 use super::routing::Route;
 use super::subscribe::{ConsumerKey, SubscriptionKey};
@@ -30,6 +31,7 @@ pub(super) struct Client {
     /// Where its last message went. Boxed, since a publish takes it out meanwhile.
     pub route: Option<Box<Route>>,
     pub charge: Charge,
+    pub standing: Standing,
     /// The subscription of its last ack.
     pub last_acked: SubscriptionKey,
     /// The consumers that wait for room in its output.
@@ -87,6 +89,7 @@ impl Engine {
             refused: self.secret.map(),
             route: None,
             charge: Charge::default(),
+            standing: Standing::default(),
             last_acked: SubscriptionKey::default(),
             parked: Vec::new(),
             unwritten: Vec::new(),

@@ -168,8 +168,9 @@ impl Engine {
         if keyless_exchange(&destination).is_some() {
             destination = format!("{destination}/{}", routing_key(message.destination()));
         }
-        let mut route = Route::default();
-        if destination.is_empty() || self.resolve(&mut route, None, destination.as_bytes()).is_err() {
+        let (mut route, is_clients_choice) = (Route::default(), backlog.arguments.dead_letter.is_some());
+        let is_routed = !destination.is_empty() && self.resolve(&mut route, None, destination.as_bytes()).is_ok();
+        if !is_routed || (is_clients_choice && self.evades_plugins(span.backlog, message, &route)) {
             route.targets.clear();
         }
         let mut flags = message.flags;

@@ -19,6 +19,7 @@ mod feeds;
 mod ledger;
 mod notes;
 mod permissions;
+mod plugins;
 mod producers;
 mod publish;
 mod queues;
@@ -139,6 +140,7 @@ pub(crate) struct Engine {
     outboxes: Vec<BacklogKey>,
     ledger: ledger::Ledger,
     quotas: quotas::Quotas,
+    plugins: plugins::Plugins,
     changes: notes::Changes,
     upkeep: upkeep::Upkeep,
     scratch: publish::Scratch,
@@ -183,6 +185,7 @@ impl Engine {
             outboxes: Vec::new(),
             ledger: ledger::Ledger::new(secret),
             quotas: quotas::Quotas::new(secret),
+            plugins: plugins::Plugins::default(),
             changes: notes::Changes::default(),
             upkeep: upkeep::Upkeep::default(),
             scratch: publish::Scratch::default(),
@@ -229,6 +232,7 @@ impl Engine {
 
     /// Delivers what can be delivered, and does the backlogs' other work, for a bounded number of steps.
     pub fn dispatch(&mut self, outlet: &mut impl Outlet) {
+        self.has_freed_room |= self.plugins.pacing.is_due(self.now.monotonic_ms);
         self.run_timers();
         self.run_scheduler();
         self.wake_feeds();
@@ -277,7 +281,8 @@ impl Engine {
             return Some(self.now.monotonic_ms);
         }
         let wall = [self.upkeep.next_timer_ms(), self.next_due_ms()].map(|at| at.map(|at| self.monotonic(at)));
-        wall.into_iter().chain([self.log.seal_at_ms(), self.upkeep.tick_at_ms]).flatten().min()
+        let monotonic = [self.log.seal_at_ms(), self.upkeep.tick_at_ms, self.plugins.pacing.resume_at_ms];
+        wall.into_iter().chain(monotonic).flatten().min()
     }
 
     /// The monotonic time of a wall-clock time, or a sooner one, since the wall clock may jump.

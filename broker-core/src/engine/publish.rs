@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::backlog::BacklogKey;
+use super::plugins::Amendment;
 use super::producers::Producer;
 use super::quotas::Charge;
 use super::routing::{Route, Target};
@@ -11,7 +12,7 @@ use crate::excerpt::Excerpt;
 use crate::log::{Keeping, StreamKey};
 use crate::message::{Flags, Message};
 use crate::refusal::{Code, Refusal};
-use alloc::{format, vec::Vec};
+use alloc::{boxed::Box, format, vec::Vec};
 use core::mem;
 
 /// A start skips this many sequence numbers, so that it never reuses one that was given out but not stored.
@@ -74,33 +75,44 @@ impl Engine {
 
     #[inline]
     fn send_one(&mut self, id: ConnectionId, draft: &Draft<'_>, route: &mut Route) -> Result<Stored, Refusal> {
-        let message = &draft.message;
-        self.screen(id, draft, route)?;
-        let Some(producer) = &draft.producer else {
-            self.choose(Some(id), message, route);
-            self.admit_from(id, draft, &mut Vec::new())?;
-            return Ok(self.deposit_from(id, message, route, false));
-        };
-        let claim = self.claim(id, producer, message.destination);
-        self.check_claim(id, &claim)?;
-        if !self.is_duplicate(&claim) {
-            self.choose(Some(id), message, route);
-            self.admit_from(id, draft, &mut Vec::new())?;
+        self.resolve(route, Some(id), draft.message.destination)?;
+        let claim = draft.producer.as_ref().map(|producer| self.claim(id, producer, draft.message.destination));
+        if let Some(claim) = &claim {
+            self.check_claim(id, claim)?;
+            // It was judged when it first came.
+            if self.is_duplicate(claim) {
+                self.honour_claim(id, claim.clone());
+                return Ok(Stored::Yes);
+            }
         }
-        if self.honour_claim(id, claim) {
-            self.deposit_from(id, message, route, true);
-        }
-        Ok(Stored::Yes)
+        let amendment = self.screen(id, draft, route, &mut false)?;
+        let amended = amendment.as_ref().map(|amendment| Draft { message: amendment.apply(&draft.message), ..*draft });
+        let draft = amended.as_ref().unwrap_or(draft);
+        self.choose(Some(id), &draft.message, route);
+        self.admit_from(id, draft, &mut Vec::new())?;
+        let is_claimed = claim.is_some_and(|claim| self.honour_claim(id, claim));
+        Ok(self.deposit_from(id, &draft.message, route, is_claimed))
     }
 
-    /// The checks that do not depend on how full anything is. Each message from a client passes here once.
+    /// The checks that do not depend on how full anything is. Each message from a client passes here, with its route.
     #[inline]
-    pub(super) fn screen(&mut self, id: ConnectionId, draft: &Draft<'_>, route: &mut Route) -> Result<(), Refusal> {
-        self.resolve(route, Some(id), draft.message.destination)?;
-        if let Some((queue, arguments)) = route.queue.zip(draft.arguments) {
+    pub(super) fn screen(
+        &mut self,
+        id: ConnectionId,
+        draft: &Draft<'_>,
+        route: &mut Route,
+        has_met_plugins: &mut bool,
+    ) -> Result<Option<Box<Amendment>>, Refusal> {
+        let amendment = match route.watchers.is_empty() {
+            true => None,
+            false => self.consult_plugins(id, &draft.message, route, has_met_plugins)?,
+        };
+        if let Some((queue, arguments)) = route.queue.zip(draft.arguments)
+            && amendment.as_ref().is_none_or(|amendment| !amendment.is_rerouted())
+        {
             self.apply_arguments(id, queue, arguments)?;
         }
-        Ok(())
+        Ok(amendment)
     }
 
     /// Picks the targets of a route that want this message, into `scratch.chosen`.

@@ -4,7 +4,9 @@ use super::Engine;
 use super::backlog::BacklogKey;
 use super::exchanges::exchange_and_key;
 use super::feeds::FeedKey;
+use super::plugins::Watcher;
 use super::queues::is_system_queue;
+use super::quotas::AccountKey;
 use super::temporary::{OWN_PREFIX, reply_token};
 use crate::ConnectionId;
 use crate::config::Settings;
@@ -35,6 +37,16 @@ pub(super) struct Route {
     pub topic: Option<usize>,
     /// For a queue, which it is.
     pub queue: Option<BacklogKey>,
+    pub watchers: Vec<Watcher>,
+}
+
+impl Route {
+    fn clear(&mut self) {
+        self.destination.clear();
+        self.targets.clear();
+        self.watchers.clear();
+        (self.generation, self.topic, self.queue) = (0, None, None);
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,13 +92,27 @@ impl Engine {
         if route.generation == self.generation && route.destination == to {
             return Ok(());
         }
-        route.destination.clear();
-        route.targets.clear();
-        (route.generation, route.topic, route.queue) = (0, None, None);
+        route.clear();
         self.find_targets(route, sender, core::str::from_utf8(to).unwrap_or_default())?;
         route.destination.extend_from_slice(to);
         route.generation = self.generation;
         Ok(())
+    }
+
+    /// Like `resolve`. What `is_granted` by a plugin needs no permission, so is not cached for the sender's own use.
+    pub(super) fn resolve_rerouted(
+        &mut self,
+        route: &mut Route,
+        sender: ConnectionId,
+        to: &[u8],
+        is_granted: bool,
+    ) -> Result<(), Refusal> {
+        if !is_granted {
+            return self.resolve(route, Some(sender), to);
+        }
+        route.clear();
+        let destination = parse_destination(core::str::from_utf8(to).unwrap_or_default())?;
+        self.find_permitted_targets(route, self.clients[sender].account, destination)
     }
 
     fn find_targets(&mut self, route: &mut Route, sender: Option<ConnectionId>, to: &str) -> Result<(), Refusal> {
@@ -102,7 +128,15 @@ impl Engine {
         let (space, name) = parse_destination(to)?;
         let client = sender.map(|id| &self.clients[id]);
         client.map_or(Ok(()), |client| client.check_send(space, name))?;
-        let owner = client.and_then(|client| client.account);
+        self.find_permitted_targets(route, client.and_then(|client| client.account), (space, name))
+    }
+
+    fn find_permitted_targets(
+        &mut self,
+        route: &mut Route,
+        owner: Option<AccountKey>,
+        (space, name): (Space, &str),
+    ) -> Result<(), Refusal> {
         route.targets.extend(self.links_sharing(space, name).map(|link| Target::Backlog(self.outboxes[link])));
         if space != Space::Queue {
             let (exchange, key) = exchange_and_key(space, name);
@@ -116,7 +150,9 @@ impl Engine {
             route.targets.dedup();
             route.topic = (space == Space::Topic).then(|| self.count_topic(name)).flatten();
         } else if is_system_queue(name) {
-            return Err(Code::Invalid.because(format!("{} is an outbox, which only its link fills", Excerpt(to))));
+            return Err(
+                Code::Invalid.because(format!("the queue {} is an outbox, which only its link fills", Excerpt(name)))
+            );
         } else if route.targets.is_empty() {
             route.queue = Some(self.open_queue(name, owner)?);
             route.targets.extend(route.queue.map(Target::Backlog));
@@ -124,6 +160,7 @@ impl Engine {
             // A shared queue lives upstream, and only once.
             route.targets.truncate(1);
         }
+        self.find_watchers(route, (space, name));
         Ok(())
     }
 

@@ -30,11 +30,18 @@ pub(super) struct Transaction {
 /// One SEND: a message for each part of its destination.
 #[derive(Debug)]
 struct Send {
-    /// Where the first of them starts in the transaction's bytes, and where each ends.
+    /// Where the first of them starts in the transaction's bytes.
     start: usize,
-    ends: smallvec::SmallVec<[usize; 2]>,
+    parts: smallvec::SmallVec<[Part; 1]>,
     claim: Option<Claim>,
     is_mandatory: bool,
+}
+
+#[derive(Debug)]
+struct Part {
+    end: usize,
+    /// Whether a plugin has rerouted it by its own permission.
+    is_granted: bool,
 }
 
 impl Transaction {
@@ -43,9 +50,11 @@ impl Transaction {
         (self.encoded.len() + parts) as u64
     }
 
-    fn messages<'a>(&'a self, send: &'a Send) -> impl Iterator<Item = Message<'a>> {
-        let starts = [send.start].into_iter().chain(send.ends.iter().copied());
-        starts.zip(&send.ends).filter_map(|(start, &end)| Message::decode(&self.encoded[start..end]))
+    fn messages<'a>(&'a self, send: &'a Send) -> impl Iterator<Item = (Message<'a>, &'a Part)> {
+        let starts = [send.start].into_iter().chain(send.parts.iter().map(|part| part.end));
+        starts
+            .zip(&send.parts)
+            .filter_map(|(start, part)| Some((Message::decode(&self.encoded[start..part.end])?, part)))
     }
 }
 
@@ -152,12 +161,17 @@ impl Engine {
     }
 
     fn stage(&mut self, id: ConnectionId, transaction: &mut Transaction, draft: &Draft<'_>) -> Result<(), Refusal> {
-        let (start, mut ends) = (transaction.encoded.len(), smallvec::SmallVec::new());
+        let (start, mut parts, mut has_met_plugins) = (transaction.encoded.len(), smallvec::SmallVec::new(), false);
         let mut stage_part = |part: &[u8]| {
             let draft = Draft { message: Message { destination: part, ..draft.message }, ..*draft };
-            self.with_route(id, |engine, route| engine.screen(id, &draft, route))?;
-            draft.message.encode(&mut transaction.encoded);
-            ends.push(transaction.encoded.len());
+            let amendment = self.with_route(id, |engine, route| {
+                engine.resolve(route, Some(id), part)?;
+                engine.screen(id, &draft, route, &mut has_met_plugins)
+            })?;
+            let message = amendment.as_ref().map_or(draft.message, |amendment| amendment.apply(&draft.message));
+            message.encode(&mut transaction.encoded);
+            let is_granted = amendment.is_some_and(|amendment| amendment.is_granted);
+            parts.push(Part { end: transaction.encoded.len(), is_granted });
             Ok::<_, Refusal>(())
         };
         let staged = match draft.message.destination.contains(&b',') {
@@ -168,7 +182,7 @@ impl Engine {
         };
         staged.inspect_err(|_| transaction.encoded.truncate(start))?;
         let claim = draft.producer.map(|producer| self.claim(id, &producer, draft.message.destination));
-        transaction.sends.push(Send { start, ends, claim, is_mandatory: draft.is_mandatory });
+        transaction.sends.push(Send { start, parts, claim, is_mandatory: draft.is_mandatory });
         Ok(())
     }
 
@@ -198,8 +212,8 @@ impl Engine {
                 }
                 self.admit_to_journal()?;
             }
-            for message in transaction.messages(send) {
-                self.resolve(route, Some(id), message.destination)?;
+            for (message, part) in transaction.messages(send) {
+                self.resolve_rerouted(route, id, message.destination, part.is_granted)?;
                 self.choose(Some(id), &message, route);
                 self.admit_from(
                     id,
@@ -214,15 +228,15 @@ impl Engine {
     fn apply(&mut self, id: ConnectionId, transaction: &Transaction, route: &mut Route) -> Stored {
         // If the store can refuse any of it, all of it waits for the store.
         let is_refusable =
-            |send: &Send| send.claim.is_some() || transaction.messages(send).any(|sent| sent.is_persistent());
+            |send: &Send| send.claim.is_some() || transaction.messages(send).any(|(sent, _)| sent.is_persistent());
         let hold = transaction.sends.iter().any(is_refusable);
         for send in &transaction.sends {
             if send.claim.clone().is_some_and(|claim| !self.honour_claim(id, claim)) {
                 continue;
             }
-            for message in transaction.messages(send) {
+            for (message, part) in transaction.messages(send) {
                 // `admit_all` has just resolved each of these.
-                if self.resolve(route, Some(id), message.destination).is_ok() {
+                if self.resolve_rerouted(route, id, message.destination, part.is_granted).is_ok() {
                     self.choose(Some(id), &message, route);
                     self.deposit_from(id, &message, route, hold);
                 }

@@ -1,0 +1,163 @@
+//! Reads a plugin's answer, and trusts none of it.
+
+use crate::excerpt::Excerpt;
+use crate::headers;
+use crate::pattern::{check_name, split_destination};
+use alloc::{boxed::Box, collections::BTreeMap, format, string::String, string::ToString, vec::Vec};
+
+const REJECT: u8 = 1;
+const REROUTE: u8 = 2;
+const SET_HEADER: u8 = 3;
+const REMOVE_HEADER: u8 = 4;
+const SET_BODY: u8 = 5;
+
+const MAX_STEPS: usize = 4096;
+const MAX_REASON_BYTES: usize = 1000;
+
+/// The broker writes these itself, or has acted on them by the time that a plugin runs.
+#[rustfmt::skip]
+const RESERVED_HEADERS: [&str; 19] = [
+    "ack", "ActiveMQ.Retain", "content-length", "destination", "expiration", "expires", "JMSXGroupID", "mandatory",
+    "message-id", "persistent", "priority", "publish-id", "receipt", "redelivered", "reply-to", "subscription",
+    "timestamp", "transaction", "user-id",
+];
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Accept,
+    Reject(String),
+    Change(Box<Changes>),
+}
+
+/// The parts of a message that are to be replaced.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Changes {
+    /// One queue, topic or exchange.
+    pub destination: Option<String>,
+    /// A whole [`headers`] block.
+    pub headers: Option<Vec<u8>>,
+    pub body: Option<Vec<u8>>,
+}
+
+impl Verdict {
+    /// Reads the steps of a verdict on a message that has the header `block`.
+    pub fn decode(mut steps: &[u8], block: &[u8]) -> Result<Self, String> {
+        let (steps, mut changes, mut edits) = (&mut steps, Changes::default(), BTreeMap::new());
+        for _ in 0..=MAX_STEPS {
+            match steps.split_off_first().copied() {
+                Some(REJECT) => return Ok(Self::Reject(reason(field(steps)?))),
+                Some(REROUTE) => changes.destination = Some(destination(text(steps)?)?),
+                Some(SET_HEADER) => _ = edits.insert(header_name(text(steps)?)?, Some(text(steps)?)),
+                Some(REMOVE_HEADER) => _ = edits.insert(header_name(text(steps)?)?, None),
+                Some(SET_BODY) => changes.body = Some(field(steps)?.into()),
+                Some(kind) => return Err(format!("its verdict has a step of the unknown kind {kind}")),
+                None => {
+                    changes.headers = (!edits.is_empty()).then(|| edit_headers(block, &edits));
+                    return Ok(if changes == Changes::default() { Self::Accept } else { Self::Change(changes.into()) });
+                }
+            }
+        }
+        Err(format!("its verdict has more than {MAX_STEPS} steps"))
+    }
+}
+
+fn field<'a>(steps: &mut &'a [u8]) -> Result<&'a [u8], &'static str> {
+    let length = steps.split_off(..4).and_then(<[u8]>::first_chunk).map(|bytes| u32::from_le_bytes(*bytes));
+    length.and_then(|length| steps.split_off(..length as usize)).ok_or("its verdict is cut short")
+}
+
+/// A NUL would end the frame that carries the text.
+fn text<'a>(steps: &mut &'a [u8]) -> Result<&'a str, &'static str> {
+    let text = str::from_utf8(field(steps)?).ok().filter(|text| !text.contains('\0'));
+    text.ok_or("its verdict has a header or a destination that is not UTF-8, or holds a NUL")
+}
+
+fn reason(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_REASON_BYTES)]).replace(char::is_control, " ")
+}
+
+fn destination(text: &str) -> Result<String, String> {
+    let checked = split_destination(text).and_then(|(_, name)| check_name(name));
+    if checked.is_err() || text.contains(',') {
+        return Err(format!("it rerouted to {}, which is not one queue, topic or exchange", Excerpt(text)));
+    }
+    Ok(text.to_string())
+}
+
+fn header_name(name: &str) -> Result<&str, String> {
+    if name.is_empty() || is_reserved(name) {
+        return Err(format!("it changed the header {}, which a plugin may not", Excerpt(name)));
+    }
+    Ok(name)
+}
+
+fn is_reserved(name: &str) -> bool {
+    let has_reserved_prefix = ["producer-", "AMQ_SCHEDULED_", "mantou-"].iter().any(|prefix| name.starts_with(prefix));
+    has_reserved_prefix || RESERVED_HEADERS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
+}
+
+/// Each edit gives a header a new value, or none.
+fn edit_headers(block: &[u8], edits: &BTreeMap<&str, Option<&str>>) -> Vec<u8> {
+    let mut edited = Vec::with_capacity(block.len());
+    for (name, value) in headers::lines(block) {
+        if !str::from_utf8(&headers::unescape(name)).is_ok_and(|name| edits.contains_key(name)) {
+            headers::put_escaped(&mut edited, name, value);
+        }
+    }
+    for (name, value) in edits.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
+        headers::put(&mut edited, name, value);
+    }
+    edited
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn step(kind: u8, fields: &[&[u8]]) -> Vec<u8> {
+        let fields = fields.iter().flat_map(|field| [&(field.len() as u32).to_le_bytes(), *field].concat());
+        [kind].into_iter().chain(fields).collect()
+    }
+
+    #[test]
+    fn a_header_cannot_smuggle_in_another() {
+        let steps = [step(SET_HEADER, &[b"a:b", b"1\nuser-id:root"]), step(REMOVE_HEADER, &[b"old"])].concat();
+        let headers = Some(b"kept:1\na\\cb:1\\nuser-id\\croot\n".into());
+        assert_eq!(
+            Verdict::decode(&steps, b"old:1\na\\cb:0\nkept:1\nold:2\n"),
+            Ok(Verdict::Change(Changes { headers, ..Changes::default() }.into()))
+        );
+    }
+
+    #[test]
+    fn the_number_of_steps_and_the_length_of_a_reason_are_bounded() {
+        let remove = step(REMOVE_HEADER, &[b"a"]);
+        assert!(Verdict::decode(&remove.repeat(MAX_STEPS), b"").is_ok());
+        assert!(Verdict::decode(&remove.repeat(MAX_STEPS + 1), b"").is_err());
+        let long = step(REJECT, &[&[b'\n'; 2 * MAX_REASON_BYTES]]);
+        assert_eq!(Verdict::decode(&long, b""), Ok(Verdict::Reject(" ".repeat(MAX_REASON_BYTES))));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn no_verdict_forges_the_sender_or_breaks_a_frame(
+            steps in prop::collection::vec((2..6u8, r"user-id|[a:\\\n\x00]{0,3}", r"(user-id|[:\\\n\x00]){0,3}"), 0..4),
+            cut in 0..3usize,
+        ) {
+            let encode = |(kind, name, value): &(u8, String, String)| match *kind {
+                SET_HEADER => step(*kind, &[name.as_bytes(), value.as_bytes()]),
+                _ => step(*kind, &[name.as_bytes()]),
+            };
+            let bytes = steps.iter().flat_map(encode).collect::<Vec<_>>();
+            let verdict = Verdict::decode(&bytes[..bytes.len().saturating_sub(cut)], b"user-id:ann\n");
+            if let Ok(Verdict::Change(changes)) = verdict && let Some(block) = changes.headers {
+                let senders = headers::lines(&block).filter(|(name, _)| name == b"user-id").collect::<Vec<_>>();
+                prop_assert_eq!(senders, [(&b"user-id"[..], &b"ann"[..])]);
+                prop_assert!(!block.contains(&0));
+            }
+        }
+    }
+}

@@ -36,6 +36,7 @@ pub mod store;
 
 pub use broker::Broker;
 pub use config::Config;
+pub use engine::offline;
 pub use host::{ConnectionId, Denial, Event, LinkEvent, LinkStatus, Output, Principal, Time};
 pub use refusal::{Code, Refusal};
 pub use store::Fault;

@@ -64,6 +64,14 @@ pub(super) fn exchange_and_key(space: Space, name: &str) -> (&str, &str) {
     if space == Space::Topic { (TOPICS, name) } else { name.split_once('/').unwrap_or((name, "")) }
 }
 
+pub(super) fn check_exchange_name(name: &str) -> Result<(), Refusal> {
+    if name.is_empty() || name.len() > 255 || name.contains(['/', ',']) {
+        let rule = "has 1 to 255 bytes, and no slash or comma";
+        return Err(Code::Invalid.because(format!("{} is no name for an exchange, which {rule}", Excerpt(name))));
+    }
+    Ok(())
+}
+
 impl Engine {
     pub(super) fn router(&self, exchange: &str) -> Result<&Router, Refusal> {
         self.exchanges.get(exchange).ok_or_else(|| {
@@ -75,10 +83,7 @@ impl Engine {
     /// Declares an exchange, unless it is there already. Bindings and subscriptions that name it come into force.
     pub(super) fn declare_exchange(&mut self, exchange: &Exchange, is_stored: bool) -> Result<(), Refusal> {
         let Exchange { name, kind } = exchange;
-        if name.is_empty() || name.len() > 255 || name.contains(['/', ',']) {
-            let rule = "has 1 to 255 bytes, and no slash or comma";
-            return Err(Code::Invalid.because(format!("{} is no name for an exchange, which {rule}", Excerpt(name))));
-        }
+        check_exchange_name(name)?;
         if let Some(existing) = self.exchanges.get(name) {
             let clash = || Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(name)));
             return (existing.kind == *kind).then_some(()).ok_or_else(clash);

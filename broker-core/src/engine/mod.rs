@@ -10,6 +10,7 @@ mod admission;
 mod backlog;
 mod client;
 mod consumers;
+mod contents;
 mod dead_letters;
 mod dispatch;
 mod durables;
@@ -18,6 +19,7 @@ mod expiry;
 mod feeds;
 mod ledger;
 mod notes;
+pub mod offline;
 mod permissions;
 mod plugins;
 mod producers;
@@ -147,6 +149,10 @@ pub(crate) struct Engine {
     notices: VecDeque<Notice>,
 }
 
+fn new_store_id(secret: Secret) -> String {
+    format!("{:016x}{:016x}", secret.token("store", 0), secret.token("store", 1))
+}
+
 impl Engine {
     pub fn new(config: Config, secret: Secret, now: Time) -> Self {
         Self {
@@ -154,7 +160,7 @@ impl Engine {
             config,
             now,
             counters: Counters::default(),
-            store_id: format!("{:016x}{:016x}", secret.token("store", 0), secret.token("store", 1)),
+            store_id: new_store_id(secret),
             has_freed_room: false,
             secret,
             is_recovered: false,

@@ -2,35 +2,28 @@
 
 use super::Engine;
 use super::backlog::{BacklogKey, Kind, Lane};
+use super::contents::{Contents, StoredFact};
 use super::ledger::{Fact, Topic};
-use super::notes::{BacklogNote, Definition, LaneNote, Note};
+use super::notes::{BacklogNote, Definition, LaneNote};
 use super::publish::SEQ_RESERVE;
 use super::quotas::Charge;
 use super::retained;
-use crate::log::{Keeping, record};
-use crate::map::Map;
+use crate::log::Keeping;
 use crate::selector::Selector;
 use crate::store::{Fault, FileId};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
-
-type Backlogs = Map<u64, BacklogNote<'static>>;
-
-fn lane_of(backlogs: &mut Backlogs, backlog: u64, stream: u64) -> Option<&mut LaneNote<'static>> {
-    backlogs.get_mut(&backlog)?.lanes.iter_mut().find(|lane| lane.stream == stream)
-}
 
 impl Engine {
     /// `notes` are the note records of `file`, which begin with a snapshot.
     pub(super) fn restore(&mut self, file: FileId, notes: &[u8]) -> Result<(), Fault> {
         let damaged = || Fault::Damaged { file, offset: 0 };
-        let (mut backlogs, mut exchanges, mut charges) = (self.secret.map(), Vec::new(), Vec::new());
-        for record in record::records(notes) {
-            match record.ok().and_then(|(_, record)| postcard::from_bytes(record.body).ok()).ok_or_else(damaged)? {
-                Note::Exchanges(all) => exchanges = all,
-                Note::Charge { stream, user, bytes } => charges.push((stream, user, bytes)),
-                note => self.replay(note, &mut backlogs).ok_or_else(damaged)?,
-            }
+        let Contents { store, exchanges, backlogs, facts, charges } =
+            Contents::read(self.secret, notes).ok_or_else(damaged)?;
+        if let Some((id, next_seq)) = store {
+            self.store_id = id;
+            self.next_seq = next_seq.checked_add(SEQ_RESERVE).filter(|&seq| seq < 1 << 63).ok_or_else(damaged)?;
         }
+        facts.into_iter().for_each(|(key, fact)| self.restore_fact(&key, fact));
         self.log.trust_through(self.next_seq - 1);
         self.declare_configured_exchanges()?;
         // Where the config now declares one of these, the config stands.
@@ -38,7 +31,7 @@ impl Engine {
         self.scheduler.backlog = self.create_backlog(Kind::Scheduled);
         self.retained = self.create_backlog(Kind::Retained);
         // A durable subscription gets a new stream for non-persistent messages, whose id must be no stored one's.
-        for lane in backlogs.values().flat_map(|note: &BacklogNote<'_>| &note.lanes) {
+        for lane in backlogs.values().flat_map(|note| &note.lanes) {
             self.log.open_stream(lane.stream, Keeping::Journal);
         }
         backlogs.into_values().try_for_each(|note| self.restore_backlog(note)).ok_or_else(damaged)?;
@@ -55,36 +48,12 @@ impl Engine {
         Ok(())
     }
 
-    fn replay(&mut self, note: Note<'static>, backlogs: &mut Backlogs) -> Option<()> {
-        match note {
-            Note::Store { id, next_seq } => {
-                self.store_id = id.into_owned();
-                self.next_seq = next_seq.checked_add(SEQ_RESERVE).filter(|&seq| seq < 1 << 63)?;
-            }
-            Note::Backlog(note) => drop(backlogs.insert(note.id, *note)),
-            Note::Removed { backlog } => drop(backlogs.swap_remove(&backlog)),
-            Note::Settled { backlog, stream, positions, body_bytes } => {
-                let lane = lane_of(backlogs, backlog, stream)?;
-                positions.iter().for_each(|range| lane.settled.to_mut().insert_range(range.clone()));
-                lane.settled_bytes = lane.settled_bytes.saturating_add(body_bytes);
-            }
-            Note::Nacked { backlog, stream, position, nacks } => {
-                lane_of(backlogs, backlog, stream).into_iter().for_each(|lane| lane.nacks.push((position, nacks)));
-            }
-            Note::Fact { key, fact } => {
-                let is_retained = key.first() == Some(&(Topic::Retained as u8));
-                let fact =
-                    fact.filter(|(value, ..)| !is_retained || (key.len() > 1 && retained::is_persistent(*value)));
-                let fact = fact.map(|(value, expires_at_ms, owner)| Fact {
-                    value,
-                    expires_at_ms,
-                    owner: owner.map(|user| self.quotas.account(&user)),
-                });
-                self.replace_fact(&key, fact);
-            }
-            Note::Exchanges(_) | Note::Charge { .. } => {}
+    fn restore_fact(&mut self, key: &[u8], (value, expires_at_ms, owner): StoredFact) {
+        let is_retained = key.first() == Some(&(Topic::Retained as u8));
+        if !is_retained || (key.len() > 1 && retained::is_persistent(value)) {
+            let owner = owner.map(|user| self.quotas.account(&user));
+            self.replace_fact(key, Some(Fact { value, expires_at_ms, owner }));
         }
-        Some(())
     }
 
     fn restore_backlog(&mut self, note: BacklogNote<'static>) -> Option<()> {

@@ -16,6 +16,14 @@ pub(super) fn topic_of<'a>(message: &Message<'a>) -> Option<&'a str> {
 }
 
 /// A fact's value is the message's position, and in the lowest bit whether it is persistent.
+pub(super) fn fact_value(position: u64, is_persistent: bool) -> u64 {
+    position << 1 | u64::from(is_persistent)
+}
+
+pub(super) fn position(value: u64) -> u64 {
+    value >> 1
+}
+
 pub(super) fn is_persistent(value: u64) -> bool {
     value & 1 == 1
 }
@@ -25,7 +33,7 @@ impl Engine {
     pub(super) fn retain(&mut self, message: &Message<'_>, stream: StreamKey, owner: Option<AccountKey>) {
         let key = Topic::Retained.key(&[topic_of(message).unwrap_or_default().as_bytes()]);
         let stream = self.log.stream(stream);
-        let value = (stream.end - 1) << 1 | u64::from(stream.keeping == Keeping::Journal);
+        let value = fact_value(stream.end - 1, stream.keeping == Keeping::Journal);
         let fact = Some(Fact { owner, ..Fact::lasting(value) }).filter(|_| !message.body.is_empty());
         let replaced = self.recall(&key).into_iter().chain(fact.is_none().then_some(value));
         let awaits_sync = message.flags.has(Flags::AWAITS_SYNC);
@@ -42,7 +50,7 @@ impl Engine {
     pub(super) fn retained_place(&self, value: u64) -> Option<Place> {
         let lanes = &self.backlogs[self.retained].lanes;
         let lane = lanes.iter().position(|lane| lane.is_persistent(&self.log) == is_persistent(value))?;
-        Some(Place { lane: lane as u16, position: value >> 1 })
+        Some(Place { lane: lane as u16, position: position(value) })
     }
 
     /// Gives a new subscription lanes that see the retained messages of its topics, and nothing else.

@@ -20,7 +20,7 @@ pub(super) struct Manifest {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct StreamSummary {
+pub(crate) struct StreamSummary {
     pub id: u64,
     pub end: u64,
     pub body_bytes: u64,

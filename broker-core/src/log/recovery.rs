@@ -47,14 +47,7 @@ impl Log {
     fn read_journal_before(&mut self, recovery: Recovery, number: u64) -> Result<(), Fault> {
         let is_candidate = |file: &&StoredFile| file.id.kind == FileKind::Journal && file.id.number < number;
         let journal = recovery.files.iter().rfind(is_candidate).copied();
-        // A checkpoint is written only once a later journal is synced, so it proves that there was one.
-        let has_successor = match journal {
-            Some(journal) => recovery.length_of(checkpoint_file(journal.id)).is_some(),
-            None => {
-                recovery.files.iter().any(|file| matches!(file.id.kind, FileKind::Compacted | FileKind::Checkpoint))
-            }
-        };
-        if has_successor {
+        if had_successor(&recovery.files, journal.map(|journal| journal.id)) {
             let next = FileId { kind: FileKind::Journal, number: self.next_file_number };
             return Err(recovery.torn.map_or(Fault::Missing(next), |file| Fault::Damaged { file, offset: 0 }));
         }
@@ -215,6 +208,15 @@ impl Log {
         leftovers.into_iter().for_each(|file| self.io.remove(file));
         self.request_snapshot();
         self.news.push_back(News::Recovered(recovered.0, recovered.1));
+    }
+}
+
+/// Whether the `files` prove that there was a later journal than this one, or with `None` any journal.
+pub(super) fn had_successor(files: &[StoredFile], journal: Option<FileId>) -> bool {
+    match journal {
+        // A checkpoint is written only once a later journal is synced.
+        Some(journal) => files.iter().any(|file| file.id == checkpoint_file(journal)),
+        None => files.iter().any(|file| matches!(file.id.kind, FileKind::Compacted | FileKind::Checkpoint)),
     }
 }
 

@@ -1,0 +1,265 @@
+//! Reads out all that a store holds, each message once however many wait for it.
+
+use super::entry::{Entry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
+use crate::engine::contents::{Contents, StoredFact};
+use crate::engine::durables::Scope;
+use crate::engine::feeds::FeedName;
+use crate::engine::ledger::Topic;
+use crate::engine::notes::{BacklogNote, Definition, LaneNote};
+use crate::engine::publish::SEQ_RESERVE;
+use crate::log::offline::{Files, Piece, Segment, Survey, pieces};
+use crate::map::Secret;
+use crate::message::Message;
+use crate::positions::Positions;
+use crate::store::Fault;
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::{borrow::Cow, format, string::String, vec::Vec};
+
+/// The facts that belong to links, by the names that they have in an export.
+pub(super) const LINK_TOPICS: [(&str, Topic); 3] =
+    [("upstream", Topic::Upstream), ("mirror", Topic::Mirror), ("received", Topic::Received)];
+
+/// A sound store, open for reading out.
+pub struct Export {
+    contents: Contents,
+    segments: Vec<Segment>,
+    stream_ends: BTreeMap<u64, u64>,
+}
+
+/// Who waits for the messages of one stream.
+enum Holder<'a> {
+    Queue {
+        name: String,
+        lane: &'a LaneNote<'a>,
+        seen_before: u64,
+        nacks: BTreeMap<u64, u32>,
+    },
+    /// What all of its subscriptions are done with.
+    Feed(Positions),
+    Delayed(&'a Positions),
+    Retained(&'a Positions),
+}
+
+impl Export {
+    /// Reads the store's definitions. `entropy` must be unpredictable.
+    pub fn open(files: &mut impl Files, entropy: [u8; 16]) -> Result<Self, Fault> {
+        let Survey { segments, notes, stream_ends, doubtful, lost_journal, .. } = Survey::take(files)?;
+        lost_journal.map_or(Ok(()), |file| Err(Fault::Missing(file)))?;
+        let contents = Contents::read(Secret(entropy), &notes).filter(|_| doubtful.is_none());
+        let damaged = || {
+            let file = doubtful.or(segments.last().map(|segment| segment.file)).expect("notes come from a journal");
+            Fault::Damaged { file, offset: 0 }
+        };
+        Ok(Self { contents: contents.ok_or_else(damaged)?, segments, stream_ends })
+    }
+
+    /// All but the messages, each after what it refers to.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        let contents = &self.contents;
+        let next_seq = contents.store.iter().map(|(_, seq)| Entry::NextSeq(seq.saturating_add(SEQ_RESERVE)));
+        let mut feeds = BTreeSet::new();
+        let backlogs = contents.backlogs.values().flat_map(move |backlog| backlog_entries(backlog, &mut feeds));
+        let facts = contents.facts.iter().filter_map(|(key, fact)| fact_entry(key, fact));
+        next_seq.chain(contents.exchanges.iter().cloned().map(Entry::Exchange)).chain(backlogs.flatten()).chain(facts)
+    }
+
+    /// Visits the messages that anything waits for, in the order in which they were sent.
+    pub fn messages<E: From<Fault>>(
+        &self,
+        files: &mut impl Files,
+        mut visit: impl FnMut(&Message<'_>, &Places<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (holders, owed) = (self.holders(), self.owed_retained());
+        let mut places = Places::default();
+        for segment in &self.segments {
+            let (file, bytes) = (segment.file, segment.read(files)?);
+            if (bytes.len() as u64) < segment.length {
+                return Err(Fault::Damaged { file, offset: bytes.len() as u64 }.into());
+            }
+            for piece in pieces(file, &bytes)? {
+                let record = match piece {
+                    Piece::Sound(record) => record,
+                    Piece::Damaged { bytes, .. } => {
+                        return Err(Fault::Damaged { file, offset: bytes.start as u64 }.into());
+                    }
+                };
+                let Some((targets, encoded)) = record.message() else { continue };
+                places.queues.clear();
+                places.feeds.clear();
+                (places.retained, places.retained_for) = (false, Vec::new());
+                let mut is_live = false;
+                for target @ (stream, position) in targets {
+                    is_live |= holders.get(&stream).is_some_and(|holder| holder.place(stream, position, &mut places));
+                    places.retained_for.extend(owed.get(&target).into_iter().flatten());
+                }
+                if let Some(message) = Message::decode(encoded).filter(|_| is_live || !places.retained_for.is_empty()) {
+                    let is_usual = is_usual(&message, &places);
+                    visit(&message, if is_usual { &NOWHERE_ELSE } else { &places })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the store has nothing that an import would destroy.
+    pub(super) fn is_empty(&self) -> bool {
+        let is_drained =
+            |lane: &LaneNote<'_>| lane.settled.floor() >= self.stream_ends.get(&lane.stream).map_or(0, |end| *end);
+        let is_dispensable = |entry| match entry {
+            Entry::NextSeq(_) | Entry::LinkFact(_) => true,
+            // Using a queue makes it, and so does configuring a link or a binding.
+            Entry::Queue(queue) => {
+                let is_outbox = crate::engine::queues::is_system_queue(queue.name.trim_start_matches("/queue/"));
+                is_outbox || (!queue.declared && queue.bindings.is_empty() && queue.settings == Default::default())
+            }
+            _ => false,
+        };
+        self.entries().all(is_dispensable) && self.contents.backlogs.values().flat_map(|it| &it.lanes).all(is_drained)
+    }
+
+    fn holders(&self) -> BTreeMap<u64, Holder<'_>> {
+        let mut holders = BTreeMap::new();
+        for backlog in self.contents.backlogs.values() {
+            for lane in backlog.lanes.iter().filter(|lane| lane.until.is_none()) {
+                let holder = match (&backlog.definition, holders.remove(&lane.stream)) {
+                    (Definition::Queue(queue), _) => Holder::Queue {
+                        name: format!("/queue/{}", queue.name),
+                        lane,
+                        seen_before: seen_before(backlog, lane),
+                        nacks: lane.nacks.iter().copied().collect(),
+                    },
+                    (Definition::Durable(..), Some(Holder::Feed(mut done))) => {
+                        done.intersect_with(&lane.settled);
+                        Holder::Feed(done)
+                    }
+                    (Definition::Durable(..), _) => Holder::Feed(lane.settled.clone().into_owned()),
+                    (Definition::Scheduled, _) => Holder::Delayed(&lane.settled),
+                    (Definition::Retained, _) => Holder::Retained(&lane.settled),
+                };
+                holders.insert(lane.stream, holder);
+            }
+        }
+        holders
+    }
+
+    /// The subscriptions that still wait for each retained message, by its stream and position.
+    fn owed_retained(&self) -> BTreeMap<(u64, u64), Vec<u64>> {
+        let mut owed = BTreeMap::<_, Vec<_>>::new();
+        for backlog in self.contents.backlogs.values() {
+            for (lane, until) in backlog.lanes.iter().filter_map(|lane| Some((lane, lane.until?))) {
+                let waiting = super::gaps(&lane.settled, until).flatten();
+                waiting.for_each(|position| owed.entry((lane.stream, position)).or_default().push(backlog.id));
+            }
+        }
+        owed
+    }
+}
+
+static NOWHERE_ELSE: Places<'static> =
+    Places { queues: Vec::new(), feeds: Vec::new(), retained: false, retained_for: Vec::new() };
+
+impl<'a> Holder<'a> {
+    /// Adds itself to `places` if it still waits for this position, and says whether it does.
+    fn place<'b>(&'b self, stream: u64, position: u64, places: &mut Places<'b>) -> bool {
+        match self {
+            Self::Queue { name, lane, seen_before, nacks } if !lane.settled.contains(position) => {
+                let (redelivered, nacks) = (position < *seen_before, nacks.get(&position).copied().unwrap_or(0));
+                places.queues.push(InQueue { name: name.into(), priority: lane.priority, redelivered, nacks });
+            }
+            Self::Feed(done) if !done.contains(position) => places.feeds.push((stream, position)),
+            Self::Retained(done) if !done.contains(position) => places.retained = true,
+            Self::Delayed(done) if !done.contains(position) => {}
+            _ => return false,
+        }
+        true
+    }
+}
+
+/// Whether a message is just where it would be taken to be if nothing were said.
+fn is_usual(message: &Message<'_>, places: &Places<'_>) -> bool {
+    let own_queue = [InQueue { name: message.destination().into(), ..InQueue::default() }];
+    let is_elsewhere = !places.feeds.is_empty() || places.retained || !places.retained_for.is_empty();
+    message.schedule.is_none() && places.queues == own_queue && !is_elsewhere
+}
+
+/// While a backlog has a consumer, all that it holds may have been delivered.
+fn seen_before(backlog: &BacklogNote<'_>, lane: &LaneNote<'_>) -> u64 {
+    backlog.unused_since_ms.map_or(1 << 53, |_| lane.seen_before)
+}
+
+fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) -> [Option<Entry>; 2] {
+    let settings = backlog.arguments.as_deref().cloned().unwrap_or_default();
+    let (id, paused, owner) = (Some(backlog.id), backlog.is_paused, backlog.owner.clone().map(Cow::into_owned));
+    match (&backlog.definition, backlog.lanes.first()) {
+        (Definition::Queue(queue), _) => {
+            let own = queue.bindings.iter().filter(|binding| !binding.is_implied);
+            let bindings = own.map(|binding| (binding.exchange.clone(), binding.key.clone())).collect();
+            let (name, login) = (format!("/queue/{}", queue.name), queue.login.clone());
+            let (declared, auto_delete) = (queue.is_declared, queue.auto_delete);
+            [
+                None,
+                Some(Entry::Queue(QueueEntry {
+                    name,
+                    id,
+                    settings,
+                    bindings,
+                    declared,
+                    auto_delete,
+                    paused,
+                    owner,
+                    login,
+                })),
+            ]
+        }
+        (Definition::Durable(name, feed), Some(lane)) => {
+            let (client_id, destination) = match name.scope.clone() {
+                Scope::ClientId(client_id) => (Some(client_id), None),
+                Scope::Destination(destination) => (None, Some(destination)),
+                Scope::Shared => (None, None),
+            };
+            let subscription = SubscriptionEntry {
+                name: name.name.clone(),
+                id,
+                feed: lane.stream,
+                user: name.user.clone(),
+                client_id,
+                destination,
+                settings,
+                paused,
+                owner,
+                done: lane.settled.ranges().map(|range| (range.start, range.end)).collect(),
+                delivered_before: Some(seen_before(backlog, lane)).filter(|&end| end > lane.settled.floor()),
+                nacks: lane.nacks.iter().copied().filter(|(position, _)| !lane.settled.contains(*position)).collect(),
+            };
+            [
+                feeds_seen.insert(lane.stream).then(|| feed_entry(lane.stream, feed)),
+                Some(Entry::Subscription(subscription)),
+            ]
+        }
+        _ => [None, None],
+    }
+}
+
+fn feed_entry(id: u64, feed: &FeedName) -> Entry {
+    let destination =
+        feed.source.subject().map(|(space, name)| format!("{}{name}", space.prefix())).unwrap_or_default();
+    Entry::Feed(FeedEntry { id, destination, selector: feed.selector.clone(), except: feed.except.clone() })
+}
+
+/// Retained messages need no entry, since each says so itself.
+fn fact_entry(key: &[u8], &(value, expires_at_ms, _): &StoredFact) -> Option<Entry> {
+    let (&topic, parts) = key.split_first()?;
+    let key: Vec<String> = String::from_utf8_lossy(parts).split_terminator('\0').map(String::from).collect();
+    if topic == Topic::Producer as u8 {
+        let [user, id, destination] = key.try_into().ok()?;
+        return Some(Entry::Producer(ProducerEntry {
+            id,
+            user,
+            destination,
+            seq: value,
+            expires_at_ms: Some(expires_at_ms),
+        }));
+    }
+    let (kind, _) = LINK_TOPICS.into_iter().find(|(_, known)| *known as u8 == topic)?;
+    Some(Entry::LinkFact(LinkFact { kind: kind.into(), key, value }))
+}

@@ -1,0 +1,45 @@
+//! Checking, repairing, exporting and importing a store, and reading its archive, with no broker running on it.
+//!
+//! These hold a store's definitions in memory and one segment at a time, however many messages there are.
+
+mod archive;
+mod entry;
+mod export;
+mod import;
+mod inspection;
+mod rescue;
+mod tally;
+
+pub use crate::log::offline::Files;
+pub use archive::archived_messages;
+pub use entry::{Entry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
+pub use export::Export;
+pub use import::{Import, ImportError};
+pub use inspection::{Damage, Inspection, Loss, Report};
+
+use super::backlog::Queue;
+use super::notes::{BacklogNote, Definition, LaneNote};
+use crate::positions::Positions;
+use alloc::{borrow::Cow, vec::Vec};
+use core::ops::Range;
+
+/// A backlog with no lanes yet.
+fn new_backlog(id: u64, definition: Definition<'static>, now_ms: u64) -> BacklogNote<'static> {
+    let unused_since_ms = Some(now_ms);
+    BacklogNote { id, definition, arguments: None, owner: None, is_paused: false, unused_since_ms, lanes: Vec::new() }
+}
+
+fn plain_queue(name: &str) -> Definition<'static> {
+    Definition::Queue(Cow::Owned(Queue { name: name.into(), ..Queue::default() }))
+}
+
+fn new_lane(stream: u64, settled: Positions) -> LaneNote<'static> {
+    let settled = Cow::Owned(settled);
+    LaneNote { stream, priority: 0, until: None, settled, settled_bytes: 0, seen_before: 0, nacks: Vec::new() }
+}
+
+/// The ranges below `end` that `positions` leaves out.
+fn gaps(positions: &Positions, end: u64) -> impl Iterator<Item = Range<u64>> {
+    let members = positions.ranges().take_while(move |range| range.start < end).chain([end..end]);
+    members.scan(0, |from, range| Some(core::mem::replace(from, range.end)..range.start)).filter(|gap| !gap.is_empty())
+}

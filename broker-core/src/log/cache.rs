@@ -30,7 +30,7 @@ impl Block {
     }
 
     #[inline]
-    fn get(&self, position: u64) -> Option<&[u8]> {
+    pub fn get(&self, position: u64) -> Option<&[u8]> {
         let wanted = (position - self.positions.start) as u32;
         let index = match self.entries.get(wanted as usize) {
             Some(&(found, _)) if found == wanted => wanted as usize,

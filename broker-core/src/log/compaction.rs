@@ -2,7 +2,7 @@
 //!
 //! The new segment counts only once a snapshot lists it, so a crash at any point leaves the old ones in force.
 
-use super::index::{Placement, Runs, share};
+use super::index::{Placement, Runs, share, timestamp_of};
 use super::io::{Purpose, widen};
 use super::reading::for_each_message;
 use super::volume::Segment;
@@ -99,8 +99,9 @@ impl Log {
             let start = job.bytes.len();
             record::put_message(&mut job.bytes, &live, |bytes| bytes.extend_from_slice(encoded));
             let (offset, length) = ((job.written + start as u64) as u32, job.bytes.len() - start);
+            let (share, timestamp_ms) = (share(length, live.len()), timestamp_of(encoded));
             for &(id, position) in &live {
-                let placed = Placement { position, offset, length: length as u32, share: share(length, live.len()) };
+                let placed = Placement { position, offset, length: length as u32, share, timestamp_ms };
                 job.runs.entry(self.stream_ids[&id]).or_default().push(job.output, placed, gap);
             }
         })?;

@@ -1,5 +1,6 @@
 //! Where a stream's messages are in the log's files: runs of them, never single ones.
 
+use crate::message::Message;
 use crate::positions::Positions;
 use crate::store::FileId;
 use alloc::collections::VecDeque;
@@ -17,6 +18,7 @@ pub struct Placement {
     pub length: u32,
     /// This stream's share of the record, which other streams may have too.
     pub share: u32,
+    pub timestamp_ms: u64,
 }
 
 /// A range of a file that holds all of a stream's live messages in a range of positions, among other records.
@@ -29,6 +31,8 @@ pub struct Run {
     share: u32,
     /// An estimate of how much of `share` is still needed; 0 only if none is.
     pub live: u32,
+    /// When its first message was sent.
+    pub timestamp_ms: u64,
 }
 
 /// One stream's runs, in the order of their positions.
@@ -39,7 +43,7 @@ impl Runs {
     /// Adds a message that follows all others. It joins the last run if at most `gap` bytes lie between them.
     #[inline]
     pub fn push(&mut self, file: FileId, placed: Placement, gap: u32) {
-        let Placement { position, offset, length, share } = placed;
+        let Placement { position, offset, length, share, timestamp_ms } = placed;
         let end = offset + length;
         if let Some(run) = self.0.back_mut()
             && run.file == file
@@ -58,6 +62,7 @@ impl Runs {
             count: 1,
             share,
             live: share,
+            timestamp_ms,
         });
     }
 
@@ -99,4 +104,10 @@ impl Runs {
 /// A record's share for each of the `streams` that have it.
 pub fn share(length: usize, streams: usize) -> u32 {
     length.div_ceil(streams.max(1)) as u32
+}
+
+/// When an encoded message was sent.
+#[inline]
+pub fn timestamp_of(encoded: &[u8]) -> u64 {
+    Message::decode(encoded).map_or(0, |message| message.timestamp_ms)
 }

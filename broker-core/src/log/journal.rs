@@ -164,8 +164,8 @@ impl Log {
         let written = open.bytes.len() - offset;
         open.entries.extend(streams.map(|(key, stream)| {
             let length = if stream.keeping == Keeping::Journal { written as u32 } else { 0 };
-            let share = share(written, targets.len());
-            let placed = Placement { position: stream.end, offset: offset as u32, length, share };
+            let (share, timestamp_ms) = (share(written, targets.len()), message.timestamp_ms);
+            let placed = Placement { position: stream.end, offset: offset as u32, length, share, timestamp_ms };
             Entry { stream: key, placed, body_bytes: message.body.len() as u32 }
         }));
         open.last_seq = message.seq;

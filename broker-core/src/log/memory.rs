@@ -1,6 +1,6 @@
 //! Keeps memory under its high-water mark: stored messages are evicted, and the others spilled so that they can be.
 
-use super::index::{Placement, Run};
+use super::index::{Placement, Run, timestamp_of};
 use super::io::Purpose;
 use super::volume::Segment;
 use super::{Keeping, Log, Stream, StreamKey, record};
@@ -124,8 +124,8 @@ impl Log {
                 break;
             }
             record::put_message(bytes, &[(stream.id, position)], |bytes| bytes.extend_from_slice(encoded));
-            let length = (bytes.len() - offset) as u32;
-            entries.push((key, Placement { position, offset: offset as u32, length, share: length }));
+            let (length, timestamp_ms) = ((bytes.len() - offset) as u32, timestamp_of(encoded));
+            entries.push((key, Placement { position, offset: offset as u32, length, share: length, timestamp_ms }));
             stream.spilled_end = position + 1;
         }
     }

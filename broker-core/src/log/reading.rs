@@ -1,9 +1,10 @@
 //! Finds a message in memory, or reads it back with its neighbours.
 
 use super::cache::Block;
+use super::index::timestamp_of;
 use super::io::{Purpose, widen};
 use super::record::{self, Kind};
-use super::{Log, News, StreamKey};
+use super::{Log, News, Stream, StreamKey};
 use crate::message::Message;
 use crate::store::{Fault, FileId};
 use alloc::collections::VecDeque;
@@ -41,6 +42,14 @@ impl Log {
     #[inline]
     pub fn peek_encoded(&self, stream: StreamKey, position: u64) -> Option<&[u8]> {
         self.streams[stream].cache.get(position)
+    }
+
+    /// When a message was sent, with no read. If it is not in memory, this is when the first of its run was.
+    pub fn timestamp_ms(&self, stream: StreamKey, position: u64) -> Option<u64> {
+        let Stream { cache, runs, .. } = &self.streams[stream];
+        // Unlike `peek`, this must not count as a use that keeps the block in memory.
+        let resident = cache.block(position).and_then(|block| block.get(position)).map(timestamp_of);
+        resident.or_else(|| Some(runs.0.get(runs.find(position))?.timestamp_ms))
     }
 
     /// Fetches a message that `peek` did not find, and if `in_order` those that follow it.

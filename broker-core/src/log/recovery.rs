@@ -1,7 +1,7 @@
 //! Rebuilds the log from a store: the newest journal in full, and each older segment from its checkpoint.
 
 use super::checkpoint::{Checkpoint, Manifest, checkpoint_file};
-use super::index::{Placement, Run, share};
+use super::index::{Placement, Run, share, timestamp_of};
 use super::io::Purpose;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
@@ -233,7 +233,11 @@ fn for_each_record(
 
 /// The stream ids of a message record at `offset`, each with its placement.
 fn placements(offset: usize, record: Record<'_>) -> Option<impl Iterator<Item = (u64, Placement)>> {
-    let (targets, length) = (record.message()?.0, record.encoded_len());
-    let (offset, share) = (offset as u32, share(length, targets.len()));
-    Some(targets.map(move |(id, position)| (id, Placement { position, offset, length: length as u32, share })))
+    let ((targets, encoded), length) = (record.message()?, record.encoded_len());
+    let (offset, share, timestamp_ms) = (offset as u32, share(length, targets.len()), timestamp_of(encoded));
+    Some(
+        targets.map(move |(id, position)| {
+            (id, Placement { position, offset, length: length as u32, share, timestamp_ms })
+        }),
+    )
 }

@@ -120,6 +120,7 @@ pub struct Policy {
 
 /// How a queue or durable subscription treats its messages. `None` leaves the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Settings {
     /// Its own memory limit.
     pub memory_bytes: Option<u64>,

@@ -73,6 +73,9 @@ const HAS_GROUP: u8 = 64;
 const HAS_SCHEDULE: u8 = 128;
 
 impl<'a> Message<'a> {
+    /// The priority of a message that gives none.
+    pub const DEFAULT_PRIORITY: u8 = 4;
+
     /// Whether it outlives the broker.
     pub fn is_persistent(&self) -> bool {
         self.flags.has(Flags::PERSISTENT)

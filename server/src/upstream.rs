@@ -1,10 +1,11 @@
 //! The host's side of `[[upstream]]`: it dials, moves bytes and logs. The link's rules are in the core.
 
-use crate::client::{Dialer, Reader, Writer};
+use crate::client::{Dialer, Outbox, Reader, Writer};
 use crate::config::Upstream;
 use crate::runtime::Handle;
 use mantou_core::LinkEvent;
-use std::{io, sync::Arc, time::Duration};
+use mantou_core::stomp::frame::{Decoded, Decoder, FrameLimits};
+use std::{io, ops::ControlFlow, sync::Arc, time::Duration};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 /// How much is on its way between the broker and the socket, in each direction.
@@ -106,9 +107,11 @@ async fn relay(broker: DuplexStream, mut reader: Reader, mut writer: Writer) -> 
         to_broker.shutdown().await
     };
     let up = async {
-        let mut buffer = Vec::with_capacity(PIPE_BYTES);
+        let (mut buffer, mut decoder, mut outbox) =
+            (Vec::with_capacity(PIPE_BYTES), Decoder::default(), Outbox::default());
         while from_broker.read_buf(&mut buffer).await? > 0 {
-            writer.write(&buffer).await?;
+            split_frames(&mut decoder, &buffer, &mut outbox);
+            writer.drain(&mut outbox).await?;
             buffer.clear();
         }
         writer.close().await
@@ -117,5 +120,19 @@ async fn relay(broker: DuplexStream, mut reader: Reader, mut writer: Writer) -> 
     tokio::select! {
         result = &mut down => result.and(tokio::time::timeout(LINGER, up).await?),
         result = &mut up => result.and(tokio::time::timeout(LINGER, down).await?),
+    }
+}
+
+/// ActiveMQ reads one frame from each WebSocket message, wherever the pipe has cut the bytes.
+fn split_frames(decoder: &mut Decoder, bytes: &[u8], outbox: &mut Outbox) {
+    decoder.feed(bytes, &FrameLimits::NONE, |decoded| {
+        if let Decoded::Frame(frame) = decoded {
+            outbox.push(&[frame.raw]);
+        }
+        ControlFlow::Continue(())
+    });
+    let is_heart_beat = outbox.bytes().is_empty() && decoder.buffered() == 0;
+    if is_heart_beat {
+        outbox.push(&[b"\n"]);
     }
 }

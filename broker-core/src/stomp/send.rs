@@ -10,7 +10,6 @@ use alloc::{borrow::Cow, vec::Vec};
 
 /// Lists the stores that a message has come through on links, so that none takes it twice.
 pub(crate) const VIA: &str = "mantou-via";
-const DEFAULT_PRIORITY: u8 = 4;
 const MAX_REPEATS: u64 = 1_000_000;
 
 /// What a frame says, but for its message's own headers, which `read` appends to a block.
@@ -74,7 +73,7 @@ impl<'a> Envelope<'a> {
     /// The message, as yet with no destination or headers.
     #[inline]
     pub fn message(&self, frame: &Frame<'a>, persistent_by_default: bool, now_ms: u64) -> Result<Message<'a>, Refusal> {
-        let mut message = Message { priority: DEFAULT_PRIORITY, body: frame.body, ..Message::default() };
+        let mut message = Message { priority: Message::DEFAULT_PRIORITY, body: frame.body, ..Message::default() };
         let is_persistent = self.persistent.map_or(Ok(persistent_by_default), |value| boolean("persistent", value))?;
         message.flags.set(Flags::PERSISTENT, is_persistent);
         if self.has_options {

@@ -8,9 +8,11 @@ mod hash_password;
 mod init;
 mod progress;
 mod remote;
+mod replay;
 mod send;
 mod serve;
 mod stop;
+mod store;
 mod subscribe;
 
 use clap::{Parser, Subcommand};
@@ -41,6 +43,10 @@ enum Command {
     Subscribe(subscribe::Arguments),
     /// Measure any STOMP broker, checking every message.
     Bench(bench::Arguments),
+    /// Check, repair, export or import a store.
+    Store(store::Arguments),
+    /// Publish messages again from an archive.
+    Replay(replay::Arguments),
 }
 
 impl Command {
@@ -53,6 +59,8 @@ impl Command {
             Self::Send(arguments) => send::run(arguments).await,
             Self::Subscribe(arguments) => subscribe::run(arguments).await,
             Self::Bench(arguments) => bench::run(arguments).await,
+            Self::Store(arguments) => store::run(arguments).await,
+            Self::Replay(arguments) => replay::run(arguments).await,
         }
     }
 }

@@ -2,16 +2,16 @@
 
 use super::rescue::Rescue;
 use super::tally::{Tally, summaries, tallies_of};
+use super::{hand_over, try_start};
 use crate::engine::durables::Scope;
 use crate::engine::ledger::Topic;
 use crate::engine::notes::{BacklogNote, Definition};
-use crate::engine::{Engine, new_store_id, retained};
+use crate::engine::{new_store_id, retained};
 use crate::log::offline::{Files, Piece, Rebuilder, Segment, Survey, pieces};
 use crate::log::record::Targets;
 use crate::map::Secret;
 use crate::message::Message;
-use crate::store::{Fault, FileId, Operation, Outcome};
-use crate::{Config, Time};
+use crate::store::{Fault, FileId};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{format, string::String, vec::Vec};
 use core::ops::Range;
@@ -168,7 +168,7 @@ impl Inspection {
         let unused = self.neighbours.keys().chain(&self.survey.next_stream_id).max().map_or(0, |id| id + 1);
         streams.extend(summaries(&[(unused.max(streams.last().map_or(0, |it| it.id + 1)), Tally::default())].into()));
         rebuilder.commit(files, streams, &contents.into_snapshot())?;
-        rebuilder.reindex(files)
+        hand_over(files, &rebuilder, self.secret)
     }
 
     fn read_segment(&mut self, files: &mut impl Files, segment: Segment) -> Result<(), Fault> {
@@ -278,16 +278,4 @@ fn describe(backlog: &BacklogNote<'_>) -> String {
         Definition::Scheduled => "the delayed messages".into(),
         Definition::Retained => "the retained messages".into(),
     }
-}
-
-/// Recovers as a broker does, but writes nothing. Returns what would stop it.
-fn try_start(files: &mut impl Files, secret: Secret) -> Result<Option<Fault>, Fault> {
-    let mut engine = Engine::new(Config::default(), secret, Time::default());
-    let mut result = engine.recover(files.list());
-    while let Some(request) = engine.poll_request().filter(|_| result.is_ok()) {
-        if matches!(request.operation, Operation::Read { .. }) {
-            result = engine.handle_store(request.id, Outcome::Done(files.perform(request.file, request.operation)?));
-        }
-    }
-    Ok(result.err())
 }

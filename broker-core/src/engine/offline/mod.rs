@@ -17,9 +17,14 @@ pub use export::Export;
 pub use import::{Import, ImportError};
 pub use inspection::{Damage, Inspection, Loss, Report};
 
+use super::Engine;
 use super::backlog::Queue;
 use super::notes::{BacklogNote, Definition, LaneNote};
+use crate::log::offline::Rebuilder;
+use crate::map::Secret;
 use crate::positions::Positions;
+use crate::store::{Fault, Operation, Outcome};
+use crate::{Config, Time};
 use alloc::{borrow::Cow, vec::Vec};
 use core::ops::Range;
 
@@ -42,4 +47,22 @@ fn new_lane(stream: u64, settled: Positions) -> LaneNote<'static> {
 fn gaps(positions: &Positions, end: u64) -> impl Iterator<Item = Range<u64>> {
     let members = positions.ranges().take_while(move |range| range.start < end).chain([end..end]);
     members.scan(0, |from, range| Some(core::mem::replace(from, range.end)..range.start)).filter(|gap| !gap.is_empty())
+}
+
+/// Recovers as a broker does, but writes nothing. Returns what would stop it.
+fn try_start(files: &mut impl Files, secret: Secret) -> Result<Option<Fault>, Fault> {
+    let mut engine = Engine::new(Config::default(), secret, Time::default());
+    let mut result = engine.recover(files.list());
+    while let Some(request) = engine.poll_request().filter(|_| result.is_ok()) {
+        if matches!(request.operation, Operation::Read { .. }) {
+            result = engine.handle_store(request.id, Outcome::Done(files.perform(request.file, request.operation)?));
+        }
+    }
+    Ok(result.err())
+}
+
+/// Writes the checkpoints of a store that has just been committed, and makes sure that a broker can start on it.
+fn hand_over(files: &mut impl Files, rebuilder: &Rebuilder, secret: Secret) -> Result<(), Fault> {
+    rebuilder.reindex(files)?;
+    try_start(files, secret)?.map_or(Ok(()), Err)
 }

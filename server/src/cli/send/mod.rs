@@ -76,7 +76,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 fn messages(count: u64) -> String {
-    format!("{count} message{}", if count == 1 { "" } else { "s" })
+    super::progress::count(count, "message")
 }
 
 /// Sends every body, through as many connections as that takes.

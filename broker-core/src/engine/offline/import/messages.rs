@@ -7,6 +7,7 @@ use crate::engine::notes::{Definition, LaneNote};
 use crate::engine::offline::entry::{InQueue, Places, QueueEntry};
 use crate::engine::offline::new_lane;
 use crate::engine::retained;
+use crate::headers;
 use crate::log::offline::Files;
 use crate::message::{Flags, Message};
 use crate::positions::Positions;
@@ -15,6 +16,9 @@ use memchr::memchr;
 
 const MAX_BODY_BYTES: usize = 512 << 20;
 const MAX_HEADER_BYTES: usize = 16 << 20;
+/// What the broker writes on each delivery.
+const RESERVED_HEADERS: [&str; 7] =
+    ["ack", "content-length", "destination", "message-id", "persistent", "redelivered", "subscription"];
 
 impl Import {
     /// Adds a message after all others. One whose `seq` does not rise gets a new one.
@@ -29,6 +33,7 @@ impl Import {
         message.flags.set(Flags::PERSISTENT, true);
         message.flags.set(Flags::AWAITS_SYNC, true);
         (self.last_message_seq, self.next_seq) = (message.seq, self.next_seq.max(message.seq + 1));
+        message.flags.set(Flags::OWN_TIMESTAMP, headers::get(message.headers, "timestamp").is_some());
         let sender = message.header("user-id").map(|user| String::from_utf8_lossy(&user).into_owned());
         self.targets.clear();
         if *places == Places::default() && message.schedule.is_some() {
@@ -121,6 +126,10 @@ fn check_message(message: &Message<'_>) -> Result<(), ImportError> {
     let Message { destination, headers, body, .. } = message;
     require((1..=u16::MAX.into()).contains(&destination.len()), || "a destination has 1 to 65,535 bytes".into())?;
     require(headers.len() <= MAX_HEADER_BYTES, || "its headers are larger than 16 MiB, the limit".into())?;
+    let reserved = |(name, _): (&[u8], _)| RESERVED_HEADERS.into_iter().find(|reserved| reserved.as_bytes() == name);
+    if let Some(name) = headers::lines(headers).find_map(reserved) {
+        return Err(ImportError::Invalid(format!("the broker sets the header `{name}` itself")));
+    }
     require(body.len() <= MAX_BODY_BYTES, || "its body is larger than 512 MiB, the limit".into())?;
     require(memchr(0, destination).or(memchr(0, headers)).is_none(), || {
         "a destination or header cannot have a NUL".into()

@@ -5,7 +5,7 @@ mod messages;
 
 use super::export::Export;
 use super::tally::{Tally, summaries};
-use super::{new_backlog, new_lane};
+use super::{hand_over, new_backlog, new_lane};
 use crate::engine::contents::Contents;
 use crate::engine::durables::DurableName;
 use crate::engine::feeds::FeedName;
@@ -128,7 +128,7 @@ impl Import {
         self.contents.charges =
             self.charges.into_iter().map(|((stream, user), bytes)| (stream, user.into(), bytes)).collect();
         self.rebuilder.commit(files, summaries(&self.tallies), &self.contents.into_snapshot())?;
-        self.rebuilder.reindex(files)
+        hand_over(files, &self.rebuilder, self.secret)
     }
 
     /// Empties the store of an import that has begun, and that failed or is not wanted.

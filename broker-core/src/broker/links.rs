@@ -41,6 +41,17 @@ impl Broker {
         LinkStatus { online: self.links[link].is_online(), outbox: self.engine.outbox_len(link) }
     }
 
+    /// The messages in all outboxes, with those that wait for another login or for a link that is not configured.
+    pub fn unsent_messages(&self) -> u64 {
+        self.engine.unsent_messages()
+    }
+
+    /// Removes the unused durable subscriptions whose names `keep` says false of, with their mirrors upstream.
+    pub fn retain_durables(&mut self, keep: &dyn Fn(&str) -> bool) {
+        self.engine.retain_durables(keep);
+        self.is_behind = true;
+    }
+
     pub(super) fn advance_links(&mut self) {
         for index in (0..self.links.len()).filter(|_| self.phase == Phase::Serving).collect::<Vec<_>>() {
             match self.links[index].connection() {

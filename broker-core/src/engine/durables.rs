@@ -106,6 +106,17 @@ impl Engine {
         Ok(())
     }
 
+    /// Removes the durable subscriptions that have no consumer, and whose names `keep` says false of.
+    pub fn retain_durables(&mut self, keep: &dyn Fn(&str) -> bool) {
+        // A removal moves only the last entry, which has been looked at.
+        for index in (0..self.durables.len()).rev() {
+            let Some((name, &key)) = self.durables.get_index(index) else { continue };
+            if !keep(&name.name) && self.backlogs[key].consumers.is_empty() {
+                self.remove_backlog(key);
+            }
+        }
+    }
+
     /// What keeps a topic's messages for this subscription: a durable subscription, or a named queue.
     fn durable_used_by(&self, key: SubscriptionKey) -> Option<BacklogKey> {
         let subscription = &self.subscriptions[key];

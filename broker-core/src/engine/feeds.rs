@@ -51,6 +51,8 @@ pub(crate) struct FeedName {
     /// The identity of a client whose own messages it leaves out.
     pub except: Option<String>,
     pub is_durable: bool,
+    /// Whether links mirror it as a plain subscription, although it is durable here.
+    pub has_plain_mirrors: bool,
 }
 
 #[derive(Debug)]

@@ -49,6 +49,7 @@ pub(crate) use producers::Producer;
 pub(crate) use publish::{Draft, Stored};
 pub(crate) use sharing::{Arrival, Mirror};
 pub(crate) use subscribe::{AckMode, Durability, SubscribeRequest};
+pub(crate) use temporary::{to_own_queue, to_reply_address};
 
 use crate::log::{Log, News, StreamKey, Ticket};
 use crate::map::{Map, Secret};

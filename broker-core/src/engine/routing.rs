@@ -119,6 +119,10 @@ impl Engine {
         // Whoever knows a reply address was sent it, so needs no permission. A late reply goes nowhere.
         if let Some(token) = reply_token(to) {
             route.targets.extend(self.temporary_queues.get(&token).map(|&queue| Target::Backlog(queue)));
+            if route.targets.is_empty() {
+                // The request may have come down a link.
+                route.targets.extend(self.outboxes.iter().map(|&outbox| Target::Backlog(outbox)));
+            }
             return Ok(());
         }
         if let Some(client) = sender.filter(|_| to.starts_with(OWN_PREFIX)) {

@@ -4,7 +4,7 @@ use super::backlog::{BacklogKey, Kind, Span};
 use super::feeds::{FeedName, Source};
 use super::ledger::{Fact, Topic};
 use super::queues::{DEAD_LETTER_QUEUE, is_system_queue};
-use super::routing::Target;
+use super::routing::{Route, Target};
 use super::subscribe::{AckMode, SubscribeRequest, prefetch};
 use super::{Engine, FeedKey, Notice, Stored, Verdict};
 use crate::ConnectionId;
@@ -93,6 +93,11 @@ impl Engine {
         self.outboxes.get(link).map_or(0, |&key| self.backlogs[key].depth(&self.log).messages())
     }
 
+    pub fn unsent_messages(&self) -> u64 {
+        let outboxes = self.queues.iter().filter(|(name, _)| is_system_queue(name));
+        outboxes.map(|(_, &key)| self.backlogs[key].depth(&self.log).messages()).sum()
+    }
+
     /// Starts delivering a link's outbox to its client, from the oldest message, with `window` in flight at most.
     pub fn open_outbox(&mut self, client: ConnectionId, link: usize, window: Option<u32>) {
         self.close_outbox(client);
@@ -116,7 +121,7 @@ impl Engine {
             let name = format!("{}-{}-{digest:x}", self.store_id, self.log.stream(stream).id);
             let known =
                 Topic::Mirror.key(&[self.config.links[link].name.as_bytes(), name.as_bytes(), destination.as_bytes()]);
-            let (selector, is_durable) = (feed.selector.clone(), feed.is_durable);
+            let (selector, is_durable) = (feed.selector.clone(), feed.is_durable && !feed.has_plain_mirrors);
             let is_established = is_durable && self.recall(&known) == Some(1);
             Mirror { link, name, destination, selector, is_durable, loans: None, is_established, share }
         };
@@ -163,7 +168,7 @@ impl Engine {
         let (subscription, prefetch) = (self.take_seq(), prefetch(request.prefetch));
         let source = Source::Loans { queue: queue.into(), subscription, prefetch, is_exclusive: request.is_exclusive };
         let selector = request.selector.as_ref().map(|selector| selector.text().into());
-        let name = FeedName { source, selector, except: None, is_durable: false };
+        let name = FeedName { source, selector, except: None, is_durable: false, has_plain_mirrors: false };
         Ok(self.create_subscriber(name, request, |feed| Kind::Plain { feed }))
     }
 
@@ -188,6 +193,17 @@ impl Engine {
         }
         self.counters.published += 1;
         Ok(self.deposit(message, arrival.memory.is_some(), None))
+    }
+
+    /// Takes the reply to a request that crossed a link. Like any late reply, one with no room goes nowhere.
+    pub fn receive_reply(&mut self, message: &Message<'_>) {
+        let mut route = Route::default();
+        if self.resolve(&mut route, None, message.destination).is_ok() {
+            self.choose(None, message, &route);
+            if self.admit(message, &mut Vec::new()).is_ok() {
+                self.deposit(message, false, None);
+            }
+        }
     }
 
     /// Where a feed follows several shared patterns, a message counts only from the first that matches it.

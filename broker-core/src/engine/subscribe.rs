@@ -58,6 +58,8 @@ pub(crate) struct SubscribeRequest<'a> {
     pub prefetch: Option<u32>,
     pub selector: Option<Selector>,
     pub durability: Durability,
+    /// Be durable only here, and collect nothing upstream while a link is down.
+    pub has_plain_mirrors: bool,
     /// Collect the topic in this ordinary queue.
     pub queue_name: Option<&'a str>,
     pub arguments: Option<&'a Settings>,
@@ -210,6 +212,7 @@ impl Engine {
             selector: request.selector.as_ref().map(|selector| selector.text().into()),
             except: request.is_no_local.then(|| self.clients[id].identity.clone()),
             is_durable: false,
+            has_plain_mirrors: false,
         };
         let backlog = match &request.durability {
             Durability::No => self.create_subscriber(feed, request, |feed| Kind::Plain { feed }),
@@ -218,7 +221,7 @@ impl Engine {
                 return Err(Code::Invalid.because("a durable subscription takes one destination, not a list"));
             }
             Durability::Named(name) => {
-                feed.is_durable = true;
+                (feed.is_durable, feed.has_plain_mirrors) = (true, request.has_plain_mirrors);
                 self.open_durable(id, name, feed, request)?
             }
         };

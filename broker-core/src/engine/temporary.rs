@@ -7,7 +7,7 @@ use super::subscribe::SubscribeRequest;
 use crate::ConnectionId;
 use crate::pattern::check_name;
 use crate::refusal::{Code, Refusal};
-use alloc::{format, string::String};
+use alloc::{format, string::String, vec::Vec};
 
 /// How a connection names its own.
 pub(super) const OWN_PREFIX: &str = "/temp-queue/";
@@ -18,6 +18,16 @@ const REPLY_PREFIXES: [&str; 2] = ["/remote-temp-queue/", "/reply-queue/"];
 pub(super) fn reply_token(destination: &str) -> Option<u64> {
     let token = REPLY_PREFIXES.iter().find_map(|prefix| destination.strip_prefix(prefix))?;
     Some(u64::from_str_radix(token, 16).unwrap_or(0))
+}
+
+/// What a link puts upstream for a reply address: a temporary queue of its own there, named after the token.
+pub(crate) fn to_own_queue(reply_to: &[u8]) -> Option<Vec<u8>> {
+    Some([OWN_PREFIX.as_bytes(), reply_to.strip_prefix(REPLY_PREFIXES[0].as_bytes())?].concat())
+}
+
+/// The reverse of [`to_own_queue`].
+pub(crate) fn to_reply_address(own_queue: &[u8]) -> Option<Vec<u8>> {
+    Some([REPLY_PREFIXES[0].as_bytes(), own_queue.strip_prefix(OWN_PREFIX.as_bytes())?].concat())
 }
 
 impl Engine {

@@ -2,7 +2,7 @@
 
 use super::dialect::{Dialect, reason};
 use super::outbox::put_via;
-use crate::engine::{Arrival, Engine, FeedKey, LedgerTopic, Mirror, Stored, Verdict};
+use crate::engine::{Arrival, Engine, FeedKey, LedgerTopic, Mirror, Stored, Verdict, to_reply_address};
 use crate::log::Ticket;
 use crate::map::{Map, Secret};
 use crate::message::Message;
@@ -253,6 +253,11 @@ impl Mirrors {
     }
 
     pub fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
+        if let Some(address) = frame.escaped("subscription").and_then(to_reply_address) {
+            let block = &mut cx.wires.header_block;
+            let (reply, _) = read_message(frame, self.dialect, cx.engine, block);
+            return cx.engine.receive_reply(&Message { destination: &address, headers: block, ..reply });
+        }
         // Only a durable mirror can lack room, and the others need not wait behind it.
         let is_durable = self.live_of(frame).is_some_and(|live| live.mirror.is_durable);
         if (is_durable && !self.held.is_empty()) || !self.receive(cx, frame) {

@@ -4,7 +4,7 @@
 //! refuses what follows a refused message meanwhile, so order holds.
 
 use super::dialect::{Dialect, reason};
-use crate::engine::{Delivery, Engine, MessageId, Verdict};
+use crate::engine::{Delivery, Engine, MessageId, Verdict, to_own_queue};
 use crate::log::Ticket;
 use crate::map::{Map, Secret};
 use crate::message::Flags;
@@ -132,6 +132,10 @@ impl Outbox {
                 _ if name == VIA.as_bytes() => via = Some(value),
                 // The upstream stamps the link's login, and RabbitMQ refuses any other.
                 b"user-id" => {}
+                // ActiveMQ would deliver a reply only to an explicit subscription.
+                b"reply-to" if self.dialect != Dialect::ActiveMq => {
+                    headers::put_escaped(bytes, name, to_own_queue(value).as_deref().unwrap_or(value));
+                }
                 _ => headers::put_escaped(bytes, name, value),
             }
             publish_id = publish_id.or((name == b"publish-id").then_some(value));

@@ -41,6 +41,7 @@ pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>
             .map(|count| count as u32),
         selector: selector.map(|text| Selector::parse(&text)).transpose()?,
         durability,
+        has_plain_mirrors: frame.flag(&["mirror-plain"])?,
         queue_name: queue_name.as_deref(),
         arguments: arguments.as_ref(),
         auto_delete,

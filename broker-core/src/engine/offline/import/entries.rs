@@ -82,7 +82,7 @@ impl Import {
             .map_err(|error| ImportError::Invalid(error.to_string()))?;
         let (exchange, key) = exchange_and_key(space, pattern);
         let source = Source::Exchange { exchange: exchange.into(), key: key.into() };
-        let name = FeedName { source, selector, except, is_durable: true };
+        let name = FeedName { source, selector, except, is_durable: true, has_plain_mirrors: false };
         let is_new = !self.feeds.contains_key(&id) && self.feed_names.insert(name.clone(), id).is_none();
         require(is_new, || twice("feed", &destination))?;
         let stream = self.new_stream();

@@ -141,6 +141,12 @@ impl Core {
         self.0.broker.borrow().link_status(LINK).outbox as f64
     }
 
+    /// How many messages wait in any outbox, with those of other logins.
+    #[wasm_bindgen(js_name = unsentMessages)]
+    pub fn unsent_messages(&self) -> f64 {
+        self.0.broker.borrow().unsent_messages() as f64
+    }
+
     /// Finishes writes and closes each connection, after which the listener hears `stopped`.
     #[wasm_bindgen(js_name = shutDown)]
     pub fn shut_down(&self) {
@@ -156,7 +162,8 @@ impl Core {
     /// Removes the durable subscriptions whose names start with `prefix`, unless with one of `kept` too.
     #[wasm_bindgen(js_name = removeDurables)]
     pub fn remove_durables(&self, prefix: &str, kept: Vec<String>) {
-        let _keep = |name: &str| !name.starts_with(prefix) || kept.iter().any(|kept| name.starts_with(kept.as_str()));
+        let keep = |name: &str| !name.starts_with(prefix) || kept.iter().any(|kept| name.starts_with(kept.as_str()));
+        self.0.broker_now().retain_durables(&keep);
     }
 }
 

@@ -56,12 +56,14 @@ export async function listDeadLetters(client: Client, limit: number): Promise<De
 export async function settleDeadLetter(client: Client, id: string, retry: boolean): Promise<void> {
   requireText(id, "a dead letter's id");
   const quoted = `'${id.replaceAll("'", "''")}'`;
-  const selector = `"publish-id" = ${quoted} OR JMSMessageID = ${quoted}`;
-  if ((await browse(client, DEAD_LETTERS, 1, selector)).length === 0) {
-    throw new MantouError("not-found", `there is no dead letter with the id ${quoted}`);
-  }
-  const options = { selector, prefetch: 1, signal: AbortSignal.timeout(TAKE_TIMEOUT_MS) };
-  for await (const message of await new StreamSubscription(client, DEAD_LETTERS, options).start()) {
+  const selector = `"publish-id" = ${quoted} OR "publish-id" IS NULL`;
+  const candidates = await browse(client, DEAD_LETTERS, Infinity, selector);
+  const index = candidates.findIndex((frame) => new Received(frame).id === id);
+  if (index < 0) throw new MantouError("not-found", `there is no dead letter with the id ${quoted}`);
+  const signal = AbortSignal.timeout(TAKE_TIMEOUT_MS);
+  const stream = new StreamSubscription(client, DEAD_LETTERS, { selector, ack: "manual", prefetch: index + 1, signal });
+  for await (const message of await stream.start()) {
+    if (message.id !== id) continue;
     return await new PendingTransaction(client).run((transaction) => {
       transaction.ack(message);
       if (!retry) return;

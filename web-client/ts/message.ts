@@ -27,7 +27,8 @@ export class Received implements Envelope {
   }
 
   get id(): string {
-    return this.#frame.header("publish-id") ?? this.#frame.header("message-id")!;
+    // What follows the hyphen of a message-id differs from one subscription to the next.
+    return this.#frame.header("publish-id") ?? this.#frame.header("message-id")!.split("-")[0];
   }
 
   get destination(): string {

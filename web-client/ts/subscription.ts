@@ -60,7 +60,7 @@ export abstract class Consumer implements Subscription, Receiver {
     } else if (isTopic) {
       // Durable for the life of the tab, so that it misses nothing when the broker moves to another tab.
       const ownName = durableHeaders(`${TAB_DURABLE_PREFIX}${client.tab}~${this.#id}`);
-      lines += `${ownName}mirror-durable:false\n`;
+      lines += `${ownName}mirror-plain:true\n`;
       this.#unsubscribe.headers += ownName;
     }
     this.#subscribe = { command: "SUBSCRIBE", headers: lines };
@@ -144,11 +144,11 @@ export abstract class Consumer implements Subscription, Receiver {
     this.wake(error.code === "closed" ? undefined : error);
   }
 
-  /** There may be something for `take`, or the subscription has ended: if by a failure, this one. */
+  /** There may be something for `nextDelivery`, or the subscription has ended: if by a failure, this one. */
   protected abstract wake(failure?: MantouError): void;
 
   /** The next message, unless there is none or it is the page's turn. */
-  protected take(): Delivery | undefined {
+  protected nextDelivery(): Delivery | undefined {
     if (this.closing || this.#yielding || this.#waiting.length === 0) return undefined;
     if (performance.now() > this.#sliceEnd) return void this.#yield(nextTask());
     const message = this.#waiting.shift()!;
@@ -177,13 +177,13 @@ export class HandlerSubscription extends Consumer {
   }
 
   protected wake(): void {
-    for (let message; this.#freeSlots > 0 && (message = this.take());) void this.#work(message);
+    for (let message; this.#freeSlots > 0 && (message = this.nextDelivery());) void this.#work(message);
   }
 
   async #work(first: Delivery): Promise<void> {
     this.#freeSlots--;
     const handler = this.#handler;
-    for (let message: Delivery | undefined = first; message; message = this.take()) {
+    for (let message: Delivery | undefined = first; message; message = this.nextDelivery()) {
       try {
         await handler(message);
         if (!this.manualAck) void message.ack();
@@ -211,7 +211,7 @@ export class StreamSubscription extends Consumer implements MessageStream {
     let inHand: Delivery | undefined;
     try {
       while (!this.closing) {
-        inHand = this.take();
+        inHand = this.nextDelivery();
         if (!inHand) {
           await (this.#woken ??= defer()).promise;
           continue;

@@ -1,6 +1,7 @@
 //! The IndexedDB store: what to do when a transaction is refused, fails or never ends.
 
-use super::records::{self, OBJECT_STORE};
+use super::records::{self, BLOCK_BYTES, OBJECT_STORE};
+use super::sweeper::Sweeper;
 use crate::{clock, listener::Listener};
 use futures_lite::future::or;
 use indexed_db_futures::database::Database;
@@ -15,11 +16,16 @@ use wasm_bindgen::prelude::*;
 const PATIENCE_MS: u32 = 5000;
 const RETRY_PAUSE_MS: u32 = 500;
 
+/// Joining a block leaves a block of garbage, which Chromium does not count against the quota until it is overdrawn.
+/// So the ballast grows by as much, until it matches what a sweep can leave behind.
+const MOST_BALLAST_PIECES: u32 = 9;
+
 pub struct IndexedDbStore {
     name: String,
     /// `None` once the store is closed.
     database: RefCell<Option<Database>>,
-    has_ballast: Cell<bool>,
+    ballast_pieces: Cell<u32>,
+    sweeper: Sweeper,
     /// Whether the last append of new messages was refused.
     full: Cell<bool>,
     /// Requests whose first attempt has failed, and that are still trying.
@@ -72,6 +78,10 @@ async fn time_out<T>(delay_ms: u32) -> Result<T, Setback> {
     Err(Setback::Unknown("IndexedDB does not answer".into()))
 }
 
+async fn read(database: &Database, file: FileId, offset: u64, length: u64) -> Result<Vec<u8>, Setback> {
+    records::read(database, file, offset, length).await?.ok_or_else(|| Setback::Lost("part of it is gone".into()))
+}
+
 /// Opens a database. One that has to be made gets the object store only if `create` is set.
 async fn connect(name: &str, create: bool) -> Result<Database, Setback> {
     let database = Database::open(name)
@@ -97,9 +107,10 @@ async fn connect(name: &str, create: bool) -> Result<Database, Setback> {
 impl IndexedDbStore {
     pub async fn open(name: String, listener: Listener) -> Result<(Self, Vec<StoredFile>), String> {
         let store = Self {
+            sweeper: Sweeper::new(&name),
             name,
             database: None.into(),
-            has_ballast: false.into(),
+            ballast_pieces: 0.into(),
             full: false.into(),
             stalled: 0.into(),
             listener,
@@ -121,12 +132,13 @@ impl IndexedDbStore {
         for file in files.extract_if(.., |file| file.id.kind == FileKind::Temp) {
             records::remove(&database, file.id).await?;
         }
-        self.has_ballast.set(records::has_ballast(&database).await?);
+        self.ballast_pieces.set(records::count_ballast(&database).await?);
         Ok(files)
     }
 
     pub async fn close(&self, wipe: bool) -> Result<(), String> {
         self.replace_database(None);
+        self.sweeper.cancel();
         if !wipe {
             return Ok(());
         }
@@ -153,6 +165,9 @@ impl IndexedDbStore {
         };
         if attempts > 1 {
             self.count_stalled(-1);
+        }
+        if matches!(result, Err(Setback::Full)) || matches!(request.operation, Operation::Remove) {
+            self.sweeper.request();
         }
         match (result, request.operation) {
             (Ok(_), Operation::Append { bytes, .. }) => Outcome::Done(bytes),
@@ -190,10 +205,7 @@ impl IndexedDbStore {
         let database = self.database.borrow().clone().ok_or_else(|| Setback::Lost("it is closed".into()))?;
         let file = request.file;
         match request.operation {
-            Operation::Read { offset, length } => {
-                let bytes = records::read(&database, file, offset, length).await?;
-                return bytes.ok_or_else(|| Setback::Lost("part of it is gone".into()));
-            }
+            Operation::Read { offset, length } => return read(&database, file, offset, length).await,
             // The look queues behind the earlier transaction, so that one cannot land afterwards.
             Operation::Append { offset, .. } if again && records::extends_past(&database, file, offset).await? => {}
             Operation::Append { offset, ref bytes } if request.essential => {
@@ -217,11 +229,15 @@ impl IndexedDbStore {
         offset: u64,
         bytes: &[u8],
     ) -> Result<(), Setback> {
-        if !self.has_ballast.get() {
-            records::add_ballast(database).await?;
-            self.has_ballast.set(true);
+        let filled = offset % BLOCK_BYTES;
+        let joins_block = filled > 0 && filled + bytes.len() as u64 >= BLOCK_BYTES;
+        let pieces = self.ballast_pieces.get();
+        if pieces == 0 || (joins_block && pieces < MOST_BALLAST_PIECES) {
+            records::add_ballast(database, pieces).await?;
+            self.ballast_pieces.set(pieces + 1);
         }
-        Ok(records::append(database, file, offset, bytes).await?)
+        let head = if joins_block { read(database, file, offset - filled, filled).await? } else { Vec::new() };
+        Ok(records::append(database, file, offset, bytes, (joins_block || filled == 0).then_some(&head)).await?)
     }
 
     async fn append_essential(
@@ -231,10 +247,10 @@ impl IndexedDbStore {
         offset: u64,
         bytes: &[u8],
     ) -> Result<(), Setback> {
-        match records::append(database, file, offset, bytes).await.map_err(Setback::from) {
-            Err(Setback::Full) if self.has_ballast.replace(false) => {
+        match records::append(database, file, offset, bytes, None).await.map_err(Setback::from) {
+            Err(Setback::Full) if self.ballast_pieces.replace(0) > 0 => {
                 records::drop_ballast(database).await?;
-                Ok(records::append(database, file, offset, bytes).await?)
+                Ok(records::append(database, file, offset, bytes, None).await?)
             }
             result => result,
         }

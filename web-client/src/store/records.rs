@@ -3,6 +3,10 @@
 //! There is one object store, which never changes, so no release needs an upgrade that an old tab could block.
 //! A record holds a stretch of a file under the key `[kind, number, -end]`. The last stretch thus comes first, and
 //! one look-up gives a file's length.
+//!
+//! Chromium keeps small values in a log, where they are quick to write but hold their quota long after they are
+//! deleted. A value over 64 KiB gets a file, which is slow to write and is freed at once. So appends are small
+//! records, and the append that completes a block replaces the block's records by one.
 
 use crate::clock;
 use indexed_db_futures::database::Database;
@@ -18,13 +22,10 @@ use wasm_bindgen::JsValue;
 
 pub const OBJECT_STORE: &str = "mantou";
 
-/// No record crosses a multiple of this, so a read knows where its first record starts. Chromium puts each value
-/// over 64 KiB in a file of its own, which is slower.
-const RECORD_BYTES: u64 = 60 << 10;
+const SMALL_RECORD_BYTES: usize = 60 << 10;
 
-/// Strings sort before arrays, so this key is outside every file's range.
-const BALLAST_KEY: &str = "ballast";
-const BALLAST_BYTES: u32 = 512 << 10;
+/// No record crosses a multiple of this, so a read knows where its first record starts.
+pub const BLOCK_BYTES: u64 = 512 << 10;
 
 fn key(kind: FileKind, number: f64, end: f64) -> JsValue {
     Array::of3(&(kind as u8).into(), &number.into(), &(-end).into()).into()
@@ -75,23 +76,18 @@ pub async fn list(database: &Database) -> Result<Vec<StoredFile>> {
     }
 }
 
-async fn contains(database: &Database, range: KeyRange<JsValue>) -> Result<bool> {
-    let transaction = database.transaction(OBJECT_STORE).build()?;
-    let found = transaction
-        .object_store(OBJECT_STORE)?
-        .get_key::<JsValue, _>(range)
-        .with_key_type::<JsValue>()
-        .primitive()?
-        .await?;
-    Ok(found.is_some())
-}
-
 /// Whether the file has any byte at or after `offset`.
 pub async fn extends_past(database: &Database, file: FileId, offset: u64) -> Result<bool> {
-    contains(database, stretch(file, offset as f64, f64::INFINITY)).await
+    Ok(count(database, stretch(file, offset as f64, f64::INFINITY)).await? > 0)
 }
 
-pub async fn append(database: &Database, file: FileId, offset: u64, bytes: &[u8]) -> Result<()> {
+async fn count(database: &Database, range: KeyRange<JsValue>) -> Result<u32> {
+    let transaction = database.transaction(OBJECT_STORE).build()?;
+    transaction.object_store(OBJECT_STORE)?.count().with_query::<JsValue, _>(range).primitive()?.await
+}
+
+/// Adds `bytes` at `offset`. With `head`, the bytes from the block's start to `offset`, whole blocks are one record.
+pub async fn append(database: &Database, file: FileId, offset: u64, bytes: &[u8], head: Option<&[u8]>) -> Result<()> {
     let durability = match file.kind {
         FileKind::Journal | FileKind::Compacted => TransactionDurability::Strict,
         FileKind::Checkpoint | FileKind::Temp => TransactionDurability::Relaxed,
@@ -99,10 +95,21 @@ pub async fn append(database: &Database, file: FileId, offset: u64, bytes: &[u8]
     let put_records = |store: &ObjectStore| {
         let (mut end, mut rest) = (offset, bytes);
         while !rest.is_empty() {
-            let record;
-            (record, rest) = rest.split_at(rest.len().min((RECORD_BYTES - end % RECORD_BYTES) as usize));
-            end += record.len() as u64;
-            put(store, key(file.kind, file.number as f64, end as f64), &Uint8Array::from(record))?;
+            let filled = end % BLOCK_BYTES;
+            let room = (BLOCK_BYTES - filled) as usize;
+            let head = head.filter(|_| rest.len() >= room).map(|head| &head[..filled as usize]);
+            let taken;
+            (taken, rest) =
+                rest.split_at(if head.is_some() { room } else { rest.len().min(room).min(SMALL_RECORD_BYTES) });
+            let head = head.unwrap_or_default();
+            if !head.is_empty() {
+                store.delete::<JsValue, _>(stretch(file, (end - filled) as f64, end as f64)).primitive()?;
+            }
+            let record = Uint8Array::new_with_length((head.len() + taken.len()) as u32);
+            record.subarray(0, head.len() as u32).copy_from(head);
+            record.subarray(head.len() as u32, record.length()).copy_from(taken);
+            end += taken.len() as u64;
+            put(store, key(file.kind, file.number as f64, end as f64), &record)?;
         }
         Ok(())
     };
@@ -115,9 +122,8 @@ fn put(store: &ObjectStore, key: JsValue, bytes: &Uint8Array) -> Result<()> {
 
 /// The bytes of a range, or `None` if the file does not have them all.
 pub async fn read(database: &Database, file: FileId, offset: u64, length: u64) -> Result<Option<Vec<u8>>> {
-    let skipped = offset % RECORD_BYTES;
-    let range =
-        stretch(file, (offset - skipped) as f64, (offset + length.max(1)).next_multiple_of(RECORD_BYTES) as f64);
+    let skipped = offset % BLOCK_BYTES;
+    let range = stretch(file, (offset - skipped) as f64, (offset + length.max(1)).next_multiple_of(BLOCK_BYTES) as f64);
     let transaction = database.transaction(OBJECT_STORE).build()?;
     let store = transaction.object_store(OBJECT_STORE)?;
     let records = store.get_all::<ArrayBuffer>().with_query::<JsValue, _>(range).primitive()?.await?;
@@ -146,20 +152,25 @@ pub async fn remove(database: &Database, file: FileId) -> Result<()> {
     delete(database, stretch(file, 0.0, f64::INFINITY)).await
 }
 
-pub async fn has_ballast(database: &Database) -> Result<bool> {
-    contains(database, KeyRange::Only(BALLAST_KEY.into())).await
+/// The pieces of ballast have numbers for keys, which sort before the files' arrays.
+fn all_ballast() -> KeyRange<JsValue> {
+    KeyRange::UpperBound(f64::INFINITY.into(), false)
 }
 
-/// Takes up some of the quota, with bytes that do not compress.
-pub async fn add_ballast(database: &Database) -> Result<()> {
-    const PIECE_BYTES: u32 = 64 << 10;
-    let ballast = Uint8Array::new_with_length(BALLAST_BYTES);
-    for offset in (0..BALLAST_BYTES).step_by(PIECE_BYTES as usize) {
-        ballast.set(&clock::random_bytes(PIECE_BYTES), offset);
+pub async fn count_ballast(database: &Database) -> Result<u32> {
+    count(database, all_ballast()).await
+}
+
+/// Takes up a block's worth of the quota, with bytes that do not compress.
+pub async fn add_ballast(database: &Database, piece: u32) -> Result<()> {
+    const RANDOM_BYTES: u32 = 64 << 10;
+    let ballast = Uint8Array::new_with_length(BLOCK_BYTES as u32);
+    for offset in (0..ballast.length()).step_by(RANDOM_BYTES as usize) {
+        ballast.set(&clock::random_bytes(RANDOM_BYTES), offset);
     }
-    write(database, TransactionDurability::Relaxed, &|store| put(store, BALLAST_KEY.into(), &ballast)).await
+    write(database, TransactionDurability::Strict, &|store| put(store, piece.into(), &ballast)).await
 }
 
 pub async fn drop_ballast(database: &Database) -> Result<()> {
-    delete(database, KeyRange::Only(BALLAST_KEY.into())).await
+    delete(database, all_ballast()).await
 }

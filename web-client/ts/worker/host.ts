@@ -146,7 +146,7 @@ export class Host {
   #answer(guest: Guest, call: number, command: Command, runner: Runner): void {
     // The next host answers it, unless this is the end for the caller.
     if (this.#lastCall) return;
-    const { outbox } = runner.status;
+    const outbox = command.type === "wipe" ? runner.core.unsentMessages() : 0;
     if (command.type === "wipe" && outbox > 0 && !command.force) {
       const message = `the outbox has ${outbox} message(s) that the upstream lacks; wait, or wipe with force: true`;
       return guest.tell({ type: "answer", call, failure: { code: "outbox-not-empty", message } });

@@ -50,14 +50,22 @@ impl Broker {
         intake.bytes = intake.bytes - port.input_bytes + unfinished + session.buffered();
         port.input_bytes = unfinished + session.buffered();
         intake.turn.take_if(|(holder, frames)| *holder == id && (*frames != port.frames_in || unfinished == 0));
-        let is_short = intake.bytes > budget && port.input_bytes > SMALL_FRAME_BYTES;
+        // Until it has logged in, a client may hold little more than the headers of its CONNECT.
+        let is_large = port.input_bytes > SMALL_FRAME_BYTES;
+        if session.is_unknown() && unfinished > self.engine.config.limits.header_bytes {
+            let refusal = Code::TooLarge.because("the first frame must be a CONNECT, which has no body");
+            self.with_session(id, |session, cx| session.close(cx, None, Some(refusal)));
+            return self.review_intake(id);
+        }
+        let awaits_verdict = is_large && session.is_authenticating();
+        let is_short = intake.bytes > budget && is_large && !awaits_verdict;
         let needs_turn = is_short && unfinished > SMALL_FRAME_BYTES && session.buffered() == 0;
         if needs_turn && intake.queue.is_empty() {
             intake.turn.get_or_insert((id, port.frames_in));
         }
         let is_held =
             is_short && intake.turn.is_none_or(|(holder, _)| holder != id) && (needs_turn || session.buffered() > 0);
-        let is_paused = is_held || !session.wants_input() || !port.is_reading_replies();
+        let is_paused = is_held || awaits_verdict || !session.wants_input() || !port.is_reading_replies();
         let was_paused = core::mem::replace(&mut port.is_paused, is_paused);
         if is_held && needs_turn && !core::mem::replace(&mut port.awaits_turn, true) {
             intake.queue.push_back((id, now_ms));

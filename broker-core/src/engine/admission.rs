@@ -4,7 +4,6 @@ use super::Engine;
 use super::acks::Unacked;
 use super::backlog::{BacklogKey, Kind, MessageId};
 use super::publish::Draft;
-use super::quotas::Quota;
 use super::routing::Target;
 use crate::ConnectionId;
 use crate::config::Overflow;
@@ -42,13 +41,7 @@ impl Engine {
         promised: &mut Vec<Promised>,
     ) -> Result<(), Refusal> {
         self.check_routed(draft)?;
-        let account = self.clients[id].account;
-        if account.is_some() {
-            let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !self.feeds[feed].name.is_durable);
-            if !self.scratch.chosen.iter().all(is_plain) {
-                self.quotas.check(account, Quota::Bytes, &self.config.limits)?;
-            }
-        }
+        self.admit_to_quota(self.clients[id].account, &draft.message)?;
         if draft.producer.is_some() {
             self.admit_to_journal()?;
         }

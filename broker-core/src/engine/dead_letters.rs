@@ -188,7 +188,7 @@ impl Engine {
 
     /// Puts a message in the targets in `scratch.chosen` and settles the taken one that it stands for, as one step.
     pub(super) fn move_message(&mut self, from: Span, message: &Message<'_>) {
-        match self.deposit(message, false, None) {
+        match self.deposit_again(message, false) {
             super::Stored::Yes => self.settle_with_batch(from),
             super::Stored::No => self.settle(&from),
         }

@@ -120,8 +120,9 @@ impl Engine {
             (Some(fact), None) => self.ledger.facts.insert(key.into(), fact),
             (None, _) => self.ledger.facts.swap_remove(key),
         };
-        self.quotas.add(before.and_then(|fact| fact.owner), Quota::Producers, -1);
-        self.quotas.add(fact.and_then(|fact| fact.owner), Quota::Producers, 1);
+        let quota = if key.first() == Some(&(Topic::Retained as u8)) { Quota::Destinations } else { Quota::Producers };
+        self.quotas.add(before.and_then(|fact| fact.owner), quota, -1);
+        self.quotas.add(fact.and_then(|fact| fact.owner), quota, 1);
         before
     }
 

@@ -1,5 +1,6 @@
 //! Who may send and subscribe where. Every route to a message asks here.
 
+use super::backlog::QueueBinding;
 use super::client::Client;
 use super::queues::virtual_topic;
 use super::{Engine, Notice};
@@ -38,12 +39,9 @@ impl Client {
     /// A responder sends wherever `reply-to` points, with its own permissions, so it must be a place of the sender's.
     pub fn check_reply_to(&self, address: &str) -> Result<(), Refusal> {
         for (space, name) in address.split(',').filter_map(|part| split_destination(part.trim()).ok()) {
-            self.check(
-                self.may_send(space, name) || self.may_subscribe(space, name),
-                "ask for replies to",
-                space,
-                name,
-            )?;
+            // A queue's consumer may as well have its replies there. A topic's other subscribers would get them too.
+            let is_allowed = self.may_send(space, name) || (space == Space::Queue && self.may_subscribe(space, name));
+            self.check(is_allowed, "ask for replies to", space, name)?;
         }
         Ok(())
     }
@@ -62,6 +60,19 @@ fn expired() -> Refusal {
 }
 
 impl Engine {
+    /// Whether a client may give the queue of this name a binding, which outlasts its subscription.
+    pub(super) fn check_binding(&self, id: ConnectionId, name: &str, binding: &QueueBinding) -> Result<(), Refusal> {
+        let (client, limit) = (&self.clients[id], self.config.limits.subscriptions);
+        let Some(backlog) = self.queues.get(name).map(|&key| &self.backlogs[key]) else { return Ok(()) };
+        let Some(queue) = backlog.queue().filter(|queue| !queue.bindings.contains(binding)) else { return Ok(()) };
+        if queue.bindings.len() >= limit {
+            let reason = format!("the queue {} has {limit} bindings, the limit on subscriptions", Excerpt(name));
+            return Err(Code::Limit.because(reason));
+        }
+        // It puts messages in the queue, which for someone else's queue is as good as sending.
+        if backlog.owner == client.account { Ok(()) } else { client.check_send(Space::Queue, name) }
+    }
+
     /// Stops serving a client whose credentials have lapsed, and gives the refusal to tell it.
     pub fn expire(&mut self, id: ConnectionId) -> Refusal {
         self.clients[id].is_expired = true;

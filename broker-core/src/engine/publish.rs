@@ -156,18 +156,24 @@ impl Engine {
         self.counters.unroutable += u64::from(self.scratch.chosen.is_empty());
         let account = self.clients[id].account;
         let stored = self.deposit(message, hold, account);
-        let client = &mut self.clients[id];
         if stored == Stored::Yes {
-            client.ticket = self.log.touch();
+            self.clients[id].ticket = self.log.touch();
         }
-        let is_kept = |stream: &&StreamKey| self.log.stream(**stream).keeping != Keeping::MemoryOnly;
-        if let Some((account, &stream)) =
-            account.and_then(|key| Some((key, self.scratch.streams.iter().find(is_kept)?)))
+        if let Some(account) = account
+            && let Some(charge) = self.last_charge(message)
         {
-            let charge = Charge { stream, bytes: message.encoded_len() as u64 };
-            self.quotas.gather(account, &mut client.charge, charge, &self.config.limits);
+            self.quotas.gather(account, &mut self.clients[id].charge, charge, &self.config.limits);
         }
         stored
+    }
+
+    /// What the message that was just deposited costs. Of its streams, the fullest is likely to hold it longest.
+    #[inline]
+    pub(super) fn last_charge(&self, message: &Message<'_>) -> Option<Charge> {
+        let streams = self.scratch.streams.iter().map(|&key| (key, self.log.stream(key)));
+        let kept = streams.filter(|(_, stream)| stream.keeping != Keeping::MemoryOnly);
+        let (stream, _) = kept.max_by_key(|(_, stream)| stream.footprint())?;
+        Some(Charge { stream, bytes: message.encoded_len() as u64 })
     }
 
     /// Appends a message to the targets in `scratch.chosen`, past all limits. With `hold`, even a non-persistent one

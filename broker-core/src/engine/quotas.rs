@@ -2,11 +2,14 @@
 
 use super::Engine;
 use super::backlog::{BacklogKey, Kind};
+use super::publish::Stored;
+use super::routing::Target;
 use crate::config::Limits;
 use crate::excerpt::Excerpt;
 use crate::log::{Log, StreamKey};
 use crate::map::{Map, Secret};
-use crate::refusal::{Code, Refusal};
+use crate::message::Message;
+use crate::refusal::{Code, Refusal, Wait};
 use alloc::{format, string::String};
 use slotmap::{SecondaryMap, SlotMap};
 
@@ -71,9 +74,19 @@ impl Quotas {
         Some(&self.accounts.get(account?)?.name)
     }
 
-    /// Whether the account has room for more.
-    #[inline]
+    /// Whether the account has room for one more.
     pub fn check(&self, account: Option<AccountKey>, quota: Quota, limits: &Limits) -> Result<(), Refusal> {
+        self.check_amount(account, quota, 1, limits)
+    }
+
+    #[inline]
+    fn check_amount(
+        &self,
+        account: Option<AccountKey>,
+        quota: Quota,
+        more: u64,
+        limits: &Limits,
+    ) -> Result<(), Refusal> {
         let Some(account) = account.and_then(|key| self.accounts.get(key)) else { return Ok(()) };
         let (limit, what) = match quota {
             Quota::Destinations => (limits.user_destinations, "destinations"),
@@ -81,7 +94,7 @@ impl Quotas {
             Quota::Producers => (limits.user_producers, "producer ids"),
             Quota::Bytes => (limits.user_bytes, "stored bytes"),
         };
-        if account.used[quota as usize] < limit {
+        if account.used[quota as usize] + more <= limit {
             return Ok(());
         }
         let user = Excerpt(&account.name);
@@ -145,6 +158,43 @@ fn quota_of(kind: &Kind) -> Quota {
 }
 
 impl Engine {
+    /// Whether an account has room for a message in the targets in `scratch.chosen`.
+    #[inline]
+    pub(super) fn admit_to_quota(&mut self, account: Option<AccountKey>, message: &Message<'_>) -> Result<(), Refusal> {
+        let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !self.feeds[feed].name.is_durable);
+        if account.is_none() || self.scratch.chosen.iter().all(is_plain) {
+            return Ok(());
+        }
+        let limits = &self.config.limits;
+        if self.retains_new_topic(message) {
+            self.quotas.check(account, Quota::Destinations, limits)?;
+        }
+        let bytes = message.encoded_len() as u64;
+        match self.quotas.check_amount(account, Quota::Bytes, bytes, limits) {
+            Err(refusal) if bytes > limits.user_bytes => Err(Code::TooLarge.because(refusal.message)),
+            Err(refusal) => {
+                // What has been consumed is refunded only at a tick.
+                self.plan_tick();
+                Err(refusal.after(Wait::ForRoom))
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// The account of the user who sent a message.
+    pub(super) fn sender_of(&mut self, message: &Message<'_>) -> Option<AccountKey> {
+        let user = message.header("user-id").filter(|_| self.config.authenticate)?;
+        Some(self.quotas.account(str::from_utf8(&user).ok()?))
+    }
+
+    /// Deposits a message that the broker passes on. Its sender still pays, or a delay would be a way round the quota.
+    pub(super) fn deposit_again(&mut self, message: &Message<'_>, hold: bool) -> Stored {
+        let sender = self.sender_of(message);
+        let stored = self.deposit(message, hold, sender);
+        self.last_charge(message).into_iter().for_each(|charge| self.quotas.charge(sender, charge));
+        stored
+    }
+
     pub(super) fn set_owner(&mut self, key: BacklogKey, owner: Option<AccountKey>) {
         self.backlogs[key].owner = owner;
         self.quotas.add(owner, quota_of(&self.backlogs[key].kind), 1);

@@ -29,6 +29,13 @@ pub(super) fn is_persistent(value: u64) -> bool {
 }
 
 impl Engine {
+    /// Whether this would be the retained message of a topic that has none.
+    #[inline]
+    pub(super) fn retains_new_topic(&self, message: &Message<'_>) -> bool {
+        let is_new = |topic: &str| self.recall(&Topic::Retained.key(&[topic.as_bytes()])).is_none();
+        message.flags.has(Flags::RETAIN) && !message.body.is_empty() && topic_of(message).is_some_and(is_new)
+    }
+
     /// Makes the message that was just appended to `stream` its topic's retained one. An empty body clears it.
     pub(super) fn retain(&mut self, message: &Message<'_>, stream: StreamKey, owner: Option<AccountKey>) {
         let key = Topic::Retained.key(&[topic_of(message).unwrap_or_default().as_bytes()]);

@@ -121,7 +121,9 @@ impl Engine {
             self.move_message(span, &message);
             return Ok(());
         };
-        self.deposit(&message, message.is_persistent(), None);
+        let sender = self.sender_of(&message);
+        self.admit_to_quota(sender, &message).map_err(|refusal| refusal.wait)?;
+        self.deposit_again(&message, message.is_persistent());
         let schedule =
             Schedule { due_at_ms: self.now.unix_ms.saturating_add(period_ms), period_ms, repeats: repeats - 1 };
         let next = Message { schedule: Some(schedule), ..message };

@@ -10,7 +10,7 @@ use super::queues::{is_system_queue, virtual_topic};
 use super::routing::{parse_destination, split_composite};
 use super::temporary::OWN_PREFIX;
 use crate::ConnectionId;
-use crate::config::Settings;
+use crate::config::{ExchangeKind, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{self, Space};
 use crate::positions::Positions;
@@ -200,8 +200,9 @@ impl Engine {
             return self.subscribe_to_queue(key, name, request);
         }
         let (exchange, binding_key) = exchange_and_key(space, name);
-        if self.links_sharing(space, name).next().is_none() {
-            self.router(exchange)?;
+        if self.links_sharing(space, name).next().is_none() && self.router(exchange)?.kind == ExchangeKind::Fanout {
+            // It ignores keys, so a permission for some keys only must not open it.
+            self.clients[id].check_subscribe(space, exchange)?;
         }
         if let Some(queue) = request.queue_name {
             let binding = QueueBinding { exchange: exchange.into(), key: binding_key.into(), is_implied: false };
@@ -300,19 +301,12 @@ impl Engine {
         request: &SubscribeRequest<'_>,
     ) -> Result<(), Refusal> {
         let id = self.subscriptions[key].client;
-        let client = &self.clients[id];
         pattern::check_name(name)?;
-        client.check_subscribe(Space::Queue, name)?;
+        self.clients[id].check_subscribe(Space::Queue, name)?;
         if name.is_empty() || is_system_queue(name) {
             return Err(Code::Invalid.because(format!("{} is no name for a queue", Excerpt(name))));
         }
-        // A new binding puts messages in the queue, which for someone else's queue is as good as sending.
-        if let Some(backlog) = self.queues.get(name).map(|&queue| &self.backlogs[queue])
-            && backlog.owner != client.account
-            && backlog.queue().is_some_and(|queue| !queue.bindings.contains(&binding))
-        {
-            client.check_send(Space::Queue, name)?;
-        }
+        self.check_binding(id, name, &binding)?;
         let auto_delete = request.auto_delete || matches!(request.durability, Durability::No);
         let queue = self.open_queue_for(id, name, auto_delete, request.arguments)?;
         self.bind(queue, binding);

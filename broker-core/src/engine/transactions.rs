@@ -15,6 +15,8 @@ use alloc::{format, string::String, vec::Vec};
 
 /// What a transaction may hold although memory is full.
 const SMALL_BYTES: u64 = 64 << 10;
+/// However small transactions must be, the copies of a composite SEND may take as much as this many largest messages.
+const COMPOSITE_MESSAGES: u64 = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Transaction {
@@ -56,6 +58,12 @@ impl Transaction {
             .zip(&send.parts)
             .filter_map(|(start, part)| Some((Message::decode(&self.encoded[start..part.end])?, part)))
     }
+}
+
+/// What a message takes in a transaction, which has a copy of it for each part of its destination.
+fn staged_bytes(message: &Message<'_>) -> Result<usize, Refusal> {
+    let copies = if message.destination.contains(&b',') { split_composite(message.destination())?.len() } else { 1 };
+    Ok(message.encoded_len().saturating_mul(copies))
 }
 
 impl Engine {
@@ -144,7 +152,7 @@ impl Engine {
     }
 
     pub(super) fn stage_send(&mut self, id: ConnectionId, name: &[u8], draft: &Draft<'_>) -> Result<(), Refusal> {
-        let bytes = draft.message.encoded_len();
+        let bytes = staged_bytes(&draft.message)?;
         self.extend_transaction(id, name, bytes, |engine, transaction| engine.stage(id, transaction, draft))
     }
 
@@ -188,6 +196,12 @@ impl Engine {
 
     /// Sends to all the parts of a composite destination, or to none.
     pub(super) fn send_atomically(&mut self, id: ConnectionId, draft: &Draft<'_>) -> Result<Stored, Refusal> {
+        let limits = &self.config.limits;
+        let limit = limits.transaction_bytes.max(COMPOSITE_MESSAGES * limits.message_bytes);
+        if staged_bytes(&draft.message)? as u64 > limit {
+            let reason = format!("a copy for each part of the destination takes more than {limit} bytes, the limit");
+            return Err(Code::TooLarge.because(reason));
+        }
         let mut transaction = Transaction::default();
         self.stage(id, &mut transaction, draft)?;
         self.with_route(id, |engine, route| {

@@ -20,6 +20,9 @@ impl Session {
     pub(super) fn execute(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
         let (mut stored, mut is_new) = (Stored::No, false);
         let transaction = || frame.escaped("transaction").ok_or_else(|| missing(frame, "transaction"));
+        if matches!(frame.command, b"SUBSCRIBE" | b"BEGIN") {
+            frame.check_names()?;
+        }
         match frame.command {
             b"SEND" if frame.escaped("destination") == Some(RENEW) => return self.renew(cx, frame),
             b"SEND" => stored = self.send(cx, frame)?,

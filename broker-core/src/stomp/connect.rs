@@ -45,6 +45,7 @@ impl Session {
                 Code::Malformed.because(format!("the first frame must be CONNECT, not {}", quote(frame.command)))
             );
         }
+        frame.check_names()?;
         let offered = frame.escaped("accept-version").unwrap_or(b"1.0");
         let is_offered = |version: &Version| {
             offered.split(|&byte| byte == b',').any(|name| name.trim_ascii() == version.name().as_bytes())

@@ -5,7 +5,7 @@ use super::session::{Context, Session, State};
 use crate::Event;
 use crate::engine::{Stored, store_refusal};
 use crate::log::Ticket;
-use crate::refusal::Refusal;
+use crate::refusal::{Code, Refusal};
 use alloc::boxed::Box;
 use smallvec::SmallVec;
 
@@ -116,7 +116,13 @@ impl Session {
         self.replies.clear();
         self.state = State::Closed;
         cx.engine.end_session(cx.id);
-        cx.wires.events.push_back(Event::Close { connection: cx.id, reason: refusal.map(|refusal| refusal.message) });
+        // These two may quote a passcode or a body, which must stay out of logs.
+        let reason = refusal.map(|refusal| match refusal.code {
+            Code::Malformed => "a frame was malformed".into(),
+            Code::Rejected => "a plugin rejected a message".into(),
+            _ => refusal.message,
+        });
+        cx.wires.events.push_back(Event::Close { connection: cx.id, reason });
     }
 
     /// Closes without the receipts that the store has still not earned.

@@ -37,6 +37,8 @@ impl<'a> Envelope<'a> {
                 b"transaction" => _ = envelope.transaction.get_or_insert(value),
                 b"reply-to" => _ = envelope.reply_to.get_or_insert(value),
                 b"content-length" | b"receipt" | b"message-id" | b"ack" | b"subscription" | b"redelivered" => {}
+                // With a count, a first death would keep a forged origin, to which an operator might send it back.
+                b"dead-letter-count" => {}
                 b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" => {
                     envelope.has_options = true
                 }

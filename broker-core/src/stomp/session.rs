@@ -137,6 +137,16 @@ impl Session {
         matches!(self.state, State::Closing { .. } | State::Closed)
     }
 
+    /// Whether it has yet to send a whole CONNECT.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.state, State::Connecting) && self.waiting.is_empty()
+    }
+
+    /// Whether its login awaits the host's verdict.
+    pub fn is_authenticating(&self) -> bool {
+        matches!(self.state, State::Authenticating(_))
+    }
+
     pub fn is_closed(&self) -> bool {
         matches!(self.state, State::Closed)
     }

@@ -118,6 +118,9 @@ pub(crate) fn text<'a>(name: &str, value: &'a [u8]) -> Result<Cow<'a, str>, Refu
     text.ok_or_else(|| invalid(name, value, "UTF-8 text"))
 }
 
+const NAME_BYTES: usize = 2048;
+const KEPT_NAMES: [&str; 4] = ["client-id", "id", "transaction", "mirror-receipt"];
+
 impl<'a> Frame<'a> {
     /// The first of several spellings that the frame has, with its value.
     fn first_of(&self, names: &[&'static str]) -> Option<(&'static str, &'a [u8])> {
@@ -130,6 +133,14 @@ impl<'a> Frame<'a> {
 
     pub(crate) fn number(&self, names: &[&'static str], most: u64) -> Result<Option<u64>, Refusal> {
         self.first_of(names).map(|(name, value)| number(name, value, most)).transpose()
+    }
+
+    /// Refuses names that are too long to keep for as long as a connection or a subscription lasts.
+    pub(crate) fn check_names(&self) -> Result<(), Refusal> {
+        match KEPT_NAMES.into_iter().find(|name| self.escaped(name).is_some_and(|value| value.len() > NAME_BYTES)) {
+            Some(name) => Err(Code::TooLarge.because(format!("{name} is longer than {NAME_BYTES} bytes, the limit"))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn flag(&self, names: &[&'static str]) -> Result<bool, Refusal> {

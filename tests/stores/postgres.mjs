@@ -1,0 +1,84 @@
+// A private PostgreSQL cluster, and a proxy that breaks connections to it.
+import { once } from "node:events";
+import { createConnection, createServer } from "node:net";
+import { join } from "node:path";
+import { freePort, repoRoot, run, tempDir, until } from "../support/index.mjs";
+import { start } from "../support/system.mjs";
+
+export const PASSWORD = "hunter2-very-secret";
+
+/** Starts a cluster in `folder`, with `settings` such as "ssl=on". Call `stop()` when done. */
+export async function startPostgres({ folder = tempDir(), settings = [] } = {}) {
+  const cluster = new Cluster(folder, await freePort(), settings);
+  await cluster.start();
+  return cluster;
+}
+
+class Cluster {
+  #databases = 0;
+
+  constructor(folder, port, settings) {
+    Object.assign(this, { folder, port, settings });
+  }
+
+  async start() {
+    this.process = start(join(repoRoot, "scripts/postgres"), [this.folder, String(this.port), ...this.settings]);
+    this.exited = once(this.process, "close");
+    let log = "";
+    this.process.stderr.on("data", (text) => (log += text));
+    await until(() => log.includes("ready to accept connections") || this.process.exitCode !== null, "PostgreSQL");
+    if (this.process.exitCode !== null) throw new Error(`PostgreSQL did not start:\n${log}`);
+  }
+
+  /** SIGQUIT is a crash, which loses what is not in the WAL; SIGINT is an orderly stop. */
+  async stop(signal = "SIGQUIT") {
+    this.process.kill(signal);
+    await this.exited;
+  }
+
+  /** Runs statements as the superuser, and resolves with what they print. */
+  async sql(database, ...statements) {
+    const place = ["-h", "127.0.0.1", "-p", String(this.port), "-U", "postgres", "-d", database];
+    const commands = statements.flatMap((statement) => ["-c", statement]);
+    const { code, stdout, stderr } = await run("psql", [...place, "-XqAt", "-v", "ON_ERROR_STOP=1", ...commands]);
+    if (code !== 0) throw new Error(stderr);
+    return stdout.trim();
+  }
+
+  /**
+   * Makes a database, and an ordinary role of the same name that owns it. Its `url` has a lease long enough for a
+   * loaded machine; `urlWith({ lease, port, ...parameters })` gives others.
+   */
+  async database() {
+    const name = `store${++this.#databases}`;
+    await this.sql("postgres", `CREATE ROLE ${name} LOGIN PASSWORD '${PASSWORD}'`, `CREATE DATABASE ${name} OWNER ${name}`);
+    const urlWith = ({ port = this.port, host = "127.0.0.1", ...parameters } = {}) =>
+      `postgres://${name}:${PASSWORD}@${host}:${port}/${name}?${new URLSearchParams(parameters)}`;
+    return { name, url: urlWith({ lease: "30s" }), urlWith, sql: (...statements) => this.sql(name, ...statements) };
+  }
+}
+
+/**
+ * Relays a loopback port to `target`. `intercept(bytes, client, server)` sees what each client sends, and returns
+ * true if it has dealt with those bytes itself.
+ */
+export async function startProxy(t, target) {
+  const sockets = new Set();
+  const proxy = {
+    port: await freePort(),
+    intercept: () => false,
+    cutAll: () => sockets.forEach((socket) => socket.destroy()),
+  };
+  const listener = createServer({ noDelay: true }, (client) => {
+    const server = createConnection({ port: target, host: "127.0.0.1", noDelay: true });
+    client.on("data", (bytes) => proxy.intercept(bytes, client, server) || server.write(bytes));
+    server.pipe(client);
+    client.on("close", () => client.keepServer || server.end());
+    for (const socket of [client, server]) {
+      sockets.add(socket.on("close", () => sockets.delete(socket)).on("error", () => client.destroy()));
+    }
+  });
+  await once(listener.listen(proxy.port, "127.0.0.1"), "listening");
+  t.after(() => listener.close() && proxy.cutAll());
+  return proxy;
+}

@@ -1,0 +1,190 @@
+// One broker on PostgreSQL, while the database and the way to it misbehave.
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { chmodSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+import { freePort, run, tempDir, until } from "../support/index.mjs";
+import { drain, drainTexts, numbers, startOn } from "./brokers.mjs";
+import { PASSWORD, startPostgres, startProxy } from "./postgres.mjs";
+
+let cluster;
+before(async () => (cluster = await startPostgres()));
+after(() => cluster.stop());
+
+const tableBytes = async (database) =>
+  Number(await database.sql("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"));
+
+test("a backlog larger than memory outlives the broker, and the tables shrink once it is drained", async (t) => {
+  const database = await cluster.database();
+  const config = '[limits]\nmemory = "4 MiB"\nsegment = "1 MiB"';
+  const broker = await startOn(t, database.url, { config });
+  const bodies = Array.from({ length: 400 }, () => randomBytes(50_000));
+  await (await broker.connect()).sendAll("/queue/big", bodies);
+  assert.ok((await tableBytes(database)) > 20e6);
+
+  await broker.restart({ args: ["--store", database.url] });
+  const bodiesBack = (await drain(broker, "/queue/big")).map((message) => message.body);
+  assert.ok(Buffer.concat(bodiesBack).equals(Buffer.concat(bodies)));
+  await until(async () => (await tableBytes(database)) < 3e6, "the tables to shrink");
+});
+
+test("non-persistent messages spill to the local disk, not to the database", async (t) => {
+  const database = await cluster.database();
+  const broker = await startOn(t, database.url, { config: '[limits]\nmemory = "4 MiB"' });
+  const bodies = numbers(400).map((number) => number.padEnd(50_000));
+  await (await broker.connect()).sendAll("/queue/light", bodies, { persistent: false });
+  assert.ok((await tableBytes(database)) < 2e6);
+  assert.deepEqual(await drainTexts(broker, "/queue/light"), bodies);
+});
+
+test("a crash of PostgreSQL under load loses and doubles nothing, even with synchronous_commit off", async (t) => {
+  // The WAL writer is held back, so that only a commit that asks for it reaches the disk.
+  const crashing = await startPostgres({ settings: ["synchronous_commit=off", "wal_writer_delay=10s"] });
+  t.after(() => crashing.stop());
+  const broker = await startOn(t, (await crashing.database()).url);
+  const client = await broker.connect();
+  let sent = 0;
+  let crashes = 0;
+  const load = (async () => {
+    while (crashes < 3) await client.sendAll("/queue/q", numbers(10, (sent += 10) - 10));
+  })();
+  for (const signal of ["SIGQUIT", "SIGINT", "SIGQUIT"]) {
+    const before = sent;
+    await until(() => sent > before + 200, "more receipts");
+    await crashing.stop(signal);
+    await crashing.start();
+    crashes++;
+  }
+  await load;
+  await broker.restart();
+  assert.deepEqual(await drainTexts(broker, "/queue/q"), numbers(sent));
+});
+
+describe("a connection that is cut in mid-commit loses and doubles nothing", () => {
+  const SYNC_BYTES = 5;
+  // Each gets the statement that the broker was sending. What it returns runs after the broker has had its answer.
+  const fates = {
+    "when the commit never arrived": () => {},
+    "when only the answer was lost": (server, bytes) => void server.end(bytes),
+    "when the transaction is left open": (server, bytes) => void server.write(bytes.subarray(0, -SYNC_BYTES)),
+    "when the commit arrives late": (server, bytes) => () => new Promise((done) => server.end(bytes).on("close", done)),
+  };
+  for (const [name, fate] of Object.entries(fates)) {
+    test(name, async (t) => {
+      const proxy = await startProxy(t, cluster.port);
+      const broker = await startOn(t, (await cluster.database()).urlWith({ port: proxy.port, lease: "30s" }));
+      const client = await broker.connect();
+      await client.send("/queue/q", "before");
+      let later;
+      proxy.intercept = (bytes, fromBroker, server) => {
+        if (!bytes.includes("in doubt")) return false;
+        proxy.intercept = () => false;
+        Object.assign(fromBroker, { keepServer: true }).destroy();
+        later = fate(server.unpipe().resume(), bytes);
+        return true;
+      };
+      await client.send("/queue/q", "in doubt");
+      await later?.();
+      await client.send("/queue/q", "after");
+      assert.match(broker.logs, /a write is in doubt/);
+      await broker.restart();
+      assert.deepEqual(await drainTexts(broker, "/queue/q"), ["before", "in doubt", "after"]);
+    });
+  }
+});
+
+test("a full disk refuses new messages, lets acks through, and heals", async (t) => {
+  const database = await cluster.database();
+  const broker = await startOn(t, database.url, { config: '[limits]\nproducer-wait = "1s"' });
+  const client = await broker.connect({ errors: "recoverable" });
+  await client.sendAll("/queue/q", ["acked", "kept"]);
+  // There is room for small writes only: in the files that exist, in those to come, and in the ballast.
+  await database.sql(`
+    CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+      IF length(NEW.bytes) > 4000 THEN
+        RAISE 'No space left on device' USING ERRCODE = 'disk_full';
+      END IF;
+      RETURN NEW;
+    END $$;
+    CREATE FUNCTION fill_disk() RETURNS event_trigger LANGUAGE plpgsql AS $$ DECLARE name text; BEGIN
+      FOR name IN SELECT relname FROM pg_class WHERE relname ~ '^mantou_(file_[0-9]+|ballast)$' LOOP
+        EXECUTE format('CREATE OR REPLACE TRIGGER t BEFORE INSERT ON %s FOR EACH ROW EXECUTE FUNCTION full_disk()', name);
+      END LOOP;
+    END $$;
+    CREATE EVENT TRIGGER fill ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION fill_disk();
+    CREATE TABLE first ()`);
+
+  await assert.rejects(client.send("/queue/q", "x".repeat(20_000)), /disk is full/);
+  const consumer = await broker.connect();
+  const subscription = await consumer.subscribe("/queue/q", { ack: "client-individual" });
+  await consumer.ack(await subscription.next());
+  await consumer.disconnect();
+
+  await database.sql("DROP FUNCTION fill_disk, full_disk CASCADE");
+  await until(() => client.send("/queue/q", "healed").catch(() => false), "the store to take messages again");
+  await broker.restart();
+  assert.deepEqual(await drainTexts(broker, "/queue/q"), ["kept", "healed"]);
+});
+
+async function refusal(t, url, options) {
+  const broker = await startOn(t, url, { wait: false, ...options });
+  assert.equal((await broker.exited).code, 1);
+  assert.doesNotMatch(broker.logs, /hunter2/);
+  const lines = broker.logs.trim().split("\n").filter((line) => !line.includes(" INFO "));
+  assert.equal(lines.length, 1, broker.logs);
+  return lines[0];
+}
+
+test("a mistake gets one clear line, without the password", async (t) => {
+  const { name, url, urlWith, sql } = await cluster.database();
+  const env = { MANTOU_LOG_LEVEL: "trace" };
+  assert.match(await refusal(t, url.replace(PASSWORD, "hunter2"), { env }), /password authentication failed/);
+  assert.match(await refusal(t, url.replace(`/${name}?`, "/absent?")), /database "absent" does not exist/);
+  assert.match(await refusal(t, urlWith({ port: await freePort() })), /127\.0\.0\.1.*Connection refused/);
+  assert.match(await refusal(t, urlWith({ port: "many" })), /URL is wrong.*port/);
+  assert.match(await refusal(t, url.replace(PASSWORD, "a@hunter2")), /%40/);
+  assert.match(await refusal(t, url.replace("postgres:", "postgress:")), /postgres:\/\//);
+  assert.match(await refusal(t, urlWith({ sslmode: "require" })), /does not support TLS/);
+  await sql(`ALTER DATABASE ${name} OWNER TO postgres`, "REVOKE CREATE ON SCHEMA public FROM PUBLIC");
+  assert.match(await refusal(t, url), /permission denied for schema public/);
+});
+
+test("a newer schema is refused by name", async (t) => {
+  const database = await cluster.database();
+  await (await startOn(t, database.url)).stop();
+  await database.sql("UPDATE mantou_schema SET version = 7");
+  assert.match(await refusal(t, database.url), /schema has version 7, which is newer/);
+});
+
+test("the password may come from PGPASSWORD", async (t) => {
+  const url = (await cluster.database()).url.replace(`:${PASSWORD}`, "");
+  const broker = await startOn(t, url, { env: { PGPASSWORD: PASSWORD } });
+  await (await broker.connect()).send("/queue/q", "stored");
+});
+
+test("TLS follows sslmode", async (t) => {
+  const folder = tempDir();
+  const certify = async (name) => {
+    const [certificate, key] = [join(folder, `${name}.pem`), join(folder, `${name}.key`)];
+    const subject = ["-subj", `/CN=${name}`, "-addext", "subjectAltName=IP:127.0.0.1"];
+    const options = ["-newkey", "rsa:2048", "-nodes", "-addext", "basicConstraints=CA:FALSE"];
+    assert.equal((await run("openssl", ["req", "-x509", ...subject, ...options, "-out", certificate, "-keyout", key])).code, 0);
+    chmodSync(key, 0o600);
+    return { certificate, key };
+  };
+  const [own, other] = [await certify("own"), await certify("other")];
+  const settings = ["ssl=on", `ssl_cert_file=${own.certificate}`, `ssl_key_file=${own.key}`];
+  const secure = await startPostgres({ folder, settings });
+  t.after(() => secure.stop());
+  const { urlWith, sql } = await secure.database();
+
+  const trusting = { sslrootcert: own.certificate };
+  for (const parameters of [{}, { sslmode: "verify-full", ...trusting }, { host: "localhost", sslmode: "verify-ca", ...trusting }]) {
+    const broker = await startOn(t, urlWith(parameters));
+    assert.equal(await sql("SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename ~ 'store'"), "t");
+    await broker.stop();
+  }
+  assert.match(await refusal(t, urlWith({ sslmode: "verify-full", sslrootcert: other.certificate })), /certificate/);
+  assert.match(await refusal(t, urlWith({ host: "localhost", sslmode: "verify-full", ...trusting })), /not valid for name/);
+});

@@ -3,6 +3,8 @@
 use crate::pattern::Pattern;
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
+#[cfg(feature = "openapi")]
+use std::prelude::rust_2024::*;
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -121,6 +123,7 @@ pub struct Policy {
 /// How a queue or durable subscription treats its messages. `None` leaves the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Settings {
     /// Its own memory limit.
     pub memory_bytes: Option<u64>,
@@ -156,6 +159,7 @@ pub struct Settings {
 
 /// What a full queue does with one more message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Overflow {
     /// The producer waits for room.
@@ -178,6 +182,7 @@ pub struct Exchange {
 
 /// How an exchange compares a routing key with a binding key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum ExchangeKind {
     /// They must be equal.
@@ -190,6 +195,7 @@ pub enum ExchangeKind {
 
 /// Copies what an exchange gets, under a matching key, to a queue.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Binding {
     /// The exchange's name. `amq.topic` stands for the topics.
     pub exchange: String,

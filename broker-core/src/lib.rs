@@ -12,7 +12,7 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
-#[cfg(test)]
+#[cfg(any(test, feature = "openapi"))]
 extern crate std;
 
 mod broker;
@@ -36,6 +36,7 @@ pub mod store;
 
 pub use broker::Broker;
 pub use config::Config;
+pub use engine::admin;
 pub use engine::offline;
 pub use host::{ConnectionId, Denial, Event, LinkEvent, LinkStatus, Output, Principal, Time};
 pub use refusal::{Code, Refusal};

@@ -4,6 +4,7 @@ mod intake;
 mod links;
 mod outlet;
 mod plugins;
+mod reports;
 mod turn;
 
 use crate::engine::Engine;
@@ -47,7 +48,7 @@ struct Connection {
 /// One broker. The crate's documentation shows how to drive it.
 pub struct Broker {
     phase: Phase,
-    engine: Engine,
+    pub(crate) engine: Engine,
     connections: SlotMap<ConnectionId, Box<Connection>>,
     wires: Wires,
     intake: intake::Intake,

@@ -154,6 +154,7 @@ impl Engine {
                 );
             }
             let wait = if settings.overflow == Some(Overflow::Reject) { Wait::No } else { Wait::ForRoom };
+            self.backlogs[key].is_refusing = true;
             return Err(Code::Full
                 .because(format!("{name} is full, at its length limit of {limit} {unit}"))
                 .after(wait));

@@ -205,6 +205,10 @@ pub(crate) struct Backlog {
     /// The batch that first stores a durable subscription.
     pub created_ticket: Ticket,
     pub used_at_ms: u64,
+    /// When a message last left it, on the monotonic clock.
+    pub settled_at_ms: Option<u64>,
+    /// Whether its length limit has turned a message away since then.
+    pub is_refusing: bool,
     pub counters: Counters,
     pub is_paused: bool,
     pub is_awake: bool,
@@ -320,6 +324,8 @@ impl Engine {
             attach_ticket: Ticket::default(),
             created_ticket: Ticket::default(),
             used_at_ms: self.now.unix_ms,
+            settled_at_ms: None,
+            is_refusing: false,
             counters: Counters::default(),
             is_paused: false,
             is_awake: false,

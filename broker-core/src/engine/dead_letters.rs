@@ -18,6 +18,17 @@ const MAX_DEATHS: u64 = 100;
 /// The headers that each death writes anew, and those that would expire the dead letter too.
 const REPLACED: [&str; 6] =
     ["dead-letter-reason", "dead-letter-queue", "dead-letter-count", "dead-letter-path", "expires", "expiration"];
+/// All the headers that deaths add.
+pub(super) const DEATH_HEADERS: [&str; 8] = [
+    "dead-letter-reason",
+    "dead-letter-queue",
+    "dead-letter-count",
+    "dead-letter-path",
+    "original-destination",
+    "original-expiration",
+    "x-first-death-reason",
+    "x-first-death-queue",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause<'a> {
@@ -206,6 +217,13 @@ fn routing_key(destination: &str) -> &str {
         Ok((_, name)) => name,
         Err(_) => "",
     }
+}
+
+/// Where a dead letter was first sent. A client cannot send the count of deaths, so it cannot make up an origin.
+pub(super) fn origin_of(message: &Message<'_>) -> Option<String> {
+    let origin = headers::get(message.headers, "dead-letter-count")
+        .and(headers::get(message.headers, "original-destination"))?;
+    Some(String::from_utf8_lossy(&origin).into())
 }
 
 /// The headers of a dead letter, and whether it has been going round in a cycle.

@@ -13,7 +13,7 @@ use crate::store::Fault;
 use alloc::{format, string::String, string::ToString, vec::Vec};
 
 pub(super) const TOPICS: &str = "amq.topic";
-const BUILT_IN: [(&str, ExchangeKind); 3] =
+pub(super) const BUILT_IN: [(&str, ExchangeKind); 3] =
     [(TOPICS, ExchangeKind::Topic), ("amq.direct", ExchangeKind::Direct), ("amq.fanout", ExchangeKind::Fanout)];
 
 /// One exchange: where each routing key leads.
@@ -21,6 +21,8 @@ pub(super) struct Router {
     pub kind: ExchangeKind,
     /// Whether an operator declared it at run time. Each start makes the others anew.
     pub is_stored: bool,
+    /// How many of its routes lead to queues.
+    pub bindings: u64,
     patterns: PatternMap<Target>,
     keys: Map<String, Vec<Target>>,
 }
@@ -35,6 +37,7 @@ impl Router {
     }
 
     pub fn insert(&mut self, key: &str, target: Target) {
+        self.bindings += u64::from(matches!(target, Target::Backlog(_)));
         match self.exact_key(key) {
             Some(key) => self.keys.entry(key.into()).or_default().push(target),
             None => self.patterns.insert(key, target),
@@ -42,6 +45,7 @@ impl Router {
     }
 
     pub fn remove(&mut self, key: &str, target: Target) {
+        self.bindings -= u64::from(matches!(target, Target::Backlog(_)));
         let Some(key) = self.exact_key(key) else { return self.patterns.remove(key, target) };
         let Some(targets) = self.keys.get_mut(key) else { return };
         targets.iter().rposition(|other| *other == target).map(|index| targets.swap_remove(index));
@@ -88,7 +92,8 @@ impl Engine {
             let clash = || Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(name)));
             return (existing.kind == *kind).then_some(()).ok_or_else(clash);
         }
-        let mut router = Router { kind: *kind, is_stored, patterns: PatternMap::default(), keys: self.secret.map() };
+        let mut router =
+            Router { kind: *kind, is_stored, bindings: 0, patterns: PatternMap::default(), keys: self.secret.map() };
         for (queue, backlog) in &self.backlogs {
             let bindings = backlog.queue().into_iter().flat_map(|queue| &queue.bindings);
             for binding in bindings.filter(|binding| binding.exchange == *name) {

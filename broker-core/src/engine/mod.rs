@@ -6,6 +6,7 @@
 //! many there are.
 
 mod acks;
+pub mod admin;
 mod admission;
 mod backlog;
 mod client;

@@ -59,10 +59,14 @@ impl Settings {
 impl Engine {
     /// Lays `arguments` over those that a backlog has.
     pub(super) fn add_arguments(&mut self, key: BacklogKey, arguments: &Settings) {
+        self.set_arguments(key, arguments.over(&self.backlogs[key].arguments));
+    }
+
+    pub(super) fn set_arguments(&mut self, key: BacklogKey, arguments: Settings) {
         let backlog = &mut self.backlogs[key];
-        let merged = arguments.over(&backlog.arguments);
-        if merged != *backlog.arguments {
-            backlog.arguments = Arc::new(merged);
+        if arguments != *backlog.arguments {
+            (backlog.arguments, backlog.is_refusing) = (Arc::new(arguments), false);
+            self.has_freed_room = true;
             self.apply_settings(key);
             self.recheck_expiry(key);
             self.note_redefined(key);

@@ -75,6 +75,7 @@ impl Engine {
             true => 0,
             false => lane.taken_bytes.saturating_sub(span.body_bytes),
         };
+        (backlog.settled_at_ms, backlog.is_refusing) = (Some(self.now.monotonic_ms), false);
         let is_stored = backlog.is_stored && stream.keeping == Keeping::Journal;
         self.has_freed_room = true;
         let readers = &mut self.readers[key];

@@ -1,0 +1,29 @@
+//! What an operator may learn of the connections.
+
+use super::{Broker, Role};
+use crate::ConnectionId;
+use crate::port::Port;
+use crate::refusal::{Refusal, Wait};
+use alloc::vec::Vec;
+
+impl Broker {
+    /// The connections of clients. Those to upstream brokers are the links' own.
+    pub(crate) fn client_connections(&self) -> Vec<ConnectionId> {
+        let is_client = |role: &Role| self.links.is_empty() || matches!(role, Role::Client(_));
+        self.connections.iter().filter(|(_, connection)| is_client(&connection.role)).map(|(id, _)| id).collect()
+    }
+
+    pub(crate) fn port(&self, id: ConnectionId) -> Option<&Port> {
+        self.connections.get(id).map(|connection| &connection.port)
+    }
+
+    /// The limit at which a connection's SEND waits. A write that is under way is no limit.
+    pub(crate) fn blockage(&self, id: ConnectionId) -> Option<&Refusal> {
+        let Role::Client(session) = &self.connections.get(id)?.role else { return None };
+        session.blocked.as_ref().map(|(refusal, _)| refusal).filter(|refusal| refusal.wait == Wait::ForRoom)
+    }
+
+    pub(crate) fn blocked_producers(&self) -> usize {
+        self.wires.attention.iter().filter(|&&id| self.blockage(id).is_some()).count()
+    }
+}

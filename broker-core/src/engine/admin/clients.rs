@@ -1,0 +1,250 @@
+//! What clients bring about: connections, durable subscriptions and topics.
+
+use super::listing::{Listing, Rank, Search};
+use super::queues::describe_backlog;
+use super::{Connection, Driver, Operator, Page, Result, Subscription, Topic};
+use crate::engine::backlog::{BacklogKey, Kind};
+use crate::engine::durables::Scope;
+use crate::engine::exchanges::TOPICS;
+use crate::engine::routing::Target;
+use crate::engine::{Engine, LedgerTopic, Notice};
+use crate::excerpt::Excerpt;
+use crate::pattern::{Space, has_wildcard};
+use crate::refusal::Code;
+use crate::{Broker, ConnectionId};
+use alloc::string::{String, ToString};
+use alloc::{format, vec::Vec};
+use slotmap::{Key, KeyData};
+#[cfg(feature = "openapi")]
+use std::prelude::rust_2024::*;
+
+/// What to sort connections by: a field of theirs.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum ConnectionSort {
+    #[default]
+    Peer,
+    User,
+    ClientId,
+    Subscriptions,
+    Unacked,
+    AgeMs,
+}
+
+/// What to sort durable subscriptions by: a field of theirs.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum SubscriptionSort {
+    #[default]
+    Name,
+    Destination,
+    Online,
+    Lag,
+    Bytes,
+    OldestAgeMs,
+}
+
+/// What to sort topics by: a field of theirs.
+#[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum TopicSort {
+    #[default]
+    Name,
+    Subscribers,
+    Durables,
+    Published,
+}
+
+impl<D: Driver> Operator<D> {
+    /// Lists the clients' connections.
+    pub async fn connections(&self, listing: Listing, sort: ConnectionSort) -> Result<Page<Connection>> {
+        let rank = move |broker: &Broker, &id: &ConnectionId, search: &mut Search| {
+            let Connection { peer, user, client_id, subscriptions, unacked, age_ms, .. } =
+                describe_connection(broker, id)?;
+            let client_id = client_id.unwrap_or_default();
+            search.within(&[&peer, "\n", &user, "\n", &client_id])?;
+            Some(match sort {
+                ConnectionSort::Peer => Rank::Text(peer),
+                ConnectionSort::User => Rank::Text(user),
+                ConnectionSort::ClientId => Rank::Text(client_id),
+                ConnectionSort::Subscriptions => Rank::Number(subscriptions, peer),
+                ConnectionSort::Unacked => Rank::Number(unacked, peer),
+                ConnectionSort::AgeMs => Rank::Number(age_ms, peer),
+            })
+        };
+        self.list(listing, self.step(|broker| broker.client_connections()).await?, rank, describe_connection).await
+    }
+
+    /// Ends a client's connection with an ERROR.
+    pub async fn close_connection(&self, id: String) -> Result<()> {
+        self.step(move |broker| {
+            let key = id.parse().ok().map(|number| ConnectionId::from(KeyData::from_ffi(number)));
+            let key = key.filter(|key| broker.client_connections().contains(key));
+            let key = key.ok_or_else(|| Code::NotFound.because(format!("there is no connection {}", Excerpt(&id))))?;
+            broker
+                .engine
+                .notices
+                .push_back(Notice::Evict(key, Code::Closed.because("an operator closed the connection")));
+            Ok(())
+        })
+        .await?
+    }
+
+    /// Lists the durable subscriptions.
+    pub async fn subscriptions(&self, listing: Listing, sort: SubscriptionSort) -> Result<Page<Subscription>> {
+        let keys = self.step(|broker| broker.engine.durables.values().copied().collect()).await?;
+        self.list(
+            listing,
+            keys,
+            move |broker, &key, search| broker.engine.rank_durable(key, sort, search),
+            describe_durable,
+        )
+        .await
+    }
+
+    /// Removes a durable subscription that nobody is using, with its messages.
+    pub async fn remove_subscription(&self, id: String) -> Result<()> {
+        self.step(move |broker| {
+            let (engine, number) = (&broker.engine, id.parse().ok());
+            let key = engine.durables.values().copied().find(|&key| Some(engine.backlogs[key].id) == number);
+            let missing = || Code::NotFound.because(format!("there is no durable subscription {}", Excerpt(&id)));
+            let key = key.ok_or_else(missing)?;
+            if let Some(&consumer) = engine.backlogs[key].consumers.first() {
+                let who = connection_name(broker, engine.subscriptions[engine.consumers[consumer].subscription].client);
+                return Err(Code::InUse.because(format!("{who} is using it; close that connection first")));
+            }
+            broker.engine.remove_backlog(key);
+            Ok(())
+        })
+        .await??;
+        self.sync().await
+    }
+
+    /// Lists the topics that were sent to lately or keep a message, and the patterns that are subscribed to.
+    pub async fn topics(&self, listing: Listing, sort: TopicSort) -> Result<Page<Topic>> {
+        let start = |Broker { engine, .. }: &mut Broker| {
+            let prefix = LedgerTopic::Retained.key(&[]);
+            let retained =
+                engine.recall_all(&prefix).map(|(key, _)| String::from_utf8_lossy(&key[1..key.len() - 1]).into());
+            (engine.feeds.keys().collect(), engine.topics.keys().cloned().chain(retained).collect::<Vec<_>>())
+        };
+        let (feeds, names) = self.step(start).await?;
+        let add_pattern = |broker: &Broker, feed, names: &mut Vec<String>| {
+            let subject = broker.engine.feeds.get(feed).and_then(|feed| feed.name.source.subject());
+            names.extend(subject.filter(|(space, _)| *space == Space::Topic).map(|(_, name)| name.into()));
+        };
+        let mut names = self.fold(feeds, names, add_pattern).await?;
+        names.sort_unstable();
+        names.dedup();
+        let rank = move |Broker { engine, .. }: &Broker, name: &String, search: &mut Search| {
+            search.within(&[Space::Topic.prefix(), name])?;
+            let number = match sort {
+                TopicSort::Name => return Some(Rank::Text(name.clone())),
+                TopicSort::Subscribers => engine.audience(name).0,
+                TopicSort::Durables => engine.audience(name).1,
+                TopicSort::Published => engine.published_to(name),
+            };
+            Some(Rank::Number(number, name.clone()))
+        };
+        self.list(listing, names, rank, |broker, name| Some(broker.engine.describe_topic(&name))).await
+    }
+}
+
+impl Engine {
+    fn rank_durable(&self, key: BacklogKey, sort: SubscriptionSort, search: &mut Search) -> Option<Rank> {
+        let backlog = self.backlogs.get(key)?;
+        let Kind::Durable { name, feed } = &backlog.kind else { return None };
+        let (space, source) = self.feeds[*feed].name.source.subject()?;
+        let client_id = client_id_of(&name.scope).unwrap_or_default();
+        search.within(&[&name.name, "\n", space.prefix(), &source, "\n", &name.user, "\n", client_id])?;
+        let number = match sort {
+            SubscriptionSort::Name => return Some(Rank::Text(name.name.clone())),
+            SubscriptionSort::Destination => return Some(Rank::Text([space.prefix(), &source].concat())),
+            SubscriptionSort::Online => u64::from(!backlog.consumers.is_empty()),
+            SubscriptionSort::Lag => backlog.depth(&self.log).messages(),
+            SubscriptionSort::Bytes => backlog.depth(&self.log).bytes(),
+            SubscriptionSort::OldestAgeMs => self.oldest_age_ms(backlog).unwrap_or(0),
+        };
+        Some(Rank::Number(number, name.name.clone()))
+    }
+
+    fn describe_topic(&self, name: &str) -> Topic {
+        let (subscribers, durables) = self.audience(name);
+        let retained = self.recall(&LedgerTopic::Retained.key(&[name.as_bytes()])).is_some();
+        Topic { name: format!("/topic/{name}"), subscribers, durables, published: self.published_to(name), retained }
+    }
+
+    fn published_to(&self, topic: &str) -> u64 {
+        self.topics.get(topic).map_or(0, |traffic| traffic.published)
+    }
+
+    /// How many plain and how many durable subscriptions would get a topic's messages, or have this very pattern.
+    fn audience(&self, name: &str) -> (u64, u64) {
+        let mut targets = Vec::new();
+        self.exchanges[TOPICS].collect(name, &mut targets);
+        let is_pattern = has_wildcard(name);
+        targets.into_iter().fold((0, 0), |(plain, durable), target| {
+            let Target::Feed(feed) = target else { return (plain, durable + u64::from(!is_pattern)) };
+            let feed = &self.feeds[feed];
+            let count = self.readers.get(feed.transient).map_or(0, |readers| readers.backlogs.len() as u64);
+            match feed.name.source.subject() {
+                Some((_, pattern)) if is_pattern && pattern != name => (plain, durable),
+                _ if feed.name.is_durable => (plain, durable + count),
+                _ => (plain + count, durable),
+            }
+        })
+    }
+}
+
+fn client_id_of(scope: &Scope) -> Option<&str> {
+    if let Scope::ClientId(client_id) = scope { Some(client_id) } else { None }
+}
+
+pub(super) fn describe_durable(broker: &Broker, key: BacklogKey) -> Option<Subscription> {
+    let state = broker.engine.backlogs.get(key)?;
+    let Kind::Durable { name, feed } = &state.kind else { return None };
+    let (feed, backlog) = (&broker.engine.feeds[*feed].name, describe_backlog(broker, state));
+    let (space, source) = feed.source.subject()?;
+    Some(Subscription {
+        id: state.id.to_string(),
+        name: name.name.clone(),
+        destination: [space.prefix(), &source].concat(),
+        user: name.user.clone(),
+        client_id: client_id_of(&name.scope).map(String::from),
+        selector: feed.selector.clone(),
+        online: backlog.consumers > 0,
+        lag: backlog.ready + backlog.unacked,
+        backlog,
+    })
+}
+
+fn describe_connection(broker: &Broker, id: ConnectionId) -> Option<Connection> {
+    let (engine, port) = (&broker.engine, broker.port(id)?);
+    let client = engine.clients.get(id);
+    let subscriptions = client.iter().flat_map(|client| client.subscriptions.values());
+    Some(Connection {
+        id: id.data().as_ffi().to_string(),
+        peer: port.peer.clone(),
+        user: client.map(|client| client.user().into()).unwrap_or_default(),
+        client_id: client.and_then(|client| client.client_id.clone()),
+        subscriptions: client.map_or(0, |client| client.subscriptions.len() as u64),
+        unacked: subscriptions.map(|&key| u64::from(engine.subscriptions[key].in_flight)).sum(),
+        age_ms: engine.now.monotonic_ms - port.opened_at_ms,
+        blocked: broker.blockage(id).map(|refusal| refusal.message.clone()),
+    })
+}
+
+/// A connection as an operator knows it: its address, and its client id or else its user.
+pub(super) fn connection_name(broker: &Broker, id: ConnectionId) -> String {
+    let peer = broker.port(id).map_or("", |port| &port.peer);
+    match broker.engine.clients.get(id).map(|client| client.client_id.as_deref().unwrap_or(client.user())) {
+        None | Some("") => peer.into(),
+        Some(known_as) => format!("{peer} {}", Excerpt(known_as)),
+    }
+}

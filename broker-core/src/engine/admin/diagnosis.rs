@@ -1,0 +1,123 @@
+//! Tells why a backlog is not draining.
+
+use super::clients::connection_name;
+use super::{Cause, Stuck};
+use crate::Broker;
+use crate::config::Overflow;
+use crate::engine::Engine;
+use crate::engine::backlog::{Backlog, Depth};
+use crate::engine::subscribe::{Consumer, Standing, Subscription};
+use crate::excerpt::Excerpt;
+use alloc::{format, string::String};
+
+/// A busy consumer's prefetch is always full. Only after this long with no message settled is that a stall.
+const STALL_MS: u64 = 3000;
+
+/// What keeps ready messages from consumers.
+#[derive(Clone, Copy)]
+enum Obstacle<'a> {
+    Paused,
+    NoConsumer,
+    PrefetchFull(&'a Subscription),
+    NotReading(&'a Subscription),
+    NoSelectorMatches(&'a Subscription),
+}
+
+/// What keeps new messages out.
+#[derive(Clone, Copy)]
+enum Limit {
+    Messages(u64),
+    Bytes(u64),
+    Store,
+}
+
+/// Why one backlog is stuck. It is cheap to find; only putting it into words allocates.
+pub(super) struct Diagnosis<'a> {
+    backlog: &'a Backlog,
+    obstacle: Option<Obstacle<'a>>,
+    limit: Option<Limit>,
+}
+
+impl Engine {
+    pub(super) fn diagnose<'a>(&'a self, backlog: &'a Backlog, depth: Depth) -> Option<Diagnosis<'a>> {
+        let is_stalled = backlog.settled_at_ms.is_none_or(|at| self.now.monotonic_ms - at >= STALL_MS);
+        let obstacle = match depth.ready {
+            _ if backlog.is_paused => Some(Obstacle::Paused),
+            0 => None,
+            _ if backlog.consumers.is_empty() => Some(Obstacle::NoConsumer),
+            _ => self.obstacle_among_consumers(backlog, is_stalled),
+        };
+        let store = || obstacle.filter(|_| self.log.is_store_full()).and(Some(Limit::Store));
+        let limit = length_limit(backlog, depth).filter(|_| is_stalled || obstacle.is_some()).or_else(store);
+        (obstacle.is_some() || limit.is_some()).then_some(Diagnosis { backlog, obstacle, limit })
+    }
+
+    fn obstacle_among_consumers(&self, backlog: &Backlog, is_stalled: bool) -> Option<Obstacle<'_>> {
+        let consumers = backlog.consumers.iter().map(|&key| &self.consumers[key]);
+        let mut active = consumers.filter(|consumer| consumer.standing != Standing::Standby);
+        let subscription_of = |consumer: &Consumer| &self.subscriptions[consumer.subscription];
+        let has_seen_all = |consumer: &Consumer| {
+            let mut lanes = backlog.lanes.iter().enumerate();
+            lanes.all(|(index, lane)| lane.first_ready(consumer.passed.get(index)) >= lane.end(&self.log))
+        };
+        if active.clone().all(has_seen_all) {
+            let choosy = active.map(subscription_of).find(|subscription| subscription.selector.is_some());
+            return choosy.map(Obstacle::NoSelectorMatches);
+        }
+        let parked =
+            active.find(|consumer| is_stalled && consumer.standing == Standing::Parked).map(subscription_of)?;
+        Some(if parked.has_room() { Obstacle::NotReading(parked) } else { Obstacle::PrefetchFull(parked) })
+    }
+}
+
+fn length_limit(backlog: &Backlog, depth: Depth) -> Option<Limit> {
+    let settings = Some(&backlog.settings).filter(|settings| !settings.drops_oldest())?;
+    let messages = settings.max_messages.filter(|&most| depth.messages() >= most).map(Limit::Messages);
+    // Bytes seldom fill a limit exactly, so a refused producer is the sign.
+    messages.or(settings.max_bytes.filter(|&most| backlog.is_refusing || depth.bytes() >= most).map(Limit::Bytes))
+}
+
+impl Diagnosis<'_> {
+    pub fn explain(&self, broker: &Broker) -> Stuck {
+        let obstacle = self.obstacle.map(|obstacle| self.explain_obstacle(obstacle, broker));
+        match (obstacle, self.limit.map(|limit| self.explain_limit(limit))) {
+            (Some((cause, why)), None) => Stuck { cause, reason: format!("{why}.") },
+            (Some((_, why)), Some(limit)) => Stuck { cause: Cause::Limit, reason: format!("{why}, and {limit}.") },
+            (None, limit) => {
+                let reason = format!("Nothing is being acked, and {}.", limit.unwrap_or_default());
+                Stuck { cause: Cause::Limit, reason }
+            }
+        }
+    }
+
+    fn explain_obstacle(&self, obstacle: Obstacle<'_>, broker: &Broker) -> (Cause, String) {
+        let who = |subscription: &Subscription| connection_name(broker, subscription.client);
+        match obstacle {
+            Obstacle::Paused => (Cause::Paused, "An operator has paused it".into()),
+            Obstacle::NoConsumer => (Cause::NoConsumer, "It has no consumer".into()),
+            Obstacle::PrefetchFull(holder) => {
+                let (who, held) = (who(holder), holder.in_flight);
+                (Cause::PrefetchFull, format!("The prefetch is full on {who}, which holds {held} and is not acking"))
+            }
+            Obstacle::NotReading(deaf) if broker.engine.clients[deaf.client].is_expired => {
+                (Cause::NotReading, format!("The token of its consumer on {} has expired", who(deaf)))
+            }
+            Obstacle::NotReading(deaf) => (Cause::NotReading, format!("Its consumer on {} is not reading", who(deaf))),
+            Obstacle::NoSelectorMatches(choosy) => {
+                let selector = Excerpt(choosy.selector.as_ref().map_or("", |selector| selector.text()));
+                let why = format!("No selector matches the waiting messages: {} asks for {selector}", who(choosy));
+                (Cause::NoSelectorMatches, why)
+            }
+        }
+    }
+
+    fn explain_limit(&self, limit: Limit) -> String {
+        let rejects = self.backlog.settings.overflow == Some(Overflow::Reject);
+        let producers = if rejects { "are refused" } else { "wait" };
+        match limit {
+            Limit::Messages(most) => format!("it is at its limit of {most} messages, so producers {producers}"),
+            Limit::Bytes(most) => format!("it is at its limit of {most} bytes, so producers {producers}"),
+            Limit::Store => "the store is at its limit, so producers wait".into(),
+        }
+    }
+}

@@ -10,6 +10,7 @@
 //! # }
 //! ```
 
+mod admin;
 pub mod auth;
 pub mod cli;
 pub mod client;

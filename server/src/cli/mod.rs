@@ -2,7 +2,9 @@
 //!
 //! The exit code is 0 for success, 1 for a failure and 2 for wrong usage.
 
+mod admin;
 mod bench;
+mod completions;
 mod config;
 mod hash_password;
 mod init;
@@ -15,7 +17,9 @@ mod stop;
 mod store;
 mod subscribe;
 
+use admin::{lists, purge};
 use clap::{Parser, Subcommand};
+use mantou_core::admin::{Connection, Queue, Subscription, Topic};
 use std::{io, process::ExitCode};
 
 /// A small, fast STOMP message broker that never loses a receipted message.
@@ -41,6 +45,18 @@ enum Command {
     Send(send::Arguments),
     /// Print the messages of a queue or a topic on any STOMP broker.
     Subscribe(subscribe::Arguments),
+    /// List the queues, and why any of them is not draining.
+    Queues(lists::Arguments<Queue>),
+    /// List the topics.
+    Topics(lists::Arguments<Topic>),
+    /// List the durable subscriptions.
+    Subscriptions(lists::Arguments<Subscription>),
+    /// List the connections.
+    Connections(lists::Arguments<Connection>),
+    /// Discard a queue's messages.
+    Purge(purge::Arguments),
+    /// Print a shell's completions.
+    Completions(completions::Arguments),
     /// Measure any STOMP broker, checking every message.
     Bench(bench::Arguments),
     /// Check, repair, export or import a store.
@@ -58,6 +74,12 @@ impl Command {
             Self::HashPassword => hash_password::run(),
             Self::Send(arguments) => send::run(arguments).await,
             Self::Subscribe(arguments) => subscribe::run(arguments).await,
+            Self::Queues(arguments) => lists::run(arguments).await,
+            Self::Topics(arguments) => lists::run(arguments).await,
+            Self::Subscriptions(arguments) => lists::run(arguments).await,
+            Self::Connections(arguments) => lists::run(arguments).await,
+            Self::Purge(arguments) => purge::run(arguments).await,
+            Self::Completions(arguments) => completions::run(arguments),
             Self::Bench(arguments) => bench::run(arguments).await,
             Self::Store(arguments) => store::run(arguments).await,
             Self::Replay(arguments) => replay::run(arguments).await,

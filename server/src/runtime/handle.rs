@@ -4,6 +4,7 @@ use super::host::{Host, Shared};
 use super::{Client, connection};
 use mantou_core::{Broker, ConnectionId, Principal};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use std::task::Poll;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
@@ -38,6 +39,18 @@ impl Handle {
         T: Send + 'static,
     {
         self.ask_host(|host| work(host.input())).await
+    }
+
+    /// Like [`call`](Self::call), before each of the broker's turns until `work` is ready.
+    pub async fn until<T>(&self, mut work: impl FnMut(&mut Broker) -> Poll<T> + Send + 'static) -> Result<T, Stopped>
+    where
+        T: Send + 'static,
+    {
+        let (sender, mut receiver) = mpsc::channel(1);
+        let waiter =
+            move |broker: &mut Broker| sender.is_closed() || work(broker).map(|it| sender.try_send(it)).is_ready();
+        self.with_host(|host| host.waiters.push(Box::new(waiter)));
+        receiver.recv().await.ok_or(Stopped)
     }
 
     /// Like [`call`](Self::call), without waiting. If the broker has stopped, nothing happens.

@@ -15,6 +15,8 @@ const READ_BYTES: usize = 128 << 10;
 /// No task holds a borrow while it waits.
 pub(super) type Shared = Rc<RefCell<Host>>;
 
+pub(super) type Waiter = Box<dyn FnMut(&mut Broker) -> bool>;
+
 pub(super) struct Host {
     pub broker: Broker,
     pub slots: SecondaryMap<ConnectionId, Slot>,
@@ -24,6 +26,8 @@ pub(super) struct Host {
     pub unmasked: Box<[u8]>,
     /// Wakes the task that takes turns. It is there while no turn is due.
     pub idle: Option<Waker>,
+    /// Each is called before every turn, until it says true.
+    pub waiters: Vec<Waiter>,
     started: Instant,
     tenure: Option<Tenure>,
 }
@@ -54,6 +58,7 @@ impl Host {
             received: vec![0; READ_BYTES].into(),
             unmasked: vec![0; READ_BYTES].into(),
             idle: None,
+            waiters: Vec::new(),
             started,
             tenure: store.tenure(),
         }

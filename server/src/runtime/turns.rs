@@ -84,6 +84,7 @@ impl Turns {
             _ => false,
         });
         let host = &mut *shared.borrow_mut();
+        host.waiters.retain_mut(|is_done| !is_done(&mut host.broker));
         host.broker.advance();
         host.idle = Some(context.waker().clone());
         while let Some(request) = host.broker.poll_store() {

@@ -9,7 +9,6 @@ use crate::runtime::{Handle, Logins};
 use crate::store::{FileStore, MemoryStore, Store};
 use crate::{auth::Authenticator, descriptors, tls::Tls};
 use anyhow::{Context, ensure};
-use axum::{Router, http::StatusCode, routing::get};
 use bytesize::ByteSize;
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, task::JoinSet};
@@ -178,9 +177,8 @@ async fn open_local_store(settings: &mut Settings) -> anyhow::Result<Option<Box<
 
 /// Serves the admin port for as long as there is a broker, or the hope of one.
 async fn supervise(services: Arc<Services>, admin: Port, store: Option<Box<dyn Store>>) -> anyhow::Result<()> {
-    let broker = services.broker.subscribe();
-    let health = async move || if broker.borrow().is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let router = Router::new().route("/healthz", get(health));
+    let message_bytes = services.settings.broker.limits.message_bytes;
+    let router = crate::admin::router(services.broker.subscribe(), services.authenticator.clone(), message_bytes);
     let brokers = async {
         match (store, &services.settings.store) {
             (Some(store), _) => term::serve(&services, store).await,

@@ -1,0 +1,135 @@
+//! A client of the admin API.
+
+use crate::config::{Secret, Settings, secret_line};
+use crate::{admin::Problem, auth::ADMIN_PASSWORD_FILE, logging::printable, tls};
+use anyhow::{Context, anyhow, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{Method, Request, header};
+use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
+use std::{path::PathBuf, time::Duration};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::TlsConnector;
+use url::{Position, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Which broker to ask, and as whom.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(super) struct Target {
+    /// The broker's admin port, as HOST:PORT or a URL
+    #[arg(long, env = "MANTOU_ADMIN", value_name = "ADDRESS", default_value = "127.0.0.1:8161")]
+    admin: String,
+    /// The admin to log in as
+    #[arg(long, env = "MANTOU_ADMIN_USER", default_value = "admin")]
+    user: String,
+    /// Their password [default: on this machine, the one in the data directory]
+    #[arg(long, env = "MANTOU_ADMIN_PASSWORD", hide_env_values = true)]
+    password: Option<Secret>,
+    /// The broker's data directory [default: mantou-data]
+    #[arg(long, env = "MANTOU_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A PEM file of the authorities to trust for https [default: the system's]
+    #[arg(long, env = "MANTOU_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
+}
+
+impl Target {
+    fn url(&self) -> anyhow::Result<Url> {
+        let address = self.admin.trim();
+        let url = if address.contains("://") { Url::parse(address) } else { Url::parse(&format!("http://{address}")) };
+        let url = url.context("--admin is not an address such as 127.0.0.1:8161")?;
+        ensure!(matches!(url.scheme(), "http" | "https"), "--admin starts with http or https, not {}", url.scheme());
+        ensure!(url.authority() == host_and_port(&url), "give the login with --user and --password, not in --admin");
+        Ok(url)
+    }
+
+    /// The password in the data directory is this machine's broker's, so it is sent nowhere else.
+    fn password(&self, is_local: bool) -> anyhow::Result<String> {
+        const ADVICE: &str = "no password: set MANTOU_ADMIN_PASSWORD";
+        if let Some(password) = &self.password {
+            return Ok(password.expose().into());
+        }
+        ensure!(is_local, ADVICE);
+        let file = self.data_dir.clone().unwrap_or_else(|| Settings::default().data_dir).join(ADMIN_PASSWORD_FILE);
+        let text = std::fs::read_to_string(&file);
+        let text = text.with_context(|| format!("{ADVICE}, or --data-dir; cannot read {}", file.display()))?;
+        Ok(secret_line(&text).into())
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Client> {
+        let base = self.url()?;
+        let opened = timeout(CONNECT_TIMEOUT, self.open(&base)).await.unwrap_or_else(|_| Err(anyhow!("no answer")));
+        let (sender, is_local) = opened.with_context(|| format!("cannot reach the admin port at {base}"))?;
+        let credentials = BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password(is_local)?));
+        Ok(Client { base, sender, authorization: format!("Basic {credentials}") })
+    }
+
+    /// Also tells whether the broker is on this machine.
+    async fn open(&self, url: &Url) -> anyhow::Result<(SendRequest<Empty<Bytes>>, bool)> {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let socket = TcpStream::connect((host, url.port_or_known_default().unwrap_or_default())).await?;
+        let is_local = socket.peer_addr()?.ip().is_loopback();
+        if url.scheme() == "http" {
+            return Ok((speak_http(socket).await?, is_local));
+        }
+        let connector = TlsConnector::from(tls::client_config(self.ca.as_deref())?);
+        Ok((speak_http(connector.connect(host.to_owned().try_into()?, socket).await?).await?, is_local))
+    }
+}
+
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> hyper::Result<SendRequest<Empty<Bytes>>> {
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+fn host_and_port(url: &Url) -> &str {
+    &url[Position::BeforeHost..Position::AfterPort]
+}
+
+/// One connection to the admin port.
+pub(super) struct Client {
+    base: Url,
+    sender: SendRequest<Empty<Bytes>>,
+    authorization: String,
+}
+
+impl Client {
+    /// The address of `/api/` and these segments, each of them escaped.
+    pub fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push("api").extend(segments);
+        url
+    }
+
+    pub async fn call<T: DeserializeOwned>(&mut self, method: Method, url: &Url) -> anyhow::Result<T> {
+        let request = Request::builder()
+            .method(method)
+            .uri(&url[Position::BeforePath..Position::AfterQuery])
+            .header(header::HOST, host_and_port(url))
+            .header(header::AUTHORIZATION, &self.authorization)
+            .body(Empty::new())?;
+        let exchange = async {
+            self.sender.ready().await?;
+            let response = self.sender.send_request(request).await?;
+            hyper::Result::Ok((response.status(), response.collect().await?.to_bytes()))
+        };
+        let answer = timeout(ANSWER_TIMEOUT, exchange).await;
+        let foreign = || format!("{} does not answer like Mantou's admin port", self.base);
+        let (status, body) = answer.with_context(foreign)?.with_context(foreign)?;
+        if !status.is_success() {
+            let problem = serde_json::from_slice::<Problem>(&body).ok();
+            bail!("{}", printable(&problem.with_context(|| format!("{}: {status}", foreign()))?.message));
+        }
+        serde_json::from_slice(&body).ok().with_context(foreign)
+    }
+}

@@ -1,0 +1,92 @@
+// Drives the console as a person would: by the labels that they see.
+import assert from "node:assert/strict";
+import { until } from "../support/index.mjs";
+import { PASSWORD } from "./support.mjs";
+
+/** Opens a broker's console and logs in. The test fails if the page throws, breaks its policy or asks another origin. */
+export async function openConsole(t, browser, broker, { user = "admin", password = PASSWORD } = {}) {
+  const page = await browser.newPage();
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (line) => /Content.Security.Policy|Trusted/i.test(line.text()) && faults.push(line.text()));
+  page.on("request", (request) => request.url().startsWith(broker.adminUrl) || faults.push(request.url()));
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  await page.setViewport({ width: 1280, height: 800 });
+  await page.goto(broker.adminUrl);
+  const operator = new Operator(page, broker.adminUrl);
+  if (password) await operator.logIn(user, password);
+  return operator;
+}
+
+class Operator {
+  constructor(page, url) {
+    Object.assign(this, { page, url });
+  }
+
+  async logIn(user, password) {
+    await this.fill("User", user);
+    await this.fill("Password", password);
+    await this.click("Log in");
+    await this.page.waitForSelector("nav a");
+  }
+
+  visit(route) {
+    return this.page.goto(`${this.url}/#/${route}`);
+  }
+
+  /** The element with this label: in the dialog if one is open, and in the table row that has the text `row`. */
+  async #find(selector, label, row) {
+    const search = (selector, label, row) => {
+      const rows = [...document.querySelectorAll("tr")];
+      const scope = row
+        ? rows.find((it) => it.textContent.includes(row))
+        : (document.querySelector("dialog[open]") ?? document);
+      const labelOf = (it) => (it.labels?.[0]?.firstChild ?? it).textContent.trim() || it.ariaLabel;
+      return [...(scope?.querySelectorAll(selector) ?? [])].find((it) => labelOf(it) === label);
+    };
+    return until(async () => (await this.page.evaluateHandle(search, selector, label, row)).asElement(), label);
+  }
+
+  async click(label, row) {
+    await (await this.#find("a, button", label, row)).click();
+  }
+
+  async fill(label, text) {
+    const control = await this.#find("input, textarea, select", label);
+    if (await control.evaluate((it) => it.tagName === "SELECT")) return control.select(text);
+    await control.focus();
+    await control.evaluate((it) => it.select());
+    await this.page.keyboard.sendCharacter(text);
+  }
+
+  /** Presses Tab until the focus is on `label`, then Enter. */
+  async tabTo(label) {
+    await this.#find("a, button", label);
+    for (let presses = 0; (await this.focused()) !== label; presses++) {
+      assert.ok(presses < 100, `Tab never reaches ${label}`);
+      await this.page.keyboard.press("Tab");
+    }
+    await this.page.keyboard.press("Enter");
+  }
+
+  focused() {
+    return this.page.evaluate(() => document.activeElement.textContent);
+  }
+
+  text(selector = "body") {
+    return this.page.$$eval(selector, (all) => all.map((it) => it.innerText).join("\n"));
+  }
+
+  /** Waits until the page, or a part of it, shows a string or a match for a pattern. */
+  async sees(wanted, selector) {
+    let text;
+    const shows = async () => {
+      text = await this.text(selector);
+      return typeof wanted === "string" ? text.includes(wanted) : wanted.test(text);
+    };
+    await until(shows).catch((cause) => assert.fail(`${wanted} is not in:\n${text}\n${cause}`));
+  }
+}

@@ -18,6 +18,7 @@ pub mod config;
 mod descriptors;
 mod listen;
 pub mod logging;
+pub mod plugins;
 pub mod runtime;
 mod server;
 mod sparingly;

@@ -1,7 +1,7 @@
 //! `mantou config`.
 
 use crate::config::{Listener, ServeArgs, Settings, StoreChoice};
-use crate::{logging::printable, tls::Tls};
+use crate::{logging::printable, plugins, tls::Tls};
 use anyhow::Context;
 use bytesize::ByteSize;
 use std::{
@@ -27,6 +27,7 @@ pub fn run(Arguments::Check { file, mut serve }: Arguments) -> anyhow::Result<()
     serve.config = Some(file.clone());
     let settings = Settings::load(&serve)?;
     settings.tls.as_ref().map(Tls::load).transpose()?;
+    settings.plugins.iter().try_for_each(|plugin| plugins::load(plugin).map(drop))?;
     let mut stdout = io::stdout().lock();
     writeln!(stdout, "{} is valid.", file.display())?;
     for (label, value) in summary(&settings).into_iter().filter(|(_, value)| !value.is_empty()) {

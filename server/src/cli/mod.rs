@@ -8,6 +8,7 @@ mod completions;
 mod config;
 mod hash_password;
 mod init;
+mod plugin;
 mod progress;
 mod remote;
 mod replay;
@@ -63,6 +64,9 @@ enum Command {
     Store(store::Arguments),
     /// Publish messages again from an archive.
     Replay(replay::Arguments),
+    /// Work with a WebAssembly plugin.
+    #[command(subcommand)]
+    Plugin(plugin::Arguments),
 }
 
 impl Command {
@@ -83,6 +87,7 @@ impl Command {
             Self::Bench(arguments) => bench::run(arguments).await,
             Self::Store(arguments) => store::run(arguments).await,
             Self::Replay(arguments) => replay::run(arguments).await,
+            Self::Plugin(arguments) => plugin::run(arguments),
         }
     }
 }

@@ -138,19 +138,35 @@ pub(super) struct PluginTable {
     memory: Option<Parsed<Size>>,
 }
 
+impl Plugin {
+    /// A file with every other key at its default, so with no destinations yet.
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            path,
+            destinations: Vec::new(),
+            reroute: Vec::new(),
+            settings: serde_json::Map::new().into(),
+            timeout: PLUGIN_TIME,
+            memory_bytes: PLUGIN_MEMORY_BYTES,
+        }
+    }
+}
+
 impl PluginTable {
     pub fn resolve(self, folder: Folder) -> Result<Plugin, Problem> {
         if self.destinations.get_ref().0.is_empty() {
             return Err(Problem::at(&self.destinations, "a plugin needs at least one destination"));
         }
+        let defaults = Plugin::new(folder.path(self.path));
         Ok(Plugin {
-            name: self.name.unwrap_or_else(|| self.path.file_stem().unwrap_or_default().to_string_lossy().into()),
-            path: folder.path(self.path),
+            name: self.name.unwrap_or(defaults.name),
+            path: defaults.path,
             destinations: self.destinations.into_inner().patterns(),
             reroute: self.reroute.patterns(),
             settings: self.settings.into(),
-            timeout: self.timeout.map_or(PLUGIN_TIME, |Parsed(Period(time))| time),
-            memory_bytes: bytes(self.memory).unwrap_or(PLUGIN_MEMORY_BYTES),
+            timeout: self.timeout.map_or(defaults.timeout, |Parsed(Period(time))| time),
+            memory_bytes: bytes(self.memory).unwrap_or(defaults.memory_bytes),
         })
     }
 }

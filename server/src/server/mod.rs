@@ -7,7 +7,12 @@ use crate::config::{self, Settings, StoreChoice};
 use crate::listen::{self, Gate, Gates, Port, Site};
 use crate::runtime::{Handle, Logins};
 use crate::store::{FileStore, MemoryStore, Store};
-use crate::{auth::Authenticator, descriptors, tls::Tls};
+use crate::{
+    auth::Authenticator,
+    descriptors,
+    plugins::{self, Installed},
+    tls::Tls,
+};
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use std::{sync::Arc, time::Duration};
@@ -49,6 +54,7 @@ struct Services {
     settings: Settings,
     authenticator: Authenticator,
     tls: Option<Tls>,
+    plugins: Installed,
     site: Site,
     gates: Gates,
     state: watch::Sender<State>,
@@ -65,7 +71,8 @@ impl Server {
         let gates = Gates::new(settings.connections, descriptors::raise_limit());
         // Before any port, so that a second broker is told what it really has in common with the first.
         let store = open_local_store(&mut settings).await?;
-        let services = Arc::new(Services::new(settings, gates)?);
+        let plugins = Installed::new(plugins::load_all(&settings.plugins).await?);
+        let services = Arc::new(Services::new(settings, gates, plugins)?);
         let admin = services.bind("admin", services.settings.admin, &services.gates.admin)?;
         let mut server = Self { services: services.clone(), admin: admin.bound, supervisor: JoinSet::new() };
         server.supervisor.spawn(supervise(services, admin, store));
@@ -95,16 +102,18 @@ impl Server {
         self.admin
     }
 
-    /// Takes the certificate, users, permissions and origins of `settings`. Those who are still allowed stay connected.
+    /// Takes the certificate, users, permissions, origins and plugins of `settings`.
     ///
-    /// After an error, nothing has changed.
+    /// Those who are still allowed stay connected. After an error, nothing has changed.
     pub async fn reload(&self, settings: &Settings) -> anyhow::Result<()> {
         let services = &self.services;
         let was_open = services.settings.access.is_open();
         ensure!(settings.access.is_open() == was_open, "adding the first user or removing the last needs a restart");
         ensure!(settings.tls.is_some() == services.tls.is_some(), "turning TLS on or off needs a restart");
         let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
+        let plugins = plugins::load_all(&settings.plugins).await?;
         services.authenticator.reload(&settings.access)?;
+        services.plugins.replace(plugins);
         if let Some((current, newer)) = services.tls.as_ref().zip(tls) {
             current.replace(&newer);
         }
@@ -128,12 +137,13 @@ impl Server {
 }
 
 impl Services {
-    fn new(settings: Settings, gates: Gates) -> anyhow::Result<Self> {
+    fn new(settings: Settings, gates: Gates, plugins: Installed) -> anyhow::Result<Self> {
         let authenticator = Authenticator::new(&settings)?;
         Ok(Self {
             tls: settings.tls.as_ref().map(Tls::load).transpose()?,
             site: Site::new(authenticator.clone(), settings.static_dir.as_deref())?,
             authenticator,
+            plugins,
             gates,
             state: watch::Sender::new(State::Starting),
             broker: watch::Sender::new(None),

@@ -14,6 +14,7 @@ pub(super) async fn serve(services: &Services, store: Box<dyn Store>) -> anyhow:
     let starting = services.stop.run_until_cancelled(Running::start(settings.broker.clone(), store));
     let Some(mut running) = starting.await.transpose()? else { return Ok(()) };
     let broker = running.handle.clone();
+    services.plugins.attach(broker.clone());
     let logins = Logins::new(broker.clone(), services.authenticator.clone());
     let links = Links::new(&settings.upstreams, broker.clone());
 

@@ -1,10 +1,10 @@
 // One broker on PostgreSQL, while the database and the way to it misbehave.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { chmodSync } from "node:fs";
+import { chmodSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { freePort, run, tempDir, until } from "../support/index.mjs";
+import { freePort, mantou, run, tempDir, until } from "../support/index.mjs";
 import { drain, drainTexts, numbers, startOn } from "./brokers.mjs";
 import { PASSWORD, startPostgres, startProxy } from "./postgres.mjs";
 
@@ -187,4 +187,17 @@ test("TLS follows sslmode", async (t) => {
   }
   assert.match(await refusal(t, urlWith({ sslmode: "verify-full", sslrootcert: other.certificate })), /certificate/);
   assert.match(await refusal(t, urlWith({ host: "localhost", sslmode: "verify-full", ...trusting })), /not valid for name/);
+});
+
+test("finished segments go to the archive, and can be replayed", async (t) => {
+  const archive = tempDir();
+  const config = `archive = ${JSON.stringify(archive)}\n[limits]\nsegment = "64 KiB"`;
+  const broker = await startOn(t, (await cluster.database()).url, { config });
+  const client = await broker.connect();
+  await client.send("/queue/q", "archived");
+  assert.deepEqual(await drainTexts(broker, "/queue/q"), ["archived"]);
+  await client.subscribe("/queue/filler");
+  await until(() => client.send("/queue/filler", "x".repeat(30_000)).then(() => readdirSync(archive).length > 0));
+  assert.equal((await mantou(["replay", archive, "--url", broker.tcpUrl, "-d", "/queue/q"])).code, 0);
+  assert.deepEqual(await drainTexts(broker, "/queue/q"), ["archived"]);
 });

@@ -7,9 +7,10 @@ use crate::store::postgres::{Candidate, Database};
 /// Stands by, serves for as long as it holds the lease, and stands by again, until the server stops.
 pub(super) async fn take_turns(services: &Services, url: &str) -> anyhow::Result<()> {
     let database = Database::parse(url)?;
-    let mut candidate = Candidate::new(database.clone());
+    let settings = &services.settings;
+    let mut candidate = Candidate::new(database.clone(), &settings.data_dir, settings.archive_dir.clone())?;
     loop {
-        let elected = candidate.become_master(&services.settings.data_dir, || services.enter(State::Standby));
+        let elected = candidate.become_master(|| services.enter(State::Standby));
         let Some(store) = services.stop.run_until_cancelled(elected).await.transpose()? else { return Ok(()) };
         let tenure = store.tenure().expect("the store has a lease");
         tracing::info!(store = %database, "master: took the lease");

@@ -60,6 +60,8 @@ pub struct FeedEntry {
     pub selector: Option<String>,
     /// The client whose own messages it leaves out.
     pub except: Option<String>,
+    /// Whether links mirror it as a subscription that is not durable.
+    pub plain_mirrors: bool,
 }
 
 /// A durable subscription.

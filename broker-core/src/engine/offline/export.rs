@@ -1,12 +1,14 @@
 //! Reads out all that a store holds, each message once however many wait for it.
 
 use super::entry::{Entry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
+use super::{destination_of, gaps};
 use crate::engine::contents::{Contents, StoredFact};
 use crate::engine::durables::Scope;
 use crate::engine::feeds::FeedName;
 use crate::engine::ledger::Topic;
 use crate::engine::notes::{BacklogNote, Definition, LaneNote};
 use crate::engine::publish::SEQ_RESERVE;
+use crate::engine::queues::is_system_queue;
 use crate::log::offline::{Files, Piece, Segment, Survey, pieces};
 use crate::map::Secret;
 use crate::message::Message;
@@ -18,6 +20,9 @@ use alloc::{borrow::Cow, format, string::String, vec::Vec};
 /// The facts that belong to links, by the names that they have in an export.
 pub(super) const LINK_TOPICS: [(&str, Topic); 3] =
     [("upstream", Topic::Upstream), ("mirror", Topic::Mirror), ("received", Topic::Received)];
+
+/// Beyond any real position, and still exact in a reader whose numbers are floats.
+const EVERY_POSITION: u64 = 1 << 53;
 
 /// A sound store, open for reading out.
 pub struct Export {
@@ -109,7 +114,7 @@ impl Export {
             Entry::NextSeq(_) | Entry::LinkFact(_) => true,
             // Using a queue makes it, and so does configuring a link or a binding.
             Entry::Queue(queue) => {
-                let is_outbox = crate::engine::queues::is_system_queue(queue.name.trim_start_matches("/queue/"));
+                let is_outbox = is_system_queue(queue.name.trim_start_matches("/queue/"));
                 is_outbox || (!queue.declared && queue.bindings.is_empty() && queue.settings == Default::default())
             }
             _ => false,
@@ -147,7 +152,7 @@ impl Export {
         let mut owed = BTreeMap::<_, Vec<_>>::new();
         for backlog in self.contents.backlogs.values() {
             for (lane, until) in backlog.lanes.iter().filter_map(|lane| Some((lane, lane.until?))) {
-                let waiting = super::gaps(&lane.settled, until).flatten();
+                let waiting = gaps(&lane.settled, until).flatten();
                 waiting.for_each(|position| owed.entry((lane.stream, position)).or_default().push(backlog.id));
             }
         }
@@ -184,7 +189,7 @@ fn is_usual(message: &Message<'_>, places: &Places<'_>) -> bool {
 
 /// While a backlog has a consumer, all that it holds may have been delivered.
 fn seen_before(backlog: &BacklogNote<'_>, lane: &LaneNote<'_>) -> u64 {
-    backlog.unused_since_ms.map_or(1 << 53, |_| lane.seen_before)
+    backlog.unused_since_ms.map_or(EVERY_POSITION, |_| lane.seen_before)
 }
 
 fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) -> [Option<Entry>; 2] {
@@ -241,9 +246,8 @@ fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) ->
 }
 
 fn feed_entry(id: u64, feed: &FeedName) -> Entry {
-    let destination =
-        feed.source.subject().map(|(space, name)| format!("{}{name}", space.prefix())).unwrap_or_default();
-    Entry::Feed(FeedEntry { id, destination, selector: feed.selector.clone(), except: feed.except.clone() })
+    let FeedName { selector, except, has_plain_mirrors, .. } = feed.clone();
+    Entry::Feed(FeedEntry { id, destination: destination_of(feed), selector, except, plain_mirrors: has_plain_mirrors })
 }
 
 /// Retained messages need no entry, since each says so itself.

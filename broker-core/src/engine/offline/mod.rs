@@ -7,6 +7,7 @@ mod entry;
 mod export;
 mod import;
 mod inspection;
+mod report;
 mod rescue;
 mod tally;
 
@@ -15,17 +16,19 @@ pub use archive::archived_messages;
 pub use entry::{Entry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
 pub use export::Export;
 pub use import::{Import, ImportError};
-pub use inspection::{Damage, Inspection, Loss, Report};
+pub use inspection::Inspection;
+pub use report::{Damage, Loss, Report};
 
 use super::Engine;
 use super::backlog::Queue;
+use super::feeds::FeedName;
 use super::notes::{BacklogNote, Definition, LaneNote};
 use crate::log::offline::Rebuilder;
 use crate::map::Secret;
 use crate::positions::Positions;
 use crate::store::{Fault, Operation, Outcome};
 use crate::{Config, Time};
-use alloc::{borrow::Cow, vec::Vec};
+use alloc::{borrow::Cow, format, string::String, vec::Vec};
 use core::ops::Range;
 
 /// A backlog with no lanes yet.
@@ -43,9 +46,14 @@ fn new_lane(stream: u64, settled: Positions) -> LaneNote<'static> {
     LaneNote { stream, priority: 0, until: None, settled, settled_bytes: 0, seen_before: 0, nacks: Vec::new() }
 }
 
+/// The pattern that a feed follows.
+fn destination_of(feed: &FeedName) -> String {
+    feed.source.subject().map(|(space, name)| format!("{}{name}", space.prefix())).unwrap_or_default()
+}
+
 /// The ranges below `end` that `positions` leaves out.
 fn gaps(positions: &Positions, end: u64) -> impl Iterator<Item = Range<u64>> {
-    let members = positions.ranges().take_while(move |range| range.start < end).chain([end..end]);
+    let members = positions.ranges().take_while(move |range| range.start < end).chain(core::iter::once(end..end));
     members.scan(0, |from, range| Some(core::mem::replace(from, range.end)..range.start)).filter(|gap| !gap.is_empty())
 }
 

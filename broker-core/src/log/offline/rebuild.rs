@@ -56,9 +56,14 @@ impl Rebuilder {
     }
 
     /// Writes the journal that makes these segments, `streams` and note records the whole store.
-    pub fn commit(&mut self, files: &mut impl Files, streams: Vec<StreamSummary>, notes: &[u8]) -> Result<(), Fault> {
+    pub fn commit(
+        &mut self,
+        files: &mut impl Files,
+        streams: Vec<StreamSummary>,
+        next_stream_id: u64,
+        notes: &[u8],
+    ) -> Result<(), Fault> {
         self.finish_segment(files)?;
-        let next_stream_id = streams.iter().map(|stream| stream.id + 1).max().unwrap_or(0);
         let manifest = Manifest { segments: mem::take(&mut self.segments), streams, next_stream_id };
         self.start(FileKind::Journal);
         record::put_value(&mut self.bytes, Kind::Manifest, &manifest);

@@ -7,19 +7,20 @@ use super::folder::{create_private_folder, private_file};
 use anyhow::{Context, ensure};
 use mantou_core::store::FileId;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 /// Ends the name of a segment that has left the store and is not yet in the archive.
 const WAITING: &str = ".archiving";
 
-pub(super) struct Archive {
+pub(in crate::store) struct Archive {
     data: PathBuf,
     path: PathBuf,
 }
 
 impl Archive {
     pub fn open(data: &Path, path: PathBuf) -> anyhow::Result<Self> {
+        create_private_folder(data).with_context(|| format!("cannot use {} as the data directory", data.display()))?;
         create_private_folder(&path).with_context(|| format!("cannot use {} as the archive", path.display()))?;
         ensure!(path.canonicalize()? != data.canonicalize()?, "the archive cannot be the data directory itself");
         let archive = Self { data: data.into(), path };
@@ -30,6 +31,15 @@ impl Archive {
     /// Takes a segment out of the store.
     pub fn set_aside(&self, file: FileId) -> io::Result<()> {
         fs::rename(self.data.join(file.to_string()), self.data.join(format!("{file}{WAITING}")))
+    }
+
+    /// Takes a segment of a store that is not in the data directory.
+    pub fn add(&self, file: FileId, bytes: &[u8]) -> io::Result<()> {
+        let partial = self.data.join(format!("{file}.partial"));
+        let mut copy = private_file().truncate(true).open(&partial)?;
+        copy.write_all(bytes)?;
+        copy.sync_all()?;
+        self.move_one(&partial, &file.to_string())
     }
 
     /// Moves what was set aside into the archive.

@@ -9,6 +9,7 @@ mod folder;
 mod snapshot;
 mod writer;
 
+pub(super) use archive::Archive;
 pub use snapshot::Snapshot;
 
 use super::{Job, Store};

@@ -6,6 +6,7 @@ mod lease;
 mod schema;
 mod session;
 mod snapshot;
+mod sweeper;
 mod temp;
 mod term;
 mod tls;
@@ -14,12 +15,13 @@ mod writer;
 pub use database::Database;
 pub use snapshot::PostgresSnapshot;
 
-use super::{Job, Store, Tenure};
+use super::{Job, Store, Tenure, files::Archive};
 use anyhow::Context;
 use lease::{Lease, Wait};
 use mantou_core::store::{FileKind, Operation, StoredFile};
 use session::Trouble;
-use std::{path::Path, thread::JoinHandle, time::Instant};
+use std::path::{Path, PathBuf};
+use std::{sync::Arc, thread::JoinHandle, time::Instant};
 use temp::TempFiles;
 use term::{Channels, Read, Term};
 use tokio::sync::{mpsc, oneshot};
@@ -38,21 +40,22 @@ pub struct PostgresStore {
 /// A broker that wants to be the master of a database.
 pub struct Candidate {
     database: Database,
+    data_dir: PathBuf,
+    archive: Option<Arc<Archive>>,
     /// Once the database has been reached, trouble with it is an outage to wait out rather than a mistake to report.
     reached: bool,
 }
 
 impl Candidate {
-    /// Nothing is opened yet.
-    pub fn new(database: Database) -> Self {
-        Self { database, reached: false }
+    /// Temp files will go in `data_dir`, and with an `archive` folder finished segments will be copied there.
+    pub fn new(database: Database, data_dir: &Path, archive: Option<PathBuf>) -> anyhow::Result<Self> {
+        let archive = archive.map(|folder| Archive::open(data_dir, folder)).transpose()?.map(Arc::new);
+        Ok(Self { database, data_dir: data_dir.into(), archive, reached: false })
     }
 
     /// Opens the store once its lease is free, and calls `stand_by` if that is not at once.
-    ///
-    /// Temp files go in `temp_folder`.
-    pub async fn become_master(&mut self, temp_folder: &Path, stand_by: impl Fn()) -> anyhow::Result<PostgresStore> {
-        let Self { database, reached } = self;
+    pub async fn become_master(&mut self, stand_by: impl Fn()) -> anyhow::Result<PostgresStore> {
+        let Self { database, data_dir, archive, reached } = self;
         let mut reported = None;
         loop {
             let on_wait = |wait| {
@@ -71,7 +74,9 @@ impl Candidate {
             };
             let lease = Lease::take(database, on_wait).await.with_context(|| cannot_use(database))?;
             *reached = true;
-            if let Some(store) = PostgresStore::open(database, lease, temp_folder).await? {
+            if let Some(store) =
+                PostgresStore::open(Term::new(database.clone(), lease, archive.clone()), data_dir).await?
+            {
                 return Ok(store);
             }
         }
@@ -88,17 +93,17 @@ impl PostgresStore {
             Wait::Trouble(trouble) => Err(trouble),
         };
         let lease = Lease::take(database, on_wait).await.with_context(|| cannot_use(database))?;
-        let store = Self::open(database, lease, temp_folder).await?;
+        let store = Self::open(Term::new(database.clone(), lease, None), temp_folder).await?;
         store.context("the lease was lost").with_context(|| cannot_use(database))
     }
 
     /// Gives `None` if the database went away again before its files were listed.
-    async fn open(database: &Database, lease: Lease, temp_folder: &Path) -> anyhow::Result<Option<Self>> {
+    async fn open(term: Term, temp_folder: &Path) -> anyhow::Result<Option<Self>> {
         let (writes, write_jobs) = mpsc::unbounded_channel();
         let (reads, read_jobs) = mpsc::unbounded_channel();
         let (opened, listing) = oneshot::channel();
         let channels = Channels { writes: write_jobs, reads: read_jobs, opened };
-        let (tenure, term) = (lease.tenure.clone(), Term::new(database.clone(), lease));
+        let (tenure, unusable) = (term.lease.tenure.clone(), cannot_use(&term.database));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let temp = TempFiles::new(temp_folder, runtime.handle().clone());
         let thread = std::thread::Builder::new().name("postgres".into()).spawn(move || {
@@ -108,7 +113,7 @@ impl PostgresStore {
         })?;
         let mut store = Self { files: Vec::new(), tenure, temp, writes, reads, _thread: Joined(Some(thread)) };
         match listing.await {
-            Ok(files) => store.files = files.with_context(|| cannot_use(database))?,
+            Ok(files) => store.files = files.context(unusable)?,
             Err(_) => return Ok(None),
         }
         Ok(Some(store))

@@ -57,15 +57,21 @@ pub(super) async fn ensure(client: &Client) -> Result<(), Trouble> {
 pub(super) async fn catalog(client: &Client) -> Result<Catalog, Trouble> {
     let rows = client.query_typed("SELECT id, name FROM mantou_files WHERE name IS NOT NULL", &[]).await?;
     let entries = rows.iter().map(async |row| {
-        let (mut table, name): (_, &str) = (Table { id: row.try_get(0)?, length: 0 }, row.try_get(1)?);
+        let name: &str = row.try_get(1)?;
         let file = name.parse().map_err(|cause| Trouble::Lasting(format!("{name:?} in mantou_files is {cause}")))?;
-        let last_row = format!("SELECT start + length(bytes) FROM {table} ORDER BY start DESC LIMIT 1");
-        if let Some(end) = client.query_typed_opt(&last_row, &[]).await? {
-            table.length = end.try_get::<_, i64>(0)? as u64;
-        }
-        Ok::<_, Trouble>((file, table))
+        Ok::<_, Trouble>((file, measure(client, row.try_get(0)?).await?))
     });
     Ok(try_join_all(entries).await?.into_iter().collect())
+}
+
+/// Finds how long the file with this id is.
+pub(super) async fn measure(client: &Client, id: i64) -> Result<Table, Trouble> {
+    let mut table = Table { id, length: 0 };
+    let last_row = format!("SELECT start + length(bytes) FROM {table} ORDER BY start DESC LIMIT 1");
+    if let Some(end) = client.query_typed_opt(&last_row, &[]).await? {
+        table.length = end.try_get::<_, i64>(0)? as u64;
+    }
+    Ok(table)
 }
 
 /// A catalog as the core takes it.

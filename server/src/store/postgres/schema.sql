@@ -14,10 +14,12 @@ CREATE TABLE mantou_lease (
 );
 INSERT INTO mantou_lease VALUES (0, NULL, NULL, '-infinity');
 
--- A removed file loses its name at once, and its row and table when no backup is reading them.
+-- A removed file loses its name at once, and its row and table when no backup is reading them. Until it has been
+-- archived, `former_name` says what it was.
 CREATE TABLE mantou_files (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    name text UNIQUE
+    name text UNIQUE,
+    former_name text
 );
 
 -- Emptied when the disk is full, to make room for the acks that free the rest.
@@ -50,12 +52,10 @@ BEGIN
     RETURN file_id;
 END $$;
 
--- Drops the table of one removed file, and says whether it did. An export holds the advisory lock while it reads.
-CREATE FUNCTION mantou_sweep(held bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    file_id bigint := (SELECT min(id) FROM mantou_files WHERE name IS NULL);
+-- Drops the table of a removed file, and says whether it could. An export holds the advisory lock while it reads.
+CREATE FUNCTION mantou_drop(held bigint, file_id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    IF file_id IS NULL OR NOT pg_try_advisory_xact_lock('mantou_files'::regclass::bigint) THEN
+    IF NOT pg_try_advisory_xact_lock('mantou_files'::regclass::bigint) THEN
         RETURN false;
     END IF;
     EXECUTE format('DROP TABLE IF EXISTS mantou_file_%s', file_id);

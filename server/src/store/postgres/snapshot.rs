@@ -9,7 +9,7 @@ use mantou_core::store::{Operation, Outcome, StoredFile};
 use std::sync::Arc;
 use tokio::runtime::Handle;
 
-/// Keeps `mantou_sweep` from dropping tables until this session ends, then fixes the moment.
+/// Keeps `mantou_drop` from dropping tables until this session ends, then fixes the moment.
 const FREEZE: &str = "
     SET LOCAL lock_timeout = 0;
     SELECT pg_advisory_lock_shared('mantou_files'::regclass::bigint)";

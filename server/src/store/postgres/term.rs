@@ -4,18 +4,14 @@
 
 use super::lease::Lease;
 use super::schema::{self, Catalog};
-use super::session::{PATIENCE, RETRY_PAUSE, Reconnecting, Trouble, patience_for};
-use super::{Database, writer::Writer};
-use crate::store::{Job, Reply};
+use super::session::{RETRY_PAUSE, Reconnecting, Trouble, patience_for};
+use super::{Database, sweeper::sweep, writer::Writer};
+use crate::store::{Job, Reply, files::Archive};
 use mantou_core::store::{FileId, Outcome, StoredFile};
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc::UnboundedReceiver, oneshot};
-use tokio_postgres::{Client, types::Type};
-
-/// How often tables that a backup was reading are tried again.
-const SWEEP_PAUSE: Duration = Duration::from_secs(2);
+use tokio_postgres::Client;
 
 /// A read.
 pub(super) struct Read {
@@ -36,14 +32,15 @@ pub(super) struct Channels {
 pub(super) struct Term {
     pub database: Database,
     pub lease: Lease,
+    pub archive: Option<Arc<Archive>>,
     pub epoch: AtomicI64,
     pub removed: Notify,
     catalog: Mutex<Catalog>,
 }
 
 impl Term {
-    pub fn new(database: Database, lease: Lease) -> Self {
-        Self { database, lease, epoch: AtomicI64::new(0), removed: Notify::new(), catalog: Mutex::default() }
+    pub fn new(database: Database, lease: Lease, archive: Option<Arc<Archive>>) -> Self {
+        Self { database, lease, archive, epoch: AtomicI64::new(0), removed: Notify::new(), catalog: Mutex::default() }
     }
 
     pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
@@ -75,7 +72,7 @@ impl Term {
         let _ = opened.send(Ok(schema::stored_files(&self.catalog())));
         tokio::select! {
             () = writer.run(self, &mut writes) => {}
-            _ = async { tokio::join!(self.read(reads), self.sweep()) } => {}
+            _ = async { tokio::join!(self.read(reads), sweep(self)) } => {}
         }
     }
 
@@ -93,26 +90,6 @@ impl Term {
                     Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                 }
             });
-        }
-    }
-
-    /// Drops the tables of removed files.
-    async fn sweep(&self) {
-        let mut session = Reconnecting::new(&self.database);
-        let drop_one = async |client: &Client| {
-            let epoch = self.epoch.load(Ordering::Relaxed);
-            Ok(client.query_typed_one("SELECT mantou_sweep($1)", &[(&epoch, Type::INT8)]).await?.try_get(0)?)
-        };
-        let mut warned = false;
-        while self.lease.tenure.is_held() {
-            match session.run(PATIENCE, drop_one).await {
-                Ok(true) => continue,
-                Err(Trouble::Lasting(cause)) if !std::mem::replace(&mut warned, true) => {
-                    tracing::warn!("cannot drop the tables of removed files: {cause}");
-                }
-                _ => {}
-            }
-            let _ = tokio::time::timeout(SWEEP_PAUSE, self.removed.notified()).await;
         }
     }
 }

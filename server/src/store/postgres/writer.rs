@@ -146,7 +146,7 @@ impl Writer {
     }
 
     async fn remove(&self, term: &Term, file: FileId) -> Result<(), Trouble> {
-        let unname = "UPDATE mantou_files SET name = NULL FROM mantou_fence($1) WHERE name = $2";
+        let unname = "UPDATE mantou_files SET name = NULL, former_name = name FROM mantou_fence($1) WHERE name = $2";
         self.session.execute_typed(unname, &[(&self.epoch, Type::INT8), (&file.to_string(), Type::TEXT)]).await?;
         term.catalog().remove(&file);
         term.removed.notify_one();

@@ -70,7 +70,8 @@ impl Import {
         Ok(id)
     }
 
-    fn add_feed(&mut self, FeedEntry { id, destination, selector, except }: FeedEntry) -> Result<(), ImportError> {
+    fn add_feed(&mut self, entry: FeedEntry) -> Result<(), ImportError> {
+        let FeedEntry { id, destination, selector, except, plain_mirrors } = entry;
         let (space, pattern) = parse_destination(&destination)?;
         require(space != Space::Queue, || {
             format!("a feed needs a topic or an exchange, not {}", Excerpt(&destination))
@@ -82,7 +83,7 @@ impl Import {
             .map_err(|error| ImportError::Invalid(error.to_string()))?;
         let (exchange, key) = exchange_and_key(space, pattern);
         let source = Source::Exchange { exchange: exchange.into(), key: key.into() };
-        let name = FeedName { source, selector, except, is_durable: true, has_plain_mirrors: false };
+        let name = FeedName { source, selector, except, is_durable: true, has_plain_mirrors: plain_mirrors };
         let is_new = !self.feeds.contains_key(&id) && self.feed_names.insert(name.clone(), id).is_none();
         require(is_new, || twice("feed", &destination))?;
         let stream = self.new_stream();

@@ -87,7 +87,7 @@ impl Import {
         let secret = Secret(entropy);
         let mut rebuilder = Rebuilder::new(files, secret, segment_bytes);
         // With a journal that lists nothing, a start takes the segments that follow for leftovers.
-        rebuilder.commit(files, Vec::new(), &[])?;
+        rebuilder.commit(files, Vec::new(), 0, &[])?;
         Ok(Self {
             secret,
             now_ms,
@@ -127,7 +127,12 @@ impl Import {
         self.contents.store = Some((new_store_id(self.secret), self.next_seq));
         self.contents.charges =
             self.charges.into_iter().map(|((stream, user), bytes)| (stream, user.into(), bytes)).collect();
-        self.rebuilder.commit(files, summaries(&self.tallies), &self.contents.into_snapshot())?;
+        self.rebuilder.commit(
+            files,
+            summaries(&self.tallies),
+            self.tallies.len() as u64,
+            &self.contents.into_snapshot(),
+        )?;
         hand_over(files, &self.rebuilder, self.secret)
     }
 

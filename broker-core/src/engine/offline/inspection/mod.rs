@@ -1,13 +1,14 @@
 //! Reads every record of a store, says what is wrong and what that costs, and can then make the store sound.
 
+mod repair;
+
+use super::report::{Damage, Loss, Report};
 use super::rescue::Rescue;
-use super::tally::{Tally, summaries, tallies_of};
-use super::{hand_over, try_start};
+use super::tally::{Tally, tallies_of};
+use super::{destination_of, try_start};
 use crate::engine::durables::Scope;
-use crate::engine::ledger::Topic;
 use crate::engine::notes::{BacklogNote, Definition};
-use crate::engine::{new_store_id, retained};
-use crate::log::offline::{Files, Piece, Rebuilder, Segment, Survey, pieces};
+use crate::log::offline::{Files, Piece, Segment, Survey, pieces};
 use crate::log::record::Targets;
 use crate::map::Secret;
 use crate::message::Message;
@@ -15,56 +16,6 @@ use crate::store::{Fault, FileId};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{format, string::String, vec::Vec};
 use core::ops::Range;
-
-/// What an [`Inspection`] found.
-#[derive(Debug, Default)]
-pub struct Report {
-    /// How many sound records there are.
-    pub records: u64,
-    /// How many messages wait, counted once for each queue or subscription.
-    pub waiting: u64,
-    /// Where the store is not what was written.
-    pub damage: Vec<Damage>,
-    /// The waiting messages that cannot be read.
-    pub losses: Vec<Loss>,
-    /// The journal whose damage may have taken the latest messages, acks or definitions, which nothing else counts.
-    pub doubtful: Option<FileId>,
-    /// The queues that take messages whose own queue or subscription was lost, with how many.
-    pub rescued: Vec<(String, u64)>,
-    /// The segments whose checkpoints are bad. That costs nothing, as a start makes them again.
-    pub bad_checkpoints: Vec<FileId>,
-    /// Why a start fails though every record is sound.
-    pub fault: Option<Fault>,
-}
-
-impl Report {
-    /// Whether there is nothing to repair.
-    pub fn is_sound(&self) -> bool {
-        self.damage.is_empty() && self.losses.is_empty() && self.doubtful.is_none() && self.fault.is_none()
-    }
-}
-
-/// A part of a file that cannot be read.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Damage {
-    /// Which file.
-    pub file: FileId,
-    /// Which bytes, or `None` if the file is missing.
-    pub bytes: Option<Range<u64>>,
-}
-
-/// The messages that one queue or subscription has lost.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Loss {
-    /// Describes it.
-    pub holder: String,
-    /// How many.
-    pub messages: u64,
-    /// When the last message that is left before them was sent, in milliseconds since the Unix epoch.
-    pub after_ms: Option<u64>,
-    /// And the first one after them.
-    pub before_ms: Option<u64>,
-}
 
 /// A store that has been read through.
 pub struct Inspection {
@@ -120,55 +71,6 @@ impl Inspection {
             report.fault = try_start(files, secret)?;
         }
         Ok(inspection)
-    }
-
-    /// Makes the store sound without what the report says is lost, under a new store id. This removes the damaged files.
-    pub fn repair(mut self, files: &mut impl Files, segment_bytes: u64) -> Result<(), Fault> {
-        let mut rebuilder = Rebuilder::new(files, self.secret, segment_bytes);
-        // The first copy of each position is the one that was counted.
-        let mut next = BTreeMap::<u64, u64>::new();
-        let mut kept = Vec::new();
-        for segment in self.survey.segments.iter().filter(|segment| segment.found.is_some()) {
-            let is_kept = !self.unsound.contains(&segment.file);
-            if is_kept {
-                rebuilder.keep(files, segment.file, segment.length)?;
-            }
-            // With a manifest, no position is in two segments.
-            if is_kept && self.survey.next_stream_id.is_some() {
-                continue;
-            }
-            let bytes = segment.read(files)?;
-            for (targets, encoded) in pieces(segment.file, &bytes)?.iter().filter_map(sound_message) {
-                kept.clear();
-                for (stream, position) in targets.filter(|(stream, _)| self.tallies.contains_key(stream)) {
-                    let next = next.entry(stream).or_default();
-                    kept.extend((position >= *next).then_some((stream, position)));
-                    *next = (position + 1).max(*next);
-                }
-                if !is_kept && !kept.is_empty() {
-                    rebuilder.add(files, &kept, |bytes| bytes.extend_from_slice(encoded))?;
-                }
-            }
-        }
-        let next_seq = self.rescue.unused_seq();
-        let mut contents = self.rescue.contents;
-        contents.store = Some((new_store_id(self.secret), next_seq));
-        let lane = contents
-            .backlogs
-            .values()
-            .find(|it| matches!(it.definition, Definition::Retained))
-            .and_then(|it| it.lanes.first());
-        let present = lane.map(|lane| &self.tallies[&lane.stream].present);
-        contents.facts.retain(|key, &mut (value, ..)| {
-            key.first() != Some(&(Topic::Retained as u8))
-                || present.is_some_and(|it| it.contains(retained::position(value)))
-        });
-        // A stream's id is never used again, since the segments that stay may still name it.
-        let mut streams = summaries(&self.tallies);
-        let unused = self.neighbours.keys().chain(&self.survey.next_stream_id).max().map_or(0, |id| id + 1);
-        streams.extend(summaries(&[(unused.max(streams.last().map_or(0, |it| it.id + 1)), Tally::default())].into()));
-        rebuilder.commit(files, streams, &contents.into_snapshot())?;
-        hand_over(files, &rebuilder, self.secret)
     }
 
     fn read_segment(&mut self, files: &mut impl Files, segment: Segment) -> Result<(), Fault> {
@@ -269,11 +171,9 @@ fn describe(backlog: &BacklogNote<'_>) -> String {
     match &backlog.definition {
         Definition::Queue(queue) => format!("/queue/{}", queue.name),
         Definition::Durable(name, feed) => {
-            let topic =
-                feed.source.subject().map(|(space, name)| format!("{}{name}", space.prefix())).unwrap_or_default();
             let client = if let Scope::ClientId(id) = &name.scope { format!(" of client {id}") } else { String::new() };
             let user = if name.user.is_empty() { String::new() } else { format!(" of user {}", name.user) };
-            format!("subscription {}{client}{user} to {topic}", name.name)
+            format!("subscription {}{client}{user} to {}", name.name, destination_of(feed))
         }
         Definition::Scheduled => "the delayed messages".into(),
         Definition::Retained => "the retained messages".into(),

@@ -1,0 +1,113 @@
+// What each feature costs: `MANTOU_BIN=target/release/mantou node bench/features.mjs [PART...]`. Linux only.
+// The parts are transient, persistent, wildcards and delayed. Each rate is a median, over runs that take turns.
+import { parseArgs } from "node:util";
+import { MiB, peakMemory, range } from "../tests/server/helpers.mjs";
+import { startBroker } from "../tests/support/index.mjs";
+import { load, median } from "./support/load.mjs";
+
+const options = { runs: { type: "string", default: "3" }, duration: { type: "string", default: "1s" } };
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
+
+const HOUR_MS = 3_600_000;
+const sending = (...headers) => headers.flatMap((header) => ["--send-header", header]);
+const subscribing = (header) => ["--subscribe-header", header];
+const SELECTING = [...sending("region:EU", "weight:12"), ...subscribing("selector:region = 'EU' AND weight > 9")];
+
+// In each table, the first load is the one that the others are compared with.
+const FEATURES = {
+  plain: ["/queue/plain"],
+  "selector on a queue": ["/queue/selected", ...SELECTING],
+  "selector on a topic": ["/topic/selected", ...SELECTING],
+  "10 priorities": ["/queue/ranked", ...sending("priority:{n}"), "--variants", 10, "--any-order"],
+  expiry: ["/queue/expiring", ...sending(`expiration:${HOUR_MS}`)],
+  "1000 groups": ["/queue/grouped", ...sending("JMSXGroupID:g{n}"), "--variants", 1000],
+  "1000 groups, 4 consumers": ["/queue/spread", ...sending("JMSXGroupID:g{n}"), "--variants", 1000, "--consumers", 4, "--any-order"],
+  "transactions of 100": ["/queue/batched", "--transaction", 100],
+  "direct exchange, 100 keys": ["/exchange/amq.direct/key", "--destinations", 100],
+  "topic exchange, 100 keys": ["/exchange/events/order.paid", "--destinations", 100],
+  "queue arguments on each SEND": ["/queue/argued", ...sending(`x-message-ttl:${HOUR_MS}`)],
+};
+
+const CONFIG = `
+[[policy]]
+destination = "/queue/ranked"
+max-priority = 9
+
+[[exchange]]
+name = "events"
+type = "topic"
+`;
+
+async function withBroker(config, work) {
+  const broker = await startBroker({ config });
+  try {
+    return await work(broker);
+  } finally {
+    await broker.kill9();
+  }
+}
+
+/** Prints the rate of each `[name, broker, arguments]`, and its ratio to the first one's. */
+async function compare(title, loads) {
+  const rates = loads.map(() => []);
+  for (let run = 0; run < values.runs; run++) {
+    for (const [index, [, broker, args]] of loads.entries()) {
+      rates[index].push((await load(broker.tcpUrl, [...args, "--duration", values.duration])).per_second);
+    }
+  }
+  console.log(title);
+  for (const [index, [name]] of loads.entries()) {
+    const [rate, plain] = [median(rates[index]), median(rates[0])];
+    console.log(`  ${name.padEnd(32)}${Math.round(rate).toLocaleString("en").padStart(11)}/s  ${(rate / plain).toFixed(2)}x`);
+  }
+}
+
+const compareFeatures = (title, mode) =>
+  withBroker(CONFIG, (broker) =>
+    compare(title, Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, ...mode(args[0])]])),
+  );
+
+/** Patterns that share their first words with the published names, and have wildcards in each place. */
+const nearMiss = (n) => [`prices.*.other${n}`, `prices.other${n}.>`, `*.tea.other${n}`, `prices.#.other${n}`][n % 4];
+
+const parts = {
+  transient: () => compareFeatures("Not persistent", () => []),
+
+  // Only a durable subscription makes a topic or an exchange store anything.
+  persistent: () =>
+    compareFeatures("Persistent, with receipts and acks", (to) => ["--persistent", ...(to.startsWith("/queue/") ? [] : ["--durable"])]),
+
+  wildcards: () =>
+    withBroker(undefined, (bare) =>
+      withBroker(undefined, async (crowded) => {
+        const client = await crowded.connect();
+        await Promise.all(range(100_000).map((n) => client.subscribe(`/topic/${nearMiss(n)}`)));
+        // With several names, a connection cannot just reuse the route of its last message.
+        for (const names of [1, 100]) {
+          const args = ["/topic/prices.tea", "--destinations", names];
+          await compare(`Publishing to ${names} of a family of topics`, [
+            ["alone", bare, args],
+            ["100,000 other wildcards", crowded, args],
+          ]);
+        }
+        await client.destroy();
+      }),
+    ),
+
+  async delayed() {
+    for (const mode of [["--persistent"], []]) {
+      await withBroker('[limits]\nmemory = "64 MiB"', async (broker) => {
+        const idle = peakMemory(broker.pid);
+        const args = ["/queue/later", "--mode", "fill", "--count", 1e6, "--size", 200, ...mode];
+        const { per_second } = await load(broker.tcpUrl, [...args, ...sending(`AMQ_SCHEDULED_DELAY:${HOUR_MS}`)]);
+        const growth = (peakMemory(broker.pid) - idle) / MiB;
+        console.log(
+          `1,000,000 delayed messages, ${mode.length ? "" : "not "}persistent, 64 MiB limit: ` +
+            `${growth.toFixed(0)} MiB more resident at the peak, ${Math.round(per_second).toLocaleString("en")}/s`,
+        );
+      });
+    }
+  },
+};
+
+for (const name of positionals.length > 0 ? positionals : Object.keys(parts)) await parts[name]();

@@ -21,8 +21,8 @@ pub trait Dialect: Sized {
     async fn connect(plan: &Plan, consumer: Option<usize>) -> anyhow::Result<Self>;
     /// Asks for a destination's messages, and tells how many receipts will answer.
     fn subscribe(&mut self, plan: &Plan, consumer: usize, destination: usize) -> usize;
-    /// What comes before the body of a message to this destination.
-    fn head(&self, plan: &Plan, destination: usize) -> Vec<u8>;
+    /// What comes before the body of a message. `index` counts through the destinations, once for each variant.
+    fn head(&self, plan: &Plan, index: usize) -> Vec<u8>;
     /// Asks for a receipt that comes once the broker has taken in all before it.
     fn say_goodbye(&mut self);
     /// Calls `handle` with each arrival. It answers whether that is a message to ack.
@@ -63,10 +63,12 @@ impl Dialect for Stomp {
         1
     }
 
-    fn head(&self, plan: &Plan, destination: usize) -> Vec<u8> {
+    fn head(&self, plan: &Plan, index: usize) -> Vec<u8> {
         let arguments = &plan.arguments;
+        let (variant, destination) = (index / plan.destinations.len(), index % plan.destinations.len());
+        let vary = |header: &Header| Header::new(&header.name, header.value.replace("{n}", &variant.to_string()));
         let mut headers = vec![Header::new("destination", &plan.destinations[destination])];
-        headers.extend(arguments.headers.iter().chain(&arguments.send_headers).cloned());
+        headers.extend(arguments.headers.iter().chain(&arguments.send_headers).map(vary));
         // To RabbitMQ, where it is the default, `persistent:false` also asks for a private queue.
         if arguments.persistent || !self.0.server.starts_with("RabbitMQ") {
             headers.push(Header::new("persistent", arguments.persistent));

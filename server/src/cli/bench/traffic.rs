@@ -43,7 +43,7 @@ enum Obstacle {
 /// How far one producer has got.
 struct Producer {
     number: usize,
-    /// The start of its frames, for each destination.
+    /// The start of its frames, for each variant and destination.
     heads: Vec<Vec<u8>>,
     sent: u64,
     /// How many of those no receipt is outstanding for.
@@ -96,7 +96,8 @@ impl<'a> Traffic<'a> {
 
     /// Sends this producer's share, and waits for its receipts.
     pub async fn produce<D: Dialect>(&self, connection: &mut D, number: usize) -> anyhow::Result<()> {
-        let heads = (0..self.plan.destinations.len()).map(|destination| connection.head(self.plan, destination));
+        let count = self.plan.destinations.len() * usize::from(self.plan.arguments.variants);
+        let heads = (0..count).map(|index| connection.head(self.plan, index));
         let mut producer = Producer { number, heads: heads.collect(), sent: 0, settled: 0 };
         loop {
             match self.offer(connection, &mut producer) {

@@ -1,5 +1,6 @@
 // The `mantou` binary, as a server and as a command.
 import { randomInt } from "node:crypto";
+import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createConnection, createServer } from "node:net";
@@ -12,19 +13,19 @@ export const mantouBin = resolve(process.env.MANTOU_BIN ?? join(repoRoot, "targe
 /** Runs `mantou ARGS` to its end: `{ code, stdout, stderr }`. Options: `input`, `env`, `cwd`. */
 export const mantou = (args, options) => run(mantouBin, args, options);
 
-const portsGiven = new Set();
-
-/** A free loopback port, below the range of outgoing connections, which could take it during a restart. */
+/**
+ * A free loopback port, which stays free while a broker restarts: it is below the range of outgoing connections, and
+ * other test processes pass it over, since this one holds the UDP port of that number until it ends.
+ */
 export async function freePort() {
   for (;;) {
     const port = randomInt(10_000, 32_000);
-    if (portsGiven.has(port)) continue;
-    portsGiven.add(port);
-    const server = createServer().listen(port, "127.0.0.1");
-    if (await succeeds(once(server, "listening"))) {
-      await once(server.close(), "close");
-      return port;
+    const reservation = createSocket("udp4").unref();
+    if (await succeeds(once(reservation.bind(port, "127.0.0.1"), "listening"))) {
+      const probe = createServer().listen(port, "127.0.0.1");
+      if (await succeeds(once(probe, "listening"))) return once(probe.close(), "close").then(() => port);
     }
+    reservation.close();
   }
 }
 

@@ -21,7 +21,15 @@ const FEATURES = {
   "10 priorities": ["/queue/ranked", ...sending("priority:{n}"), "--variants", 10, "--any-order"],
   expiry: ["/queue/expiring", ...sending(`expiration:${HOUR_MS}`)],
   "1000 groups": ["/queue/grouped", ...sending("JMSXGroupID:g{n}"), "--variants", 1000],
-  "1000 groups, 4 consumers": ["/queue/spread", ...sending("JMSXGroupID:g{n}"), "--variants", 1000, "--consumers", 4, "--any-order"],
+  "1000 groups, 4 consumers": [
+    "/queue/spread",
+    ...sending("JMSXGroupID:g{n}"),
+    "--variants",
+    1000,
+    "--consumers",
+    4,
+    "--any-order",
+  ],
   "transactions of 100": ["/queue/batched", "--transaction", 100],
   "direct exchange, 100 keys": ["/exchange/amq.direct/key", "--destinations", 100],
   "topic exchange, 100 keys": ["/exchange/events/order.paid", "--destinations", 100],
@@ -58,13 +66,18 @@ async function compare(title, loads) {
   console.log(title);
   for (const [index, [name]] of loads.entries()) {
     const [rate, plain] = [median(rates[index]), median(rates[0])];
-    console.log(`  ${name.padEnd(32)}${Math.round(rate).toLocaleString("en").padStart(11)}/s  ${(rate / plain).toFixed(2)}x`);
+    console.log(
+      `  ${name.padEnd(32)}${Math.round(rate).toLocaleString("en").padStart(11)}/s  ${(rate / plain).toFixed(2)}x`,
+    );
   }
 }
 
 const compareFeatures = (title, mode) =>
   withBroker(CONFIG, (broker) =>
-    compare(title, Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, ...mode(args[0])]])),
+    compare(
+      title,
+      Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, ...mode(args[0])]]),
+    ),
   );
 
 /** Patterns that share their first words with the published names, and have wildcards in each place. */
@@ -75,7 +88,10 @@ const parts = {
 
   // Only a durable subscription makes a topic or an exchange store anything.
   persistent: () =>
-    compareFeatures("Persistent, with receipts and acks", (to) => ["--persistent", ...(to.startsWith("/queue/") ? [] : ["--durable"])]),
+    compareFeatures("Persistent, with receipts and acks", (to) => [
+      "--persistent",
+      ...(to.startsWith("/queue/") ? [] : ["--durable"]),
+    ]),
 
   wildcards: () =>
     withBroker(undefined, (bare) =>

@@ -65,7 +65,7 @@ scenarios("a backlog on disk", () => {
   });
 
   scenario("expires into the dead-letter queue, in order", ON_DISK, async (s) => {
-    await fill(s, s.queue, { "x-message-ttl": 1000 });
+    await fill(s, s.queue, { "x-message-ttl": 1000, "x-dead-letter-routing-key": "DLQ" });
     await assertGets(await s.subscribe(s.deadLetterQueue), ALL);
   });
 

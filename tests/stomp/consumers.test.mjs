@@ -17,6 +17,18 @@ scenarios("message groups", () => {
     ]);
   });
 
+  scenario(
+    "a consumer that joins a shared durable subscription leaves the first its groups",
+    MANTOU_ONLY,
+    async (s) => {
+      const shared = { "durable-subscription-name": "n", shared: true, ...prefetch(1) };
+      const first = await s.subscribe(s.topic, shared);
+      await s.send(s.topic, ["a1", "a2"], inGroup("a"));
+      await first.next();
+      assert.deepEqual(await s.rest(await s.subscribe(s.topic, shared)), []);
+    },
+  );
+
   lastingScenario(
     "a group waits for its busy consumer, others pass, and it moves when that one leaves",
     LIKE_ACTIVEMQ,

@@ -132,6 +132,12 @@ scenarios("queue arguments", () => {
     assert.deepEqual(await (await s.subscribe(s.queue)).texts(2), numbers(2));
   });
 
+  scenario("a new x-max-length leaves x-overflow as it was", MANTOU_ONLY, async (s) => {
+    await s.send(s.queue, "0", { "x-max-length": 1, "x-overflow": "reject-publish" });
+    await s.send(s.queue, "1", { "x-max-length": 2 });
+    await assert.rejects(s.send(s.queue, "2"), { code: "full" });
+  });
+
   scenario("a cycle of expiry ends", LIKE_RABBITMQ, async (s) => {
     const [a, b] = [`${s.queue}.a`, `${s.queue}.b`];
     await (await s.subscribe(b, { ...deadLetterTo(a), "x-message-ttl": 20 })).unsubscribe();

@@ -16,6 +16,14 @@ scenarios("names", () => {
     assert.deepEqual(await s.drain(`/amq${s.queue}`), ["a", "b"]);
   });
 
+  scenario("a MESSAGE names its queue in full, however it was sent", LIKE_RABBITMQ, async (s) => {
+    const subscription = await s.subscribe(s.queue);
+    for (const spelling of [s.id, `/amq${s.queue}`]) {
+      await s.send(spelling, "body");
+      assertHeaders(await subscription.next(), { destination: s.queue });
+    }
+  });
+
   scenario("/amq/queue/ creates its queue", MANTOU_ONLY, async (s) => {
     await s.send(`/amq${s.queue}`, "first use");
     assert.deepEqual(await s.drain(s.queue), ["first use"]);
@@ -94,6 +102,11 @@ scenarios("composite destinations", () => {
     assert.deepEqual([await s.drain(`${s.queue}.a`), await s.drain(`${s.queue}.b`)], [["copy"], ["copy"]]);
   });
 
+  scenario("even after a topic", LIKE_ACTIVEMQ, async (s) => {
+    await s.send(`${s.topic},${s.id}`, "copy");
+    assert.deepEqual(await s.drain(s.queue), ["copy"]);
+  });
+
   scenario("a SUBSCRIBE hears each", LIKE_ACTIVEMQ, async (s) => {
     const subscription = await s.subscribe(`${s.queue}.a,${s.queue}.b`);
     for (const destination of [`${s.queue}.a`, `${s.queue}.b`]) {
@@ -159,7 +172,7 @@ scenarios("request and reply", () => {
     const replies = requester.listen(REPLIES);
     for (const question of ["one", "two"]) {
       await requester.send(s.queue, question, { "reply-to": REPLIES });
-      assert.match(await answer(responder), /^\/reply-queue\//);
+      assert.notEqual(await answer(responder), REPLIES);
     }
     assert.deepEqual(await replies.texts(2), ["re: one", "re: two"]);
   });

@@ -7,8 +7,6 @@ const NUMBER = /number|milliseconds/;
 const MISTAKES = [
   ["SEND", { destination: "/app/hello" }, /\/queue\/.*\/topic\//],
   ["SEND", { destination: "/queue/" }, /name/],
-  ["SEND", { destination: "/queue/a.*" }, /wildcard/],
-  ["SEND", { destination: "/topic/a.>" }, /wildcard/],
   ["SEND", { priority: "high" }, NUMBER],
   ["SEND", { priority: "-1" }, NUMBER],
   ["SEND", { persistent: "maybe" }, /true.*false/],

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { encodeFrame, sleep } from "../support/index.mjs";
+import { encodeFrame, sleep, until } from "../support/index.mjs";
 import { assertHeaders, errorOf, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
 import { INDIVIDUAL, lastingScenario, PERSISTENT, scenario, scenarios, withConfig } from "./scenario.mjs";
 
@@ -140,6 +140,13 @@ scenarios("between versions", () => {
     await s.send(s.queue, "body", { note: "a\rb:c" });
     await subscription.next();
     assert.match(wire, /\nnote:a[^\\]b\\cc\n/);
+  });
+
+  scenario("a 1.0 client gets a line end after each frame, which php-stomp needs", EVERYWHERE, async (s) => {
+    const subscription = await s.subscribe(s.queue, {}, { "accept-version": "1.0" });
+    await s.send(s.queue, "body");
+    await subscription.next();
+    await until(() => subscription.client.heartBeats === 3);
   });
 
   scenario("a 1.0 client may subscribe and unsubscribe by destination", EVERYWHERE, async (s) => {

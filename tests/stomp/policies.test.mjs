@@ -17,7 +17,7 @@ scenarios("redelivery", () => {
     await s.send(JOBS, "poison");
     const worker = await s.subscribe(JOBS, INDIVIDUAL);
     await nack(worker, 10);
-    const reason = { "dead-letter-reason": "delivery-limit", "x-first-death-reason": "delivery_limit" };
+    const reason = { "dead-letter-reason": "delivery_limit", "x-first-death-reason": "delivery_limit" };
     assertHeaders(await (await s.subscribe("/queue/DLQ")).next(), { "original-destination": JOBS, ...reason });
     assert.deepEqual(await s.rest(worker), []);
   });
@@ -94,15 +94,19 @@ scenarios("redelivery", () => {
 });
 
 scenarios("policies", () => {
-  lastingScenario("message-ttl applies where the pattern matches", forJobs('message-ttl = "300ms"'), async (s) => {
-    await s.send(`${JOBS},${s.queue}`, "job");
-    await s.interlude();
-    assertHeaders(await (await s.subscribe("/queue/DLQ")).next(), {
-      "original-destination": JOBS,
-      "dead-letter-reason": "expired",
-    });
-    assert.deepEqual(await s.drain(s.queue), ["job"]);
-  });
+  lastingScenario(
+    "message-ttl applies where the pattern matches",
+    forJobs('message-ttl = "300ms"', 'dead-letter = "/queue/DLQ"'),
+    async (s) => {
+      await s.send(`${JOBS},${s.queue}`, "job");
+      await s.interlude();
+      assertHeaders(await (await s.subscribe("/queue/DLQ")).next(), {
+        "original-destination": JOBS,
+        "dead-letter-reason": "expired",
+      });
+      assert.deepEqual(await s.drain(s.queue), ["job"]);
+    },
+  );
 
   lastingScenario("max-priority turns priority on", forJobs("max-priority = 9"), async (s) => {
     await s.send(JOBS, ["low", "usual", "high"], (i) => ({ priority: [1, undefined, 9][i] }));

@@ -115,6 +115,12 @@ scenarios("delayed delivery", () => {
     assert.deepEqual(await s.drain(s.queue), []);
   });
 
+  scenario("its time to live starts when it is due", LIKE_ACTIVEMQ, async (s) => {
+    const subscription = await s.subscribe(s.queue);
+    await s.send(s.queue, "fresh", { ...delayed(2500), expires: Date.now() + 2400 });
+    assert.equal((await subscription.next()).text, "fresh");
+  });
+
   scenario("messages come in the order of their times", LIKE_ACTIVEMQ, async (s) => {
     const subscription = await s.subscribe(s.queue);
     await s.send(s.queue, ["late", "early", "now"], (i) => [delayed(2500), delayed(1200), {}][i]);

@@ -1,9 +1,9 @@
 //! Hands a backlog's messages to its consumers, who take turns.
 
-use super::Engine;
 use super::acks::Unacked;
-use super::backlog::{BacklogKey, Kind, MessageId, Next, Place, Span};
+use super::backlog::{Backlog, BacklogKey, Kind, MessageId, Next, Place, Span};
 use super::subscribe::{AckMode, ConsumerKey, Standing};
+use super::{DurableScope, Engine};
 use crate::ConnectionId;
 use crate::message::Message;
 use crate::positions::Positions;
@@ -39,6 +39,22 @@ enum Turn {
     Idle,
     /// Nor is there for any other.
     Exhausted,
+}
+
+impl Backlog {
+    /// Whether its consumers must apply their own selectors. A feed has done that, but not to retained messages.
+    fn has_unselected(&self) -> bool {
+        self.feed().is_none() || self.lanes.iter().any(|lane| lane.until < u64::MAX)
+    }
+
+    /// Whether another consumer may come to compete for its messages, so that groups need owners.
+    fn can_be_shared(&self) -> bool {
+        match &self.kind {
+            Kind::Queue(_) | Kind::Temporary { .. } => true,
+            Kind::Durable { name, .. } => self.exclusive.is_none() && !matches!(name.scope, DurableScope::ClientId(_)),
+            _ => false,
+        }
+    }
 }
 
 impl Engine {
@@ -81,9 +97,9 @@ impl Engine {
             consumer.standing = Standing::Standby;
             return Turn::Left;
         }
-        let selector = subscription.selector.as_ref().filter(|_| backlog.feed().is_none());
+        let selector = subscription.selector.as_ref().filter(|_| backlog.has_unselected());
         let (has_rival, needs_ack) = (backlog.turns.len() > 1, subscription.ack != AckMode::Auto);
-        let has_groups = backlog.feed().is_none() || backlog.consumers.len() > 1;
+        let has_groups = backlog.can_be_shared();
         let (place, is_absent) = loop {
             let (place, message) = match backlog.next(&self.log, &consumer.passed) {
                 Next::At(place, message) => (place, message),
@@ -117,7 +133,8 @@ impl Engine {
                     destination: backlog.shown_as.as_ref().map_or(message.destination, |name| name.as_bytes()),
                     message: &message,
                     is_redelivered: place.position < lane.seen_before || lane.returned.contains_key(&place.position),
-                    needs_ack,
+                    // A browser's acks do nothing, but its client may well send them.
+                    needs_ack: needs_ack || matches!(backlog.kind, Kind::View),
                 };
                 outlet.deliver(id, &delivery);
                 backlog.counters.delivered += 1;

@@ -104,9 +104,10 @@ impl Engine {
             let backlog = &self.backlogs[key];
             let Some(lane) = backlog.lanes.get(usize::from(place.lane)) else { return self.finish_sweep(key) };
             place.position = lane.taken.next_absent(place.position);
+            let next_lane = Place { lane: place.lane + 1, position: 0 };
             let mut next = Place { position: place.position + 1, ..place };
             if place.position >= lane.end(&self.log) {
-                next = Place { lane: place.lane + 1, position: 0 };
+                next = next_lane;
             } else if let Some(message) = self.log.peek(lane.stream, place.position) {
                 match backlog.expiry_of(&message) {
                     Some(at) if at <= self.now.unix_ms && !is_unsynced(&message, &self.log) => {
@@ -115,6 +116,10 @@ impl Engine {
                         }
                     }
                     at => {
+                        // Under one time to live, those behind it expire later still.
+                        if !self.log.stream(lane.stream).has_expiring {
+                            next = next_lane;
+                        }
                         self.backlogs[key].sweep.survivors += 1;
                         at.inspect(|&at| self.plan_sweep(key, at));
                     }

@@ -9,7 +9,7 @@ use super::queues::is_system_queue;
 use super::quotas::AccountKey;
 use super::temporary::{OWN_PREFIX, reply_token};
 use crate::ConnectionId;
-use crate::config::Settings;
+use crate::config::{Overflow, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{Space, check_name, split_destination};
 use crate::refusal::{Code, Refusal};
@@ -195,7 +195,10 @@ impl Engine {
             client.check(is_allowed, "set the arguments of (which needs subscribe on)", Space::Queue, &queue.name)?;
         }
         self.check_dead_letter_target(id, new)?;
-        self.add_arguments(key, new);
+        // A client's length limit drops the oldest, as in RabbitMQ, unless something has said otherwise.
+        let drops_oldest = new.is_bounded() && backlog.settings.overflow.is_none();
+        let implied = Settings { overflow: drops_oldest.then_some(Overflow::DropOldest), ..Settings::default() };
+        self.add_arguments(key, &new.over(&implied));
         self.depend_on_all(id);
         Ok(())
     }

@@ -103,7 +103,10 @@ impl Engine {
     }
 
     fn publish_due(&mut self, place: Place, waiting: &Message<'_>) -> Result<(), Wait> {
-        let (message, mut route) = (Message { schedule: None, ..*waiting }, Route::default());
+        // Its time to live starts now, as in ActiveMQ.
+        let waited_ms = self.now.unix_ms.saturating_sub(waiting.timestamp_ms);
+        let expires_at_ms = waiting.expires_at_ms.map(|at| at.saturating_add(waited_ms));
+        let (message, mut route) = (Message { schedule: None, expires_at_ms, ..*waiting }, Route::default());
         if self.resolve(&mut route, None, message.destination).is_err() {
             // Its exchange is gone, and it has had its receipt.
             route.targets = [Target::Backlog(self.open_unowned_queue(DEAD_LETTER_QUEUE))].into();

@@ -8,10 +8,8 @@ use alloc::{format, string::String};
 
 /// What a frame's `x-` headers set, if they set anything.
 pub(super) fn read(frame: &Frame<'_>) -> Result<Option<Settings>, Refusal> {
-    let (max_messages, max_bytes) =
-        (frame.number(&["x-max-length"], LARGEST)?, frame.number(&["x-max-length-bytes"], LARGEST)?);
     let overflow = match frame.escaped("x-overflow") {
-        None => max_messages.or(max_bytes).map(|_| Overflow::DropOldest),
+        None => None,
         Some(b"drop-head") => Some(Overflow::DropOldest),
         Some(b"reject-publish" | b"reject-publish-dlx") => Some(Overflow::Reject),
         Some(other) => return Err(invalid("x-overflow", other, "drop-head or reject-publish")),
@@ -21,8 +19,8 @@ pub(super) fn read(frame: &Frame<'_>) -> Result<Option<Settings>, Refusal> {
         expires_ms => expires_ms,
     };
     let settings = Settings {
-        max_messages,
-        max_bytes,
+        max_messages: frame.number(&["x-max-length"], LARGEST)?,
+        max_bytes: frame.number(&["x-max-length-bytes"], LARGEST)?,
         overflow,
         expires_ms,
         message_ttl_ms: frame.number(&["x-message-ttl"], LARGEST)?,

@@ -1,6 +1,6 @@
 //! CONNECT: versions, heart-beats and logins.
 
-use super::frame::{self, Frame, parse_decimal, quote};
+use super::frame::{Frame, parse_decimal, quote};
 use super::send::has_been_through;
 use super::session::{Context, Session, State};
 use super::values::{Version, invalid};
@@ -102,7 +102,7 @@ impl Session {
         );
         cx.reply(|bytes| {
             bytes.extend_from_slice(head.as_bytes());
-            frame::finish(bytes, b"");
+            self.version.finish(bytes, b"");
         });
         self.confirm(cx, hello.receipt.as_deref(), crate::engine::Stored::No, false);
         self.plan_timer(cx);

@@ -1,10 +1,10 @@
 //! The frames that the broker sends to clients.
 
-use super::frame;
 use super::values::Version;
 use crate::engine::Delivery;
 use crate::headers::{self, put_escaped};
 use crate::message::Flags;
+use crate::pattern::split_destination;
 use crate::refusal::Refusal;
 use alloc::vec::Vec;
 
@@ -16,7 +16,7 @@ pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery
     bytes.extend_from_slice(b"MESSAGE\nsubscription:");
     headers::escape(bytes, delivery.subscription.as_bytes());
     bytes.extend_from_slice(b"\ndestination:");
-    headers::escape(bytes, delivery.destination);
+    put_destination(bytes, delivery.destination);
     bytes.extend_from_slice(b"\nmessage-id:");
     let id_start = bytes.len();
     delivery.id.write(bytes);
@@ -38,11 +38,30 @@ pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery
     headers::put_number(bytes, "content-length", message.body.len() as u64);
     bytes.extend_from_slice(message.headers);
     version.adapt(bytes, head);
-    frame::finish(bytes, message.body);
+    version.finish(bytes, message.body);
+}
+
+/// A message keeps its sender's spelling, which an upstream may need, but consumers see the canonical one.
+#[inline]
+fn put_destination(bytes: &mut Vec<u8>, destination: &[u8]) {
+    if !destination.starts_with(b"/queue/")
+        && !destination.starts_with(b"/topic/")
+        && let Some((space, name)) = str::from_utf8(destination).ok().and_then(|text| split_destination(text).ok())
+    {
+        bytes.extend_from_slice(space.prefix().as_bytes());
+        return headers::escape(bytes, name.as_bytes());
+    }
+    headers::escape(bytes, destination);
 }
 
 pub(super) fn end_of_browsing(bytes: &mut Vec<u8>, version: Version, subscription: &str, destination: &str) {
-    let all = [("subscription", subscription), ("destination", destination), ("message-id", "0"), ("browser", "end")];
+    let all = [
+        ("subscription", subscription),
+        ("destination", destination),
+        ("message-id", "0"),
+        ("ack", "0"),
+        ("browser", "end"),
+    ];
     write(bytes, version, b"MESSAGE\n", b"", |bytes| {
         all.into_iter().for_each(|(name, value)| headers::put(bytes, name, value));
         headers::put_number(bytes, "content-length", 0);
@@ -89,5 +108,5 @@ fn write(
     let head = bytes.len();
     put_headers(bytes);
     version.adapt(bytes, head);
-    frame::finish(bytes, body);
+    version.finish(bytes, body);
 }

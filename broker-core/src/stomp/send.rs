@@ -75,7 +75,12 @@ impl<'a> Envelope<'a> {
     /// The message, as yet with no destination or headers.
     #[inline]
     pub fn message(&self, frame: &Frame<'a>, persistent_by_default: bool, now_ms: u64) -> Result<Message<'a>, Refusal> {
-        let mut message = Message { priority: Message::DEFAULT_PRIORITY, body: frame.body, ..Message::default() };
+        let mut message = Message {
+            timestamp_ms: now_ms,
+            priority: Message::DEFAULT_PRIORITY,
+            body: frame.body,
+            ..Message::default()
+        };
         let is_persistent = self.persistent.map_or(Ok(persistent_by_default), |value| boolean("persistent", value))?;
         message.flags.set(Flags::PERSISTENT, is_persistent);
         if self.has_options {

@@ -65,6 +65,15 @@ impl Version {
         }
     }
 
+    /// Ends a frame to a client. PHP's extension, which speaks 1.0, cannot read one that no line end follows.
+    #[inline]
+    pub fn finish(self, bytes: &mut Vec<u8>, body: &[u8]) {
+        super::frame::finish(bytes, body);
+        if self == Self::V10 {
+            bytes.push(b'\n');
+        }
+    }
+
     fn put_older(self, bytes: &mut Vec<u8>, name: &[u8], value: &[u8]) {
         for (text, end) in [(name, b':'), (value, b'\n')] {
             for &byte in headers::unescape(text).iter() {

@@ -33,7 +33,8 @@ export const freePorts = (count) => Promise.all(Array.from({ length: count }, fr
 
 const succeeds = (promise) => promise.then(() => true, () => false);
 
-function accepts(port) {
+/** Whether something listens on this loopback port. */
+export function accepts(port) {
   const socket = createConnection(port, "127.0.0.1");
   return succeeds(once(socket, "connect")).finally(() => socket.destroy());
 }

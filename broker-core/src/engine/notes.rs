@@ -7,10 +7,11 @@ use super::backlog::{Backlog, BacklogKey, Kind, Lane, Place, Queue, Span};
 use super::durables::DurableName;
 use super::feeds::FeedName;
 use super::producers::Unsynced;
+use super::quotas::AccountKey;
 use super::{Engine, Notice, Verdict};
 use crate::config::{Exchange, Settings};
 use crate::log::record::{self, Kind as RecordKind};
-use crate::log::{Scope, Voided};
+use crate::log::{Keeping, Scope, StreamKey, Voided};
 use crate::positions::Positions;
 use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
 use core::{mem, ops::Range};
@@ -189,6 +190,7 @@ impl Engine {
         (changes.has_new_exchanges, changes.buffer) = (false, buffer);
         mem::swap(&mut changes.open, &mut changes.in_flight);
         self.ledger.sealed();
+        self.quotas.changed.clear();
     }
 
     fn put_changes(&self, buffer: &mut Vec<u8>) {
@@ -213,6 +215,7 @@ impl Engine {
             }
         }
         self.ledger.changed.keys().for_each(|key| self.put_fact(buffer, key));
+        self.quotas.changed.keys().for_each(|key| self.put_charge(buffer, key));
     }
 
     fn put_everything(&self, buffer: &mut Vec<u8>) {
@@ -223,10 +226,14 @@ impl Engine {
             .filter(|backlog| backlog.is_stored)
             .for_each(|backlog| self.put_backlog(buffer, backlog));
         self.ledger.facts.keys().for_each(|key| self.put_fact(buffer, key));
-        for (&(stream, account), &bytes) in &self.quotas.charges {
-            if let Some((stream, user)) = self.log.streams().get(stream).zip(self.quotas.name(Some(account))) {
-                put(buffer, &Note::Charge { stream: stream.id, user: user.into(), bytes });
-            }
+        self.quotas.charges.keys().for_each(|key| self.put_charge(buffer, key));
+    }
+
+    fn put_charge(&self, buffer: &mut Vec<u8>, key @ &(stream, account): &(StreamKey, AccountKey)) {
+        let stream = self.log.streams().get(stream).filter(|stream| stream.keeping == Keeping::Journal);
+        if let Some((stream, user)) = stream.zip(self.quotas.name(Some(account))) {
+            let bytes = self.quotas.charges.get(key).copied().unwrap_or(0);
+            put(buffer, &Note::Charge { stream: stream.id, user: user.into(), bytes });
         }
     }
 

@@ -6,7 +6,7 @@ use super::publish::Stored;
 use super::routing::Target;
 use crate::config::Limits;
 use crate::excerpt::Excerpt;
-use crate::log::{Log, StreamKey};
+use crate::log::{Keeping, Log, StreamKey};
 use crate::map::{Map, Secret};
 use crate::message::Message;
 use crate::refusal::{Code, Refusal, Wait};
@@ -45,11 +45,13 @@ pub(super) struct Quotas {
     names: Map<String, AccountKey>,
     /// Each user's part of what each stream holds.
     pub charges: Map<(StreamKey, AccountKey), u64>,
+    /// The charges that the next batch has to store.
+    pub changed: Map<(StreamKey, AccountKey), ()>,
 }
 
 impl Quotas {
     pub fn new(secret: Secret) -> Self {
-        Self { accounts: SlotMap::default(), names: secret.map(), charges: secret.map() }
+        Self { accounts: SlotMap::default(), names: secret.map(), charges: secret.map(), changed: secret.map() }
     }
 
     /// The account with this name, which is kept at least until `close`.
@@ -114,8 +116,16 @@ impl Quotas {
     pub fn charge(&mut self, account: Option<AccountKey>, charge: Charge) {
         if let Some(key) = account.filter(|_| charge.bytes > 0) {
             *self.charges.entry((charge.stream, key)).or_default() += charge.bytes;
+            self.changed.insert((charge.stream, key), ());
             self.add(account, Quota::Bytes, charge.bytes as i64);
         }
+    }
+
+    /// Takes a stored charge, which replaces any before it.
+    pub fn restore(&mut self, user: &str, Charge { stream, bytes }: Charge) {
+        let account = self.account(user);
+        let before = self.charges.insert((stream, account), bytes).unwrap_or(0);
+        self.add(Some(account), Quota::Bytes, (bytes as i64).wrapping_sub(before as i64));
     }
 
     /// Adds a message to what a connection has gathered, and passes that on when it is time.
@@ -143,11 +153,17 @@ impl Quotas {
             let left = (u128::from(*bytes) * u128::from(held.min(sum)) / u128::from(sum)) as u64;
             let used = &mut self.accounts[account].used[Quota::Bytes as usize];
             *used = used.saturating_sub(*bytes - left);
-            *bytes = left;
+            if core::mem::replace(bytes, left) != left {
+                self.changed.insert((stream, account), ());
+            }
             left > 0
         });
+        self.changed
+            .retain(|&(stream, _), ()| log.streams().get(stream).is_some_and(|it| it.keeping == Keeping::Journal));
+        let unstored: SecondaryMap<_, _> = self.changed.keys().map(|&(_, account)| (account, ())).collect();
         self.names.retain(|_, &mut key| {
-            let is_needed = self.accounts[key].connections > 0 || self.accounts[key].used != [0; 4];
+            let Account { connections, used, .. } = self.accounts[key];
+            let is_needed = connections > 0 || used != [0; 4] || unstored.contains_key(key);
             is_needed || self.accounts.remove(key).is_none()
         });
     }

@@ -38,8 +38,7 @@ impl Engine {
         self.drop_unread_streams();
         for (id, user, bytes) in charges {
             if let Some(stream) = self.log.find_stream(id) {
-                let account = self.quotas.account(&user);
-                self.quotas.charge(Some(account), Charge { stream, bytes });
+                self.quotas.restore(&user, Charge { stream, bytes });
             }
         }
         self.declare_configured_bindings()?;

@@ -1,0 +1,188 @@
+// `mantou send`, `mantou subscribe` and `mantou bench`.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { encodeFrame, FrameParser, freePort, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
+import { start } from "../support/system.mjs";
+import { browse, certificate, PASSWORD, table, user } from "./support.mjs";
+
+const broker = await startBroker();
+after(() => broker.kill9());
+const client = await broker.connect();
+
+const command = (words, { env, ...options } = {}) =>
+  mantou(Array.isArray(words) ? words : words.split(" "), { env: { MANTOU_URL: broker.tcpUrl, ...env }, ...options });
+
+async function succeeds(words, options) {
+  const { code, stdout, stderr } = await command(words, options);
+  assert.equal(code, 0, stderr);
+  return stdout;
+}
+
+async function fails(words, cause, options) {
+  const { code, stderr } = await command(words, options);
+  assert.equal(code, 1, stderr);
+  assert.match(stderr, cause);
+  return stderr;
+}
+
+/** Starts a command, and collects its `stdout` and `stderr` as they come. */
+function background(words, url = broker.tcpUrl) {
+  const child = start(mantouBin, words.split(" "), { env: { MANTOU_URL: url } });
+  const running = { child, stdout: "", stderr: "", code: once(child, "close").then(([code]) => code) };
+  for (const name of ["stdout", "stderr"]) child[name].on("data", (text) => (running[name] += text));
+  return running;
+}
+
+const waiting = async (queue) => (await browse(client, queue)).map((message) => message.text);
+const lines = (from, to) => Array.from({ length: to - from }, (_, index) => `${from + index}\n`).join("");
+
+test("send takes arguments, lines or a file", async () => {
+  assert.equal(await succeeds("send /queue/in a b --count 2"), "Sent 4 messages to /queue/in\n");
+  assert.equal(JSON.parse(await succeeds("send /queue/in --json", { input: "\ufeff馒头\r\n\nlast" })).sent, 3);
+  await succeeds("send /queue/in --file -", { input: "two\nlines\n" });
+  await succeeds("send /queue/in", { input: "" });
+  assert.deepEqual(await waiting("/queue/in"), ["a", "a", "b", "b", "馒头", "", "last", "two\nlines\n"]);
+});
+
+test("any bytes and headers go through, and come out as JSON", async () => {
+  const file = join(tempDir(), "body");
+  const body = Buffer.from(Array.from({ length: 300_000 }, (_, index) => index % 256));
+  writeFileSync(file, body);
+  await succeeds(["send", "/queue/bytes", "--file", file, "-H", "note: a:b\\c\nd", "--url", broker.wsUrl]);
+  const message = JSON.parse(await succeeds(`subscribe /queue/bytes -n 1 --json --url ${broker.wsUrl}`));
+  assert.deepEqual([message.destination, message.headers.note], ["/queue/bytes", "a:b\\c\nd"]);
+  assert.deepEqual(Buffer.from(message.body_base64, "base64"), body);
+});
+
+test("subscribe takes just as many as asked, in order, and leaves the rest", async () => {
+  await succeeds("send /queue/many", { input: lines(0, 20_000) });
+  assert.equal(await succeeds("subscribe /queue/many --count 19997"), lines(0, 19_997));
+  assert.deepEqual(await waiting("/queue/many"), ["19997", "19998", "19999"]);
+  await fails("subscribe /queue/many --count 4 --timeout 1s", /timed out after \d of 4/);
+});
+
+test("control characters come out escaped, unless the raw bytes are asked for", async () => {
+  const hostile = "\u001b]0;title\u0007\u009b2J\r\n";
+  await client.sendAll("/queue/hostile", Array(4).fill(hostile), { [hostile]: hostile });
+  const [plain, verbose, json, raw] = await Promise.all(
+    ["", " --verbose", " --json", " --raw"].map((flag) => succeeds(`subscribe /queue/hostile -n 1${flag}`)),
+  );
+  const error = await fails(["send", `/unknown/${hostile}`, "x"], /unknown prefix/);
+  assert.doesNotMatch(plain + verbose + json + error, /[^\P{Cc}\n]/u);
+  assert.equal(plain, String.raw`\u{1b}]0;title\u{7}\u{9b}2J\r\n` + "\n");
+  assert.deepEqual([JSON.parse(json).body, raw], [hostile, hostile]);
+});
+
+test("a durable subscription catches up, and Ctrl-C acks what was printed", async () => {
+  const words = "subscribe /topic/news --durable reader --selector n>0";
+  const first = background(words);
+  await until(() => first.stderr.includes("Subscribed"));
+  await client.send("/topic/news", "seen", { n: 1 });
+  await until(() => first.stdout === "seen\n");
+  first.child.kill("SIGINT");
+  assert.equal(await first.code, 0);
+  await client.sendAll("/topic/news", ["unwanted", "missed"], (n) => ({ n }));
+  assert.equal(await succeeds(`${words} -n 1`), "missed\n");
+});
+
+test("what could not be printed is not acked", async () => {
+  const reader = background("subscribe /queue/unread");
+  await once(reader.child.stdout.destroy(), "close");
+  await client.send("/queue/unread", "kept");
+  await reader.code;
+  assert.deepEqual(await waiting("/queue/unread"), ["kept"]);
+});
+
+test("over TLS the certificate and the login are checked, and each failure is one line", async (t) => {
+  const { files } = await certificate();
+  const own = await startBroker({ t, config: table("[tls]", files) + user("ann", { send: "/queue/a" }) });
+  const env = { MANTOU_LOGIN: "ann", MANTOU_PASSCODE: PASSWORD, MANTOU_CA: files.certificate };
+  const stranger = (await certificate()).files.certificate;
+  for (const url of [`tls://127.0.0.1:${own.stompPort}`, `wss://127.0.0.1:${own.wsPort}/ws`]) {
+    await succeeds(`send /queue/a x -u ${url}`, { env });
+    await fails(`send /queue/a x -u ${url} --ca ${stranger}`, /^error: cannot connect.*certificate.*\n$/, { env });
+    await fails(`send /queue/a x -u ${url},${url} --passcode guess`, /^error: cannot log in.*\n$/, { env });
+    await fails(`subscribe /queue/a -u ${url}`, /^error: the broker refused.*\/queue\/a.*\n$/, { env });
+  }
+  await fails(`send /queue/a x -u 127.0.0.1:${await freePort()}`, /^error: cannot connect.*refused.*\n$/);
+  assert.doesNotMatch(await fails("send /queue/a x -u tcp://ann:hunter2@127.0.0.1:1", /passcode/), /hunter2/);
+  assert.equal((await command("send /queue/a x -H nocolon")).code, 2);
+});
+
+test("with a list of addresses, both carry on through a crash, and no line is stored twice", async (t) => {
+  const own = await startBroker({ t });
+  const urls = `tcp://127.0.0.1:${await freePort()},${own.tcpUrl}`;
+  const [sender, idle] = [background("send /queue/a", urls), background("subscribe /queue/b -n 1", urls)];
+  sender.child.stdin.write(lines(0, 30_000));
+  await (await (await own.connect()).subscribe("/queue/a", { browser: "false", ack: "client" })).next();
+  await until(() => idle.stderr.includes("Subscribed"));
+  await own.kill9();
+  sender.child.stdin.end(lines(30_000, 31_000));
+  await own.start();
+  assert.equal(await sender.code, 0, sender.stderr);
+  await succeeds(`send /queue/a end -u ${urls}`);
+  assert.equal(await succeeds(`subscribe /queue/a -n 31001 -u ${urls}`), `${lines(0, 31_000)}end\n`);
+  await succeeds(`send /queue/b again -u ${urls}`);
+  assert.deepEqual([await idle.code, idle.stdout], [0, "again\n"]);
+});
+
+const bench = async (words) => JSON.parse(await succeeds(`bench --json ${words}`));
+
+test("bench counts every message of each kind of load", async () => {
+  for (const [words, deliveries] of [
+    [`-u ${broker.wsUrl} --window 1`, 500],
+    ["--persistent --producers 3 --consumers 2 --destinations 7 --size 1kb", 500],
+    ["--persistent --transaction 30 --producers 2", 500],
+    ["/topic/bench --consumers 4", 2000],
+    ["/topic/kept --persistent --durable --consumers 3 --mode fill", 0],
+    ["/topic/kept --persistent --durable --consumers 3 --mode drain", 1500],
+  ]) {
+    const report = await bench(`${words} --count 500`);
+    assert.deepEqual([report.messages, report.deliveries], [words.includes("drain") ? 0 : 500, deliveries], words);
+  }
+  await bench("/queue/part --mode fill --count 10 --persistent");
+  await bench("/queue/part --mode drain --count 7 --persistent");
+  assert.equal((await waiting("/queue/part")).length, 3);
+});
+
+/** A broker for one producer and one consumer, which passes the list of bodies through `tamper` once it has `count`. */
+async function faultyBroker(t, count, tamper) {
+  const bodies = [];
+  let consumer;
+  const server = createServer((socket) => {
+    const parser = new FrameParser();
+    socket.on("error", () => {}).on("data", async (bytes) => {
+      for (const { command, headers, text } of parser.push(bytes)) {
+        if (command === "CONNECT") socket.write("CONNECTED\nversion:1.2\n\n\0");
+        if (command === "SUBSCRIBE") consumer = socket;
+        if (headers.receipt) socket.write(`RECEIPT\nreceipt-id:${headers.receipt}\n\n\0`);
+        if (command !== "SEND" || bodies.push(text) !== count) continue;
+        for (const body of tamper(bodies)) consumer.write(encodeFrame("MESSAGE", {}, body, "1.2"));
+      }
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close());
+  return `tcp://127.0.0.1:${server.address().port}`;
+}
+
+test("bench fails on a message that is lost, doubled, overtaken or changed", async (t) => {
+  for (const [tamper, cause] of [
+    [([a, , c]) => [a, c], /lost or out of order/],
+    [([a, b]) => [a, b, b], /twice/],
+    [([a, b, c]) => [b, a, c], /lost or out of order/],
+    [([a, b, c]) => [a, b, c.slice(0, -1)], /changed/],
+  ]) {
+    await fails(`bench --count 3 -u ${await faultyBroker(t, 3, tamper)}`, cause);
+  }
+});
+
+test("bench measures latency from when each message was due", async (t) => {
+  // None is delivered before the last is sent, which is due 490 ms after the first and 250 ms after the median.
+  const { latency_ms } = await bench(`--count 50 --rate 100 -u ${await faultyBroker(t, 50, (bodies) => bodies)}`);
+  assert.ok(latency_ms.p50 >= 239 && latency_ms.p999 >= 489, JSON.stringify(latency_ms));
+});

@@ -1,0 +1,93 @@
+//! Feeds arbitrary bytes to each of the core's parsers. The fuzz targets and the property tests share these checks.
+
+use std::sync::LazyLock;
+
+use mantou_core::{
+    Config,
+    log::record::{self, FORMAT_VERSION, PREFIX_BYTES},
+    selector::Selector,
+};
+
+use crate::{Files, Frame, Script, fixture};
+
+/// Sends `bytes` whole, and again in pieces. The answers must agree, and another client must still be served.
+pub fn frames(bytes: &[u8], piece_length: usize) {
+    assert_eq!(answers_to([bytes]), answers_to(bytes.chunks(piece_length.max(1))), "cutting the input changed it");
+}
+
+fn answers_to<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
+    let mut script = Script::start(Config::default(), Files::new()).unwrap();
+    let (bystander, stranger) = (script.connect("\u{1}bystander"), script.open());
+    let frames: Vec<_> = pieces.into_iter().flat_map(|piece| script.write(&stranger, piece)).collect();
+    script.wait(200_000);
+    let answer = script.send(&bystander, fixture::send("/queue/\u{1}bystander", "still here"));
+    assert_eq!(answer.first().map(Frame::command), Some("RECEIPT"), "another connection was harmed: {answer:?}");
+    // What is delivered depends on timing, which the cuts change.
+    let answers = frames.iter().filter(|frame| frame.command() != "MESSAGE");
+    answers.map(|frame| format!("{} {:?}", frame.command(), frame.get("receipt-id"))).collect()
+}
+
+/// Parses the first line as a selector, and tries it with the rest as the value of every header but `x`.
+pub fn selector(input: &str) {
+    let (text, value) = input.split_once('\n').unwrap_or((input, "1"));
+    let selects = |selector: Selector| selector.matches(&|name| (name != "x").then_some(value.as_bytes().into()));
+    match Selector::parse(text).map(selects) {
+        Ok(selected) => {
+            let opposite = Selector::parse(&format!("NOT ({text})")).is_ok_and(selects);
+            assert!(!(selected && opposite), "a selector and its opposite both hold");
+        }
+        Err(error) => assert!(error.to_string().len() < 1024, "an error quotes too much"),
+    }
+}
+
+/// Alters the stored fixture, then starts a broker on it and reads everything back. It may refuse, but not panic.
+///
+/// Random bytes would get no further than a checksum, so each five bytes of `edits` change one record, which is then
+/// sealed again. Those left over flip a bit that no checksum covers for.
+pub fn log(edits: &[u8]) {
+    static STORE: LazyLock<Files> = LazyLock::new(|| fixture::read(FORMAT_VERSION));
+    let (mut files, (edits, left_over)) = (STORE.clone(), edits.as_chunks());
+    for &[file, record, offset, how, byte] in edits {
+        let bytes = files.values_mut().nth(usize::from(file) % STORE.len()).unwrap();
+        *bytes = reseal(bytes, record.into(), |body| {
+            let at = (usize::from(offset) + 256 * usize::from(how / 8)) % (body.len() + 1);
+            let (removed, added) =
+                [(1, 1), (1, 1), (1, 1), (0, 1), (1, 0), (8, 8), (0, 4), (0, 8)][usize::from(how % 8)];
+            body.splice(at..body.len().min(at + removed), vec![byte; added]);
+        });
+    }
+    if let &[file, high, low, bit] = left_over {
+        let bytes = files.values_mut().nth(usize::from(file) % STORE.len()).unwrap();
+        let at = usize::from(u16::from_be_bytes([high, low])) % bytes.len();
+        bytes[at] ^= 1 << (bit % 8);
+    }
+    let Ok(mut script) = Script::start(Config::default(), files) else { return };
+    let client = script.connect("shop");
+    script.send(&client, fixture::numbered());
+    for subscription in [fixture::subscribe_durably(), fixture::subscribe("/queue/>")] {
+        for id in script.send(&client, subscription).iter().filter_map(|message| message.get("ack")) {
+            script.send(&client, Frame::new("ACK").with("id", id));
+        }
+    }
+    (0..3).for_each(|_| script.wait(40_000));
+}
+
+/// A file with the body of one record edited, and its checksums and commits made to fit.
+fn reseal(file: &[u8], chosen: usize, edit: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
+    let (prefix, rest) = file.split_at(PREFIX_BYTES);
+    let records: Vec<_> = record::records(rest).map(|record| record.unwrap().1).collect();
+    let (mut sealed, mut batch) = (Vec::new(), prefix.to_vec());
+    for (index, record) in records.iter().enumerate() {
+        if let Some(commit) = record.commit() {
+            record::put_commit(&mut batch, commit.salt, sealed.len() as u64);
+            sealed.append(&mut batch);
+            continue;
+        }
+        let mut body = record.body.to_vec();
+        if index == chosen % records.len() {
+            edit(&mut body);
+        }
+        record::put(&mut batch, record.kind, |bytes| bytes.append(&mut body));
+    }
+    [sealed, batch].concat()
+}

@@ -1,0 +1,271 @@
+//! A simulated host: one broker, its disk and its sockets.
+
+use std::rc::Rc;
+
+use mantou_core::{
+    Broker, Config, ConnectionId, Event, Fault, LinkEvent, Output, Time,
+    store::{Operation, Outcome},
+};
+
+use crate::{Disk, Frame, Plant, Random, Transcript, Wire};
+
+/// A broker on a simulated machine.
+pub struct Node {
+    /// Its disk.
+    pub disk: Disk,
+    /// Why the broker has stopped, if it has.
+    pub fault: Option<Fault>,
+    pub broker: Broker,
+    /// How many times it has restarted.
+    pub life: u32,
+    pub stopped: bool,
+    pub link_events: Vec<LinkEvent>,
+    pub plant: Option<Plant>,
+    pub transcript: Transcript,
+    config: Config,
+    sockets: Vec<Socket>,
+    now: Time,
+    random: Random,
+}
+
+struct Socket {
+    id: ConnectionId,
+    wire: Rc<Wire>,
+    writing: Option<Output>,
+    /// Only a `Wake` or a finished write makes the host look, so that a lost wake-up shows as a stall.
+    awake: bool,
+    reading: bool,
+    input_ended: bool,
+    close_reason: Option<String>,
+}
+
+impl Node {
+    /// Starts a broker on a disk.
+    pub fn start(config: Config, mut disk: Disk, now: Time, random: Random) -> Self {
+        Self {
+            broker: boot(&config, &mut disk, now, &random),
+            disk,
+            fault: None,
+            life: 0,
+            stopped: false,
+            link_events: Vec::new(),
+            plant: None,
+            transcript: Transcript::default(),
+            config,
+            sockets: Vec::new(),
+            now,
+            random,
+        }
+    }
+
+    /// Ends the process at once.
+    pub fn kill(&mut self) {
+        self.sockets.drain(..).for_each(|socket| socket.cut(&self.random));
+        self.disk.abandon_requests();
+        self.link_events.clear();
+    }
+
+    pub fn shut_down(&mut self) {
+        self.broker.shut_down();
+        self.sockets.iter().for_each(|socket| socket.wire.stalled.set(false));
+    }
+
+    pub fn restart(&mut self) {
+        self.broker = boot(&self.config, &mut self.disk, self.now, &self.random);
+        (self.life, self.fault, self.stopped) = (self.life + 1, None, false);
+    }
+
+    /// Opens a client's connection.
+    pub fn connect(&mut self) -> Rc<Wire> {
+        let id = self.broker.connect("simulated".into());
+        self.serve(id)
+    }
+
+    pub fn serve(&mut self, id: ConnectionId) -> Rc<Wire> {
+        let wire = Rc::<Wire>::default();
+        self.sockets.push(Socket {
+            id,
+            wire: wire.clone(),
+            writing: None,
+            awake: true,
+            reading: true,
+            input_ended: false,
+            close_reason: None,
+        });
+        wire
+    }
+
+    /// Moves the clocks.
+    pub fn set_time(&mut self, now: Time) {
+        self.now = now;
+        self.broker.set_time(now);
+    }
+
+    /// Runs turns until there is nothing to do at this time.
+    pub fn run_until_idle(&mut self) {
+        assert!((0..100_000).any(|_| !self.turn(Pace::PROMPT)), "the broker never comes to rest");
+    }
+
+    /// One turn of a host's loop. Returns whether anything happened or is due.
+    pub fn turn(&mut self, pace: Pace) -> bool {
+        let mut busy = false;
+        while !self.random.one_in(pace.disk_waits_one_in)
+            && let Some((request, outcome)) = self.disk.complete_one()
+        {
+            if let Outcome::Refused(cause) | Outcome::Failed(cause) = &outcome {
+                self.transcript.note(format_args!("{request:?}: {cause}"), &[]);
+            }
+            self.broker.handle_store(request, outcome);
+            busy = true;
+        }
+        for mut socket in std::mem::take(&mut self.sockets) {
+            if !self.random.one_in(pace.socket_waits_one_in) {
+                busy |= self.write(&mut socket) | self.read(&mut socket);
+            }
+            if socket.wire.reset.get() {
+                self.broker.disconnected(socket.id);
+                socket.cut(&self.random);
+                busy = true;
+            } else {
+                self.sockets.push(socket);
+            }
+        }
+        self.broker.advance();
+        busy |= self.drain_requests() | self.drain_events() | self.take_outputs();
+        busy || (self.fault.is_none() && self.broker.deadline_ms().is_some_and(|due| due <= self.now.monotonic_ms))
+    }
+
+    fn read(&mut self, socket: &mut Socket) -> bool {
+        let (wire, mut bytes) = (&socket.wire, socket.wire.to_broker.borrow_mut());
+        if !wire.is_live() || !socket.reading {
+            return false;
+        }
+        if bytes.is_empty() {
+            let ends = wire.half_closed.get() && !socket.input_ended;
+            if ends {
+                socket.input_ended = true;
+                self.broker.handle_end_of_input(socket.id);
+            }
+            return ends;
+        }
+        let length = if self.random.one_in(3) { 1 + self.random.index(bytes.len()) } else { bytes.len() };
+        self.broker.handle_input(socket.id, bytes.drain(..length).as_slice());
+        socket.reading = self.broker.wants_input(socket.id);
+        true
+    }
+
+    fn write(&mut self, socket: &mut Socket) -> bool {
+        let wire = &socket.wire;
+        let blocked = wire.stalled.get() || wire.swallowing.get() || wire.reset.get();
+        let Some(output) = socket.writing.take_if(|_| !blocked || self.plant == Some(Plant::WrittenTooSoon)) else {
+            return false;
+        };
+        if self.plant == Some(Plant::FramesReversed) {
+            let frames = Frame::take_all(&mut output.bytes.clone());
+            frames.iter().rev().for_each(|frame| frame.encode(&mut wire.from_broker.borrow_mut()));
+        } else if !wire.swallowing.get() && !wire.reset.get() {
+            wire.from_broker.borrow_mut().extend_from_slice(&output.bytes);
+        }
+        self.broker.output_written(socket.id, output);
+        socket.awake = true;
+        true
+    }
+
+    fn drain_requests(&mut self) -> bool {
+        let mut busy = false;
+        while let Some(request) = self.broker.poll_store() {
+            let (id, file) = (request.id, request.file);
+            match &request.operation {
+                Operation::Append { offset, bytes } => {
+                    self.transcript.note(format_args!("{id:?} {file} Append {} at {offset}", bytes.len()), bytes);
+                }
+                other => self.transcript.note(format_args!("{id:?} {file} {other:?}"), &[]),
+            }
+            self.disk.submit(request);
+            busy = true;
+        }
+        busy
+    }
+
+    fn drain_events(&mut self) -> bool {
+        let mut busy = false;
+        while let Some(event) = self.broker.poll_event() {
+            busy = true;
+            if let Event::Wake(id) = event {
+                for socket in self.sockets.iter_mut().filter(|socket| socket.id == id) {
+                    (socket.awake, socket.reading) = (true, self.broker.wants_input(id));
+                }
+                continue;
+            }
+            self.transcript.note(format_args!("{event:?}"), &[]);
+            match event {
+                Event::Close { connection, reason } => {
+                    if let Some(socket) = self.sockets.iter_mut().find(|socket| socket.id == connection) {
+                        socket.wire.closing.set(true);
+                        (socket.awake, socket.close_reason) = (true, reason);
+                    }
+                }
+                Event::Fatal(fault) => self.fault = Some(fault),
+                Event::Stopped => self.stopped = true,
+                Event::Link(_, event) => self.link_events.push(event),
+                _ => {}
+            }
+        }
+        busy
+    }
+
+    fn take_outputs(&mut self) -> bool {
+        let mut busy = false;
+        self.sockets.retain_mut(|socket| {
+            if socket.writing.is_some() || !std::mem::take(&mut socket.awake) {
+                return true;
+            }
+            socket.writing = self.broker.take_output(socket.id);
+            if let Some(output) = &socket.writing {
+                self.transcript.note(format_args!("{:?} has {} bytes", socket.id, output.bytes.len()), &output.bytes);
+            } else if socket.wire.closing.get() {
+                self.broker.disconnected(socket.id);
+                socket.wire.closed.set(true);
+                socket.wire.closed_for_a_reason.set(socket.close_reason.is_some());
+            } else {
+                return true;
+            }
+            busy = true;
+            socket.writing.is_some()
+        });
+        busy
+    }
+
+    /// Finds the sockets whose peers have vanished, as TCP keepalive would.
+    pub fn time_out_sockets(&mut self) {
+        self.sockets
+            .iter()
+            .filter(|socket| socket.wire.swallowing.get())
+            .for_each(|socket| socket.wire.reset.set(true));
+    }
+}
+
+impl Socket {
+    /// Any part of a write in progress may have arrived.
+    fn cut(self, random: &Random) {
+        if let Some(output) = self.writing.filter(|_| !self.wire.swallowing.get()) {
+            self.wire.from_broker.borrow_mut().extend(&output.bytes[..random.index(output.bytes.len() + 1)]);
+        }
+        self.wire.closed.set(true);
+    }
+}
+
+/// How often the disk and each socket sit a turn out: once in so many, or never if zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub disk_waits_one_in: u64,
+    pub socket_waits_one_in: u64,
+}
+
+impl Pace {
+    pub const PROMPT: Self = Self { disk_waits_one_in: 0, socket_waits_one_in: 0 };
+}
+
+fn boot(config: &Config, disk: &mut Disk, now: Time, random: &Random) -> Broker {
+    Broker::new(config.clone(), disk.open(), std::array::from_fn(|_| random.number(0..256) as u8), now)
+}

@@ -1,0 +1,67 @@
+//! A simulated broker for tests that spell out each step.
+
+use std::collections::BTreeMap;
+
+use mantou_core::{Config, Fault, Time, store::FileId};
+
+use crate::{Disk, Frame, Node, Random, world::START_UNIX_MS};
+
+/// The content of a store.
+pub type Files = BTreeMap<FileId, Vec<u8>>;
+
+/// A broker whose disk and sockets answer at once.
+pub struct Script {
+    node: Node,
+    now: Time,
+}
+
+/// A connection to a [`Script`]'s broker.
+pub struct Connection(std::rc::Rc<crate::Wire>);
+
+impl Script {
+    /// Recovers a broker from `files`, always at the same time and with the same entropy.
+    pub fn start(config: Config, files: Files) -> Result<Self, Fault> {
+        let (random, now) = (Random::new(0), Time { monotonic_ms: 0, unix_ms: START_UNIX_MS });
+        let mut node = Node::start(config, Disk::new(files, random.clone()), now, random);
+        node.run_until_idle();
+        node.fault.take().map_or(Ok(Self { node, now }), Err)
+    }
+
+    /// Opens a connection, and sends nothing.
+    pub fn open(&mut self) -> Connection {
+        Connection(self.node.connect())
+    }
+
+    /// Opens a STOMP 1.2 session.
+    pub fn connect(&mut self, client_id: &str) -> Connection {
+        let connection = self.open();
+        self.send(&connection, Frame::new("CONNECT").with("accept-version", "1.2").with("client-id", client_id));
+        connection
+    }
+
+    /// Sends a frame, and returns all that has arrived once the broker is idle.
+    pub fn send(&mut self, connection: &Connection, frame: Frame) -> Vec<Frame> {
+        frame.encode(&mut connection.0.to_broker.borrow_mut());
+        self.write(connection, &[])
+    }
+
+    /// Sends any bytes, and returns all that has arrived once the broker is idle.
+    pub fn write(&mut self, connection: &Connection, bytes: &[u8]) -> Vec<Frame> {
+        connection.0.to_broker.borrow_mut().extend_from_slice(bytes);
+        self.node.run_until_idle();
+        Frame::take_all(&mut connection.0.from_broker.borrow_mut())
+    }
+
+    /// Moves the clocks on in one step.
+    pub fn wait(&mut self, milliseconds: u64) {
+        self.now.monotonic_ms += milliseconds;
+        self.now.unix_ms += milliseconds;
+        self.node.set_time(self.now);
+        self.node.run_until_idle();
+    }
+
+    /// What is on the disk.
+    pub fn files(&self) -> Files {
+        self.node.disk.files.clone()
+    }
+}

@@ -1,0 +1,36 @@
+//! A simulated socket.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+/// A connection, shared by a [`Node`](crate::Node) and its peer. What the node writes arrives at once, so
+/// "written" and "received" mean the same.
+#[derive(Default)]
+pub struct Wire {
+    /// What the node has yet to read.
+    pub to_broker: RefCell<Vec<u8>>,
+    /// What the peer has yet to read.
+    pub from_broker: RefCell<Vec<u8>>,
+    /// The peer will send no more.
+    pub half_closed: Cell<bool>,
+    /// The peer has stopped reading for now.
+    pub stalled: Cell<bool>,
+    /// Nothing passes any more, and the node is not told.
+    pub swallowing: Cell<bool>,
+    /// The peer has closed it.
+    pub reset: Cell<bool>,
+    /// The broker is done with it, though some output may be on its way.
+    pub closing: Cell<bool>,
+    /// The node has closed it.
+    pub closed: Cell<bool>,
+    /// The broker closed it for a reason, and all its output was written.
+    pub closed_for_a_reason: Cell<bool>,
+    /// What the model objects to if the broker answers anything that is sent from now on.
+    pub objection: OnceCell<String>,
+}
+
+impl Wire {
+    /// Whether both sides still count on it.
+    pub fn is_live(&self) -> bool {
+        !(self.swallowing.get() || self.reset.get() || self.closing.get() || self.closed.get())
+    }
+}

@@ -1,0 +1,199 @@
+//! One run: a stretch of random work and faults, then a calm in which everything must come out right.
+
+use mantou_core::{Fault, Time, store::FileKind};
+
+use crate::{
+    Disk, Node, Plant, Random, Tally, Transcript,
+    client::{Client, Context},
+    link::Link,
+    model::Model,
+    node::Pace,
+    scenario::Scenario,
+};
+
+pub const START_UNIX_MS: u64 = 1_800_000_000_000;
+/// Longer than any delay, back-off or timeout of a run.
+const CALM_MS: u64 = 100_000;
+
+pub struct World {
+    scenario: Scenario,
+    nodes: Vec<Node>,
+    clients: Vec<Client>,
+    link: Link,
+    model: Model,
+    now: Time,
+    random: Random,
+    transcript: Transcript,
+}
+
+impl World {
+    pub fn new(seed: u64, plant: Option<Plant>, transcript: Transcript) -> Self {
+        let random = Random::new(seed);
+        let scenario = Scenario::new(&random);
+        transcript.note(format_args!("{scenario:?}"), &[]);
+        let now = Time { monotonic_ms: random.pick(&[0, u64::from(u32::MAX) - 500]), unix_ms: START_UNIX_MS };
+        let start = |index| {
+            let mut disk = Disk::new(Default::default(), random.clone());
+            disk.skips_syncs = plant == Some(Plant::ReceiptBeforeSync);
+            let mut node = Node::start(scenario.config(index), disk, now, random.clone());
+            (node.plant, node.transcript) = (plant, transcript.clone());
+            node
+        };
+        let nodes = (0..scenario.nodes).map(start).collect();
+        let client = |index| Client::new(index, random.one_in(scenario.odds.numbered));
+        let clients = (0..scenario.clients).map(client).collect();
+        let mut model = Model::default();
+        scenario.sinks.iter().for_each(|&sink| _ = model.add_sink(sink));
+        Self { scenario, nodes, clients, link: Link::default(), model, now, random, transcript }
+    }
+
+    pub fn run(mut self) -> Tally {
+        (0..self.scenario.steps).for_each(|_| self.step());
+        self.note("calm");
+        for node in &mut self.nodes {
+            (node.disk.refuses_one_in, node.disk.fails_next_sync) = (0, false);
+        }
+        self.drain();
+        self.model.check_nothing_lost(&self.nodes);
+
+        // What was acked must stay gone.
+        (0..self.nodes.len()).for_each(|index| self.restart(index, true));
+        self.drain();
+        for node in &self.nodes {
+            let (bytes, bound) = (node.disk.bytes(), 64 * 1024 + 4 * self.scenario.segment_bytes);
+            assert!(bytes <= bound, "{bytes} bytes stay on a disk that holds no messages");
+            for kind in FileKind::ALL.into_iter().filter(|kind| node.disk.kinds_written.contains(kind)) {
+                self.model.count(kind.extension());
+            }
+        }
+        self.model.tally
+    }
+
+    fn step(&mut self) {
+        let random = self.random.clone();
+        self.pass_time(if random.one_in(60) { random.number(0..12_000) } else { random.number(0..8) });
+        for _ in 0..random.pick(&[1, 1, 3]) {
+            let (clients, mut context) = self.clients();
+            clients[random.index(clients.len())].act(&mut context);
+        }
+        // The slowest disks answer in bursts.
+        let pace = if random.one_in(6) { Pace::PROMPT } else { self.scenario.pace };
+        self.turn(pace, !random.one_in(self.scenario.odds.link_trouble / 4));
+        self.inject_faults();
+    }
+
+    /// One turn of each host. Returns whether anything happened.
+    fn turn(&mut self, pace: Pace, hub_is_reachable: bool) -> bool {
+        let mut busy = false;
+        for index in 0..self.nodes.len() {
+            busy |= self.nodes[index].turn(pace);
+            self.receive();
+            match self.nodes[index].fault.clone() {
+                None if !self.nodes[index].stopped => continue,
+                None => self.note("stopped"),
+                Some(Fault::Store { cause, .. }) if cause.contains("fsync") => self.note("failed fsync"),
+                Some(Fault::Damaged { file, .. } | Fault::NewerFormat { file, .. })
+                    if self.nodes[index].disk.restore(file) =>
+                {
+                    self.note("damage found")
+                }
+                Some(fault) => panic!("the broker stopped: {fault}"),
+            }
+            self.restart(index, self.random.one_in(2));
+            busy = true;
+        }
+        self.link.carry(&mut self.nodes, hub_is_reachable, &mut self.model) || busy
+    }
+
+    fn inject_faults(&mut self) {
+        let (random, odds) = (self.random.clone(), &self.scenario.odds);
+        let index = random.index(self.nodes.len());
+        let node = &mut self.nodes[index];
+        node.disk.fails_next_sync |= random.one_in(odds.failed_sync);
+        if random.one_in(odds.full_disk) {
+            node.disk.refuses_one_in = random.pick(&[0, 0, 1, 3]);
+            node.disk.has_ballast = random.one_in(2);
+        }
+        if random.one_in(50) {
+            node.time_out_sockets();
+        }
+        if random.one_in(odds.link_trouble) {
+            self.transcript.note(format_args!("the link breaks down"), &[]);
+            self.link.break_down(&random, &mut self.model);
+        }
+        if random.one_in(odds.crash) {
+            match random.index(5) {
+                0 => node.shut_down(),
+                way => self.restart(index, way > 1),
+            }
+        }
+    }
+
+    fn restart(&mut self, index: usize, loses_power: bool) {
+        self.transcript.note(format_args!("node {index} goes down"), &[]);
+        self.note(if loses_power { "power cut" } else { "kill" });
+        self.nodes[index].kill();
+        self.receive();
+        let disk = &mut self.nodes[index].disk;
+        if loses_power {
+            disk.lose_power();
+        }
+        if self.random.one_in(self.scenario.odds.flipped_bit)
+            && let Some(flip) = disk.flip_bit()
+        {
+            self.transcript.note(format_args!("flipped {flip:?}"), &[]);
+        }
+        self.pass_time(self.random.pick(&[1, 500]));
+        self.nodes[index].restart();
+    }
+
+    /// Lets the clients finish their work, until they have had none for a long time.
+    fn drain(&mut self) {
+        let mut calm_from = self.now.monotonic_ms;
+        for _ in 0..10_000 {
+            self.nodes.iter_mut().for_each(Node::time_out_sockets);
+            let (clients, mut context) = self.clients();
+            if clients.iter_mut().fold(false, |busy, client| client.drain(&mut context) || busy) {
+                calm_from = self.now.monotonic_ms;
+            } else if self.now.monotonic_ms >= calm_from + CALM_MS {
+                return self.clients.iter().for_each(Client::check_answered);
+            }
+            if self.turn(Pace::PROMPT, true) {
+                self.pass_time(1);
+            } else {
+                let deadlines = self.nodes.iter().filter_map(|node| node.broker.deadline_ms());
+                let retries = self
+                    .clients
+                    .iter()
+                    .filter_map(Client::resend_at_ms)
+                    .map(|at| at - self.now.unix_ms.min(at) + self.now.monotonic_ms);
+                self.pass_time(
+                    deadlines.chain(retries).fold(calm_from + CALM_MS, u64::min).saturating_sub(self.now.monotonic_ms),
+                );
+            }
+        }
+        panic!("stalled: the run never comes to rest");
+    }
+
+    fn pass_time(&mut self, milliseconds: u64) {
+        self.now.monotonic_ms += milliseconds;
+        self.now.unix_ms += milliseconds;
+        self.model.now_ms = self.now.unix_ms;
+        self.nodes.iter_mut().for_each(|node| node.set_time(self.now));
+    }
+
+    fn receive(&mut self) {
+        let (clients, mut context) = self.clients();
+        clients.iter_mut().for_each(|client| client.receive(&mut context));
+    }
+
+    fn clients(&mut self) -> (&mut [Client], Context<'_>) {
+        let Self { scenario, model, nodes, random, transcript, clients, .. } = self;
+        (clients, Context { scenario, model, nodes, random, transcript })
+    }
+
+    fn note(&mut self, event: &'static str) {
+        self.transcript.note(format_args!("{event} at {}", self.now.unix_ms), &[]);
+        self.model.count(event);
+    }
+}

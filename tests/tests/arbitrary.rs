@@ -1,0 +1,38 @@
+//! Seeded arbitrary input for the core's parsers, and the inputs with which fuzzing once broke them.
+
+use mantou_tests::{Random, arbitrary};
+
+const CONVERSATION: &[u8] = include_bytes!("../../fuzz/seeds/frames/conversation");
+
+/// A valid conversation with some of its stretches dropped, repeated or replaced.
+fn garbled(random: &Random) -> Vec<u8> {
+    let mut bytes = CONVERSATION.to_vec();
+    for _ in 0..random.number(0..5) {
+        let start = random.index(bytes.len());
+        let end = bytes.len().min(start + random.pick(&[0, 1, 1, 30]));
+        let replacement = match random.index(4) {
+            0 => random.pick(&["", "\n", "\r\n", "\0", ":", "\\", "-1", "99999999999999999999", "é"]).into(),
+            1 => CONVERSATION[random.index(CONVERSATION.len())..].iter().take(random.index(80)).copied().collect(),
+            _ => noise(random, 4),
+        };
+        bytes.splice(start..end, replacement);
+    }
+    bytes
+}
+
+fn noise(random: &Random, limit: usize) -> Vec<u8> {
+    (0..random.index(limit)).map(|_| random.number(0..256) as u8).collect()
+}
+
+#[test]
+fn any_bytes_in_any_pieces_get_the_same_answers_and_harm_nobody() {
+    for random in (0..1_000).map(Random::new) {
+        let bytes = if random.one_in(10) { noise(&random, 200) } else { garbled(&random) };
+        arbitrary::frames(&bytes, random.pick(&[1, 2, 7, 50, 300]));
+    }
+}
+
+#[test]
+fn an_altered_store_is_opened_or_refused() {
+    (0..2_000).for_each(|seed| arbitrary::log(&noise(&Random::new(seed), 20)));
+}

@@ -16,7 +16,9 @@ pub const PREFIX_BYTES: usize = 20;
 /// A record's checksum, length and kind.
 pub const HEAD_BYTES: usize = 9;
 /// A whole commit record.
-pub const COMMIT_BYTES: usize = HEAD_BYTES + 16;
+pub const COMMIT_BYTES: usize = HEAD_BYTES + 24;
+/// What a disk writes whole or not at all.
+pub const SECTOR_BYTES: usize = 512;
 
 /// What a record holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,15 +78,31 @@ impl<'a> Record<'a> {
         Message::decode(rest).map(|_| (targets, rest))
     }
 
-    /// The salt and the batch's starting offset of a [`Kind::Commit`].
-    pub fn commit(&self) -> Option<(u64, u64)> {
-        match self.body.as_chunks() {
-            (&[start, salt], []) if self.kind == Kind::Commit => {
-                Some((u64::from_le_bytes(salt), u64::from_le_bytes(start)))
-            }
-            _ => None,
-        }
+    /// What a [`Kind::Commit`] says.
+    pub fn commit(&self) -> Option<Commit> {
+        let (&[start, blank_sectors, salt], []) = self.body.as_chunks() else { return None };
+        let [start, blank_sectors, salt] = [start, blank_sectors, salt].map(u64::from_le_bytes);
+        (self.kind == Kind::Commit).then_some(Commit { start, blank_sectors, salt })
     }
+}
+
+/// The end of a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Commit {
+    /// The batch's offset in its file.
+    pub start: u64,
+    /// Its [`blank_sectors`] as written, so that a body full of zeros does not make damage look like a torn write.
+    pub blank_sectors: u64,
+    /// The file's, and secret, so that no message's body can pass for a commit.
+    pub salt: u64,
+}
+
+/// How many sectors end within `batch`, which starts at the file's offset `start`, and have only zeros of it.
+pub fn blank_sectors(batch: &[u8], start: u64) -> u64 {
+    let first_length = SECTOR_BYTES - (start % SECTOR_BYTES as u64) as usize;
+    let Some((first, rest)) = batch.split_at_checked(first_length) else { return 0 };
+    let sectors = [first].into_iter().chain(rest.chunks_exact(SECTOR_BYTES));
+    sectors.filter(|sector| sector.iter().all(|&byte| byte == 0)).count() as u64
 }
 
 /// The length, with its head, that the record at the start of `bytes` says it has.
@@ -161,11 +179,10 @@ pub fn put_message(bytes: &mut Vec<u8>, targets: &[(u64, u64)], write: impl FnOn
     });
 }
 
-/// Ends the batch that starts at the file's offset `start`.
-///
-/// The salt is the file's, and secret, so that no message's body can pass for a commit.
-pub fn put_commit(bytes: &mut Vec<u8>, salt: u64, start: u64) {
-    put(bytes, Kind::Commit, |bytes| bytes.extend_from_slice([start, salt].map(u64::to_le_bytes).as_flattened()));
+/// Ends a batch that starts at the file's offset `start`.
+pub fn put_commit(batch: &mut Vec<u8>, salt: u64, start: u64) {
+    let fields = [start, blank_sectors(batch, start), salt].map(u64::to_le_bytes);
+    put(batch, Kind::Commit, |bytes| bytes.extend_from_slice(fields.as_flattened()));
 }
 
 /// What every file starts with.

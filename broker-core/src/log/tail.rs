@@ -7,16 +7,14 @@
 //! |---|---|
 //! | The commit of a later batch | Damage: this batch was synced before that one began |
 //! | This batch's commit with one byte wrong | Damage |
-//! | The record reaches into a blank sector, or past the end of the file with no commit | Torn |
+//! | This batch's commit, and more blank sectors than it counted | Torn |
+//! | No commit, and the record reaches into a blank sector or past the end of the file | Torn |
 //! | Anything else | Damage |
 
-use super::record::{self, COMMIT_BYTES, HEAD_BYTES, Kind, PREFIX_BYTES, Record};
+use super::record::{self, COMMIT_BYTES, Commit, HEAD_BYTES, Kind, PREFIX_BYTES, Record, SECTOR_BYTES};
 use crate::store::{Fault, FileId};
-use alloc::vec::Vec;
 use core::ops::Range;
 use memchr::memmem;
-
-const SECTOR_BYTES: usize = 512;
 
 /// How many of a file's `bytes` are whole batches: 0 if not even the first is.
 pub fn committed_len(file: FileId, bytes: &[u8]) -> Result<usize, Fault> {
@@ -25,7 +23,7 @@ pub fn committed_len(file: FileId, bytes: &[u8]) -> Result<usize, Fault> {
     let damaged = |offset: usize| Fault::Damaged { file, offset: offset as u64 };
     while let Some((salt, record)) = salt.zip(Record::parse(&bytes[offset..])) {
         if record.kind == Kind::Commit {
-            if record.commit() != Some((salt, batch_start as u64)) {
+            if record.commit().map(|commit| (commit.salt, commit.start)) != Some((salt, batch_start as u64)) {
                 return Err(damaged(offset));
             }
             batch_start = offset + record.encoded_len();
@@ -46,39 +44,39 @@ struct Failure<'a> {
 impl Failure<'_> {
     fn is_torn(&self) -> bool {
         let mut own_commit = None;
-        for (offset, batch_start) in self.later_commits() {
-            if batch_start != self.batch_start as u64 {
+        for (offset, commit) in self.later_commits() {
+            if commit.start != self.batch_start as u64 {
                 return false;
             }
-            own_commit = Some(offset);
+            own_commit = Some((offset, commit));
+        }
+        if let Some((offset, commit)) = own_commit {
+            return record::blank_sectors(&self.bytes[self.batch_start..offset], commit.start) > commit.blank_sectors;
         }
         if self.is_altered_commit() {
             return false;
         }
         let claimed = self.salt.and_then(|_| record::claimed_len(&self.bytes[self.offset..]));
         let end = self.offset.saturating_add(claimed.unwrap_or(PREFIX_BYTES));
-        match own_commit {
-            Some(commit) => self.has_blank_sector(self.offset..end.min(commit)),
-            None => end > self.bytes.len() || self.has_blank_sector(self.offset..end),
-        }
+        end > self.bytes.len() || self.has_blank_sector(self.offset..end)
     }
 
-    /// The offset of each commit past the failure, and that of its batch.
-    fn later_commits(&self) -> impl Iterator<Item = (usize, u64)> {
+    /// Each commit past the failure, with its offset.
+    fn later_commits(&self) -> impl Iterator<Item = (usize, Commit)> {
         const LENGTH_AND_KIND: [u8; 5] = [(COMMIT_BYTES - HEAD_BYTES) as u8, 0, 0, 0, Kind::Commit as u8];
         memmem::find_iter(&self.bytes[self.offset..], &LENGTH_AND_KIND).filter_map(|found| {
             let offset = self.offset + found.checked_sub(4)?;
-            let (salt, batch_start) = Record::parse(&self.bytes[offset..])?.commit()?;
-            self.salt.is_none_or(|own| own == salt).then_some((offset, batch_start))
+            let commit = Record::parse(&self.bytes[offset..])?.commit()?;
+            self.salt.is_none_or(|own| own == commit.salt).then_some((offset, commit))
         })
     }
 
     fn is_altered_commit(&self) -> bool {
         let range = self.offset..self.offset + COMMIT_BYTES;
         let (Some(salt), Some(found)) = (self.salt, self.bytes.get(range.clone())) else { return false };
-        let mut expected = Vec::new();
+        let mut expected = self.bytes[self.batch_start..self.offset].to_vec();
         record::put_commit(&mut expected, salt, self.batch_start as u64);
-        expected.iter().zip(found).filter(|(expected, found)| expected != found).count() == 1
+        expected.iter().rev().zip(found.iter().rev()).filter(|(expected, found)| expected != found).count() == 1
             && !self.has_blank_sector(range)
     }
 
@@ -96,6 +94,7 @@ impl Failure<'_> {
 mod tests {
     use super::*;
     use crate::store::FileKind;
+    use alloc::vec::Vec;
 
     const FILE: FileId = FileId { kind: FileKind::Journal, number: 1 };
 
@@ -106,7 +105,9 @@ mod tests {
         let ends = [300, 900, 700].map(|size| {
             record::put(&mut bytes, Kind::Note, |bytes| bytes.extend((0..size).map(|n| (n % 250 + 1) as u8)));
             record::put(&mut bytes, Kind::Note, |bytes| bytes.extend(b"short"));
-            record::put_commit(&mut bytes, 0x5a17_5a17_5a17_5a17, start as u64);
+            let mut batch = bytes.split_off(start);
+            record::put_commit(&mut batch, 0x5a17_5a17_5a17_5a17, start as u64);
+            bytes.append(&mut batch);
             start = bytes.len();
             start
         });
@@ -141,6 +142,15 @@ mod tests {
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert!(committed_len(FILE, &flipped).is_err(), "bit {bit}");
         }
+    }
+
+    #[test]
+    fn a_body_of_zeros_does_not_hide_a_flipped_bit() {
+        let mut bytes = record::prefix(7);
+        record::put(&mut bytes, Kind::Note, |bytes| bytes.extend([0; 4 * SECTOR_BYTES]));
+        record::put_commit(&mut bytes, 7, 0);
+        bytes[100] ^= 1;
+        assert_eq!(committed_len(FILE, &bytes), Err(Fault::Damaged { file: FILE, offset: PREFIX_BYTES as u64 }));
     }
 
     #[test]

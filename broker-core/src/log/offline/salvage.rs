@@ -38,7 +38,7 @@ pub(crate) fn pieces(file: FileId, bytes: &[u8]) -> Result<Vec<Piece<'_>>, Fault
             continue;
         };
         offset += record.encoded_len();
-        let is_foreign = record.commit().zip(salt).is_some_and(|((found, _), own)| found != own);
+        let is_foreign = record.commit().zip(salt).is_some_and(|(commit, own)| commit.salt != own);
         if let Some((count, start)) = search.filter(|_| is_foreign) {
             offset = next_record(bytes, offset);
             pieces.truncate(count);

@@ -276,16 +276,20 @@ impl Backlog {
             (position < lane.end(log)).then_some((lane, Place { lane: index as u16, position }))
         });
         let top = if self.lanes.len() > 1 { heads.clone().map(|(lane, _)| rank(lane)).max() } else { None };
-        let mut first: Option<(Place, Message<'a>)> = None;
+        let mut first: Option<(u64, Place, Option<Message<'a>>)> = None;
         for (lane, place) in heads.filter(|(lane, _)| top.is_none_or(|top| rank(lane) == top)) {
-            let Some(message) = log.peek(lane.stream, place.position) else { return Next::Absent(place) };
-            if first.as_ref().is_none_or(|(_, first)| message.seq < first.seq) {
-                first = Some((place, message));
+            let message = log.peek(lane.stream, place.position);
+            let seq =
+                message.as_ref().map(|message| message.seq).or_else(|| log.recall_seq(lane.stream, place.position));
+            let Some(seq) = seq else { return Next::Absent(place) };
+            if first.as_ref().is_none_or(|(first, ..)| seq < *first) {
+                first = Some((seq, place, message));
             }
         }
         match first {
-            Some((place, message)) if is_unsynced(&message, log) => Next::Unsynced(place),
-            Some((place, message)) => Next::At(place, message),
+            Some((_, place, Some(message))) if is_unsynced(&message, log) => Next::Unsynced(place),
+            Some((_, place, Some(message))) => Next::At(place, message),
+            Some((_, place, None)) => Next::Absent(place),
             None => Next::Nothing,
         }
     }

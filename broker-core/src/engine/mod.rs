@@ -251,7 +251,10 @@ impl Engine {
             let Some(backlog) = self.backlogs.get_mut(key) else { continue };
             backlog.is_awake = false;
             if key == self.scheduler.backlog {
+                // What was read back for it may not stay in memory past this turn.
                 self.scheduler.wake();
+                self.run_scheduler();
+                self.wake_feeds();
                 continue;
             }
             let mut left = STEPS_A_BACKLOG;

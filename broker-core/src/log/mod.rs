@@ -69,6 +69,8 @@ pub(crate) struct Stream {
     live_bytes: u64,
     /// The last file that it got a run in.
     last_file: Option<FileId>,
+    /// The position and sequence number of the last few messages that were asked for and read back.
+    recalled: VecDeque<(u64, u64)>,
     is_loading: bool,
     is_in_eviction_ring: bool,
 }
@@ -242,6 +244,7 @@ impl Log {
                 runs: Runs::default(),
                 live_bytes: 0,
                 last_file: None,
+                recalled: VecDeque::new(),
                 is_loading: false,
                 is_in_eviction_ring: false,
             })

@@ -16,6 +16,8 @@ const TRANSFERS_IN_FLIGHT: u64 = 4;
 const SKIP_BYTES: u32 = 16 << 10;
 /// How many blocks are kept ready ahead of a consumer.
 const BLOCKS_AHEAD: usize = 3;
+/// How many readers of a stream can have the sequence number of their next message remembered.
+const RECALLED: usize = 16;
 
 /// The answer for a message that is not in memory.
 #[derive(Debug)]
@@ -50,6 +52,12 @@ impl Log {
         // Unlike `peek`, this must not count as a use that keeps the block in memory.
         let resident = cache.block(position).and_then(|block| block.get(position)).map(timestamp_of);
         resident.or_else(|| Some(runs.0.get(runs.find(position))?.timestamp_ms))
+    }
+
+    /// The sequence number of a message that was read back lately. When memory is too short for the first messages
+    /// of two streams to be there at once, this still tells which comes first.
+    pub fn recall_seq(&self, stream: StreamKey, position: u64) -> Option<u64> {
+        self.streams[stream].recalled.iter().find(|(at, _)| *at == position).map(|(_, seq)| *seq)
     }
 
     /// Fetches a message that `peek` did not find, and if `in_order` those that follow it.
@@ -140,6 +148,10 @@ impl Log {
             let mut block = Block::with_capacity(positions, found.iter().map(|(_, encoded)| encoded.len()).sum());
             found.into_iter().for_each(|(at, encoded)| block.push(at, |bytes| bytes.extend_from_slice(encoded)));
             stream.cache.insert(&mut self.pool, block);
+            if let Some(message) = stream.cache.get(wanted).and_then(Message::decode) {
+                stream.recalled.truncate(RECALLED - 1);
+                stream.recalled.push_front((wanted, message.seq));
+            }
             self.memory.enroll(key, stream);
         }
         Ok(())

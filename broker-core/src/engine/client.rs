@@ -74,6 +74,8 @@ impl Engine {
                 }
                 let reason = format!("another connection took over the client id {client_id}");
                 self.end_session(holder);
+                // Its socket is likely dead, and its successor must not get later messages first.
+                self.release_unwritten(holder);
                 self.notices.push_back(Notice::Evict(holder, Code::TakenOver.because(reason)));
             }
             self.client_ids.insert(key, id);
@@ -120,9 +122,16 @@ impl Engine {
     /// Forgets a client whose connection is gone.
     pub fn disconnect(&mut self, id: ConnectionId) {
         self.end_session(id);
+        self.release_unwritten(id);
         let Some(client) = self.clients.remove(id) else { return };
         self.quotas.close(client.account);
-        client.writing.iter().chain(&client.unwritten).for_each(|span| self.release(span, true));
+    }
+
+    /// Takes back the `ack:auto` messages that the host has not reported written.
+    fn release_unwritten(&mut self, id: ConnectionId) {
+        let Some(client) = self.clients.get_mut(id) else { return };
+        let spans = [mem::take(&mut client.writing), mem::take(&mut client.unwritten)];
+        spans.iter().flatten().for_each(|span| self.release(span, true));
     }
 
     /// The batch that must be synced before the client gets a receipt.

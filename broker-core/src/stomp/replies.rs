@@ -6,7 +6,7 @@ use crate::Event;
 use crate::engine::{Stored, store_refusal};
 use crate::log::Ticket;
 use crate::refusal::{Code, Refusal};
-use alloc::boxed::Box;
+use alloc::{boxed::Box, format};
 use smallvec::SmallVec;
 
 /// How long a connection that is closing waits for the store, before it goes without its receipts.
@@ -31,6 +31,11 @@ enum Kind {
     Error(Box<Refusal>),
     /// The last reply: an ERROR, or nothing at all.
     Close(Option<Box<Refusal>>),
+}
+
+/// For a frame that took effect, but whose receipt would vouch for something that the store has refused.
+fn unconfirmed(cause: &str) -> Refusal {
+    Code::StoreRefused.because(format!("the store has no room, so this frame cannot be confirmed: {cause}"))
 }
 
 impl Session {
@@ -79,7 +84,7 @@ impl Session {
     /// Sends the replies that are due.
     pub(super) fn send_replies(&mut self, cx: &mut Context<'_>) {
         // A client that can go on after an ERROR hears that even acks cannot be stored. Others wait until they can.
-        let stuck = cx.engine.log.stuck().filter(|_| self.is_recoverable).map(store_refusal);
+        let stuck = cx.engine.log.stuck().filter(|_| self.is_recoverable).map(unconfirmed);
         if let Some(refusal) = &stuck {
             self.fail_receipts(cx, refusal, |_| true);
         }
@@ -140,7 +145,8 @@ impl Session {
             // No later receipt may vouch for a message that asked for none and is lost.
             let first = self.replies.iter().position(|reply| !cx.engine.log.is_synced(reply.ticket));
             let id = first.filter(|_| !self.is_recoverable).and_then(|index| self.replies[index].id.clone());
-            let error = Reply { ticket: Ticket::default(), id, kind: Kind::Error(Box::new(refusal.clone())) };
+            let refusal = if id.is_some() { unconfirmed(cause) } else { refusal.clone() };
+            let error = Reply { ticket: Ticket::default(), id, kind: Kind::Error(Box::new(refusal)) };
             self.replies.insert(first.unwrap_or(self.replies.len()), error);
             has_failed = true;
         }

@@ -26,7 +26,7 @@ use disk::Disk;
 pub use frame::Frame;
 use node::Node;
 pub use random::Random;
-pub use script::{Connection, Files, Script};
+pub use script::{Connection, Files, Script, bodies};
 pub use transcript::Transcript;
 use wire::Wire;
 

@@ -18,6 +18,19 @@ pub struct Script {
 /// A connection to a [`Script`]'s broker.
 pub struct Connection(std::rc::Rc<crate::Wire>);
 
+impl Connection {
+    /// Stops reading, so that the broker's writes never finish.
+    pub fn stall(&self) {
+        self.0.stalled.set(true);
+    }
+}
+
+/// The bodies of the MESSAGEs among some frames.
+pub fn bodies(frames: Vec<Frame>) -> Vec<String> {
+    let messages = frames.into_iter().filter(|frame| frame.command() == "MESSAGE");
+    messages.map(|message| String::from_utf8(message.body).unwrap()).collect()
+}
+
 impl Script {
     /// Recovers a broker from `files`, always at the same time and with the same entropy.
     pub fn start(config: Config, files: Files) -> Result<Self, Fault> {
@@ -32,10 +45,11 @@ impl Script {
         Connection(self.node.connect())
     }
 
-    /// Opens a STOMP 1.2 session.
+    /// Opens a STOMP 1.2 session, in place of any other with this client id.
     pub fn connect(&mut self, client_id: &str) -> Connection {
         let connection = self.open();
-        self.send(&connection, Frame::new("CONNECT").with("accept-version", "1.2").with("client-id", client_id));
+        let connect = Frame::new("CONNECT").with("accept-version", "1.2").with("takeover", true);
+        self.send(&connection, connect.with("client-id", client_id));
         connection
     }
 

@@ -4,14 +4,9 @@ use std::fs;
 
 use mantou_core::{Config, Fault, log::record::FORMAT_VERSION, store::FileKind};
 use mantou_tests::{
-    Files, Frame, Script,
+    Files, Script, bodies,
     fixture::{self, numbered, send, subscribe, subscribe_durably},
 };
-
-fn bodies(frames: Vec<Frame>) -> Vec<String> {
-    let messages = frames.into_iter().filter(|frame| frame.command() == "MESSAGE");
-    messages.map(|message| String::from_utf8(message.body).unwrap()).collect()
-}
 
 fn assert_holds_everything(files: Files) {
     let mut script = Script::start(Config::default(), files).unwrap();

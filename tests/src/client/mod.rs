@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// The errors that a well-behaved client may get.
-const EXPECTED_CODES: [&str; 7] =
-    ["full", "store-refused", "out-of-order", "slow-consumer", "timeout", "taken-over", "shutdown"];
+const EXPECTED_CODES: [&str; 8] =
+    ["full", "too-large", "store-refused", "out-of-order", "slow-consumer", "timeout", "taken-over", "shutdown"];
 
 pub struct Client {
     index: usize,

@@ -18,6 +18,8 @@ use alloc::{format, string::String, vec::Vec};
 /// How many messages of an outbox may await their receipts.
 const OUTBOX_WINDOW: u32 = 8192;
 const OUTBOX_WINDOW_BYTES: u64 = 4 << 20;
+/// A feed that holds less than this part of a full store still takes what its mirror brings.
+const TRICKLE_PARTS: u64 = 256;
 
 /// A subscription that a link keeps upstream, for one feed.
 #[derive(Clone, Debug)]
@@ -184,11 +186,19 @@ impl Engine {
         if !feed.accepts(message, "") || !self.is_own_mirror(key, mirror, message) {
             return Ok(Stored::No);
         }
+        // An outbox that fills this store may be waiting for an upstream that this mirror fills. A trickle to a
+        // feed that holds next to nothing keeps the two from waiting for each other for ever.
+        let trickles = self.log.is_store_full()
+            && !self.log.is_busy()
+            && feed.bounded.is_empty()
+            && self.log.stream(feed.stream_for(message)).footprint() <= self.config.limits.store_bytes / TRICKLE_PARTS;
         self.scratch.chosen.clear();
         self.scratch.chosen.push(Target::Feed(key));
-        self.admit(message, &mut Vec::new())?;
+        if !trickles {
+            self.admit(message, &mut Vec::new())?;
+            arrival.memory.map_or(Ok(()), |_| self.admit_to_journal())?;
+        }
         if let Some((key, value)) = arrival.memory {
-            self.admit_to_journal()?;
             self.store_tentative_fact(key, Some(Fact::lasting(value)));
         }
         self.counters.published += 1;

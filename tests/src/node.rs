@@ -9,6 +9,8 @@ use mantou_core::{
 
 use crate::{Disk, Frame, Plant, Random, Transcript, Wire};
 
+const READ_BYTES: usize = 4096;
+
 /// A broker on a simulated machine.
 pub struct Node {
     /// Its disk.
@@ -148,7 +150,8 @@ impl Node {
             }
             return ends;
         }
-        let length = if self.random.one_in(3) { 1 + self.random.index(bytes.len()) } else { bytes.len() };
+        let most = bytes.len().min(READ_BYTES);
+        let length = if self.random.one_in(3) { 1 + self.random.index(most) } else { most };
         self.broker.handle_input(socket.id, bytes.drain(..length).as_slice());
         socket.reading = self.broker.wants_input(socket.id);
         true

@@ -58,7 +58,7 @@ impl Scenario {
                 && (sink.kind == Kind::Queue || !random.one_in(3))
         };
         let limits = Limits {
-            memory_bytes: random.pick(&[48 * KIB, 128 * KIB, 5 << 30]),
+            memory_bytes: random.pick(&[96 * KIB, 256 * KIB, 5 << 30]),
             high_water_percent: random.pick(&[1, 10, 70]),
             store_bytes: random.pick(&[96 * KIB, 5 << 30, 5 << 30]),
             temp_bytes: random.pick(&[32 * KIB, 5 << 30, 5 << 30]),

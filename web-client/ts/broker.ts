@@ -74,7 +74,9 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
     this.#requests = new Requests(this.#client);
 
     seat.onAnnouncement = (announcement) => custody.hear(announcement);
-    seat.onAwake = (awake) => {
+    seat.onLifecycle = (state) => {
+      const awake = state === "awake";
+      if (state === "unloading") custody.abandonRunning();
       if (awake) session.resume();
       else session.suspend();
       attachment.post({ type: "awake", awake });
@@ -231,6 +233,8 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
         return this.#emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });
       case "gap":
         return this.#emit("gap", { reason: news.reason });
+      case "claims":
+        return this.#client.custody.hear(news);
       case "fault":
         return this.#report(toError(news.failure));
       case "mirror-refused": {

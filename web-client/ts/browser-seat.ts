@@ -26,7 +26,7 @@ function requireSupport({ inMemory }: Settings): void {
 
 export class BrowserSeat implements Seat {
   onAnnouncement: Seat["onAnnouncement"];
-  onAwake: Seat["onAwake"];
+  onLifecycle: Seat["onLifecycle"];
 
   readonly #settings: Settings;
   readonly #tab: string;
@@ -57,7 +57,7 @@ export class BrowserSeat implements Seat {
     const { signal } = this.#left;
     globalThis.document?.addEventListener("freeze", () => this.#sleep(), { signal });
     globalThis.document?.addEventListener("resume", () => this.#wake(), { signal });
-    addEventListener("pagehide", ({ persisted }) => (persisted ? this.#sleep() : this.onAwake?.(false)), { signal });
+    addEventListener("pagehide", ({ persisted }) => (persisted ? this.#sleep() : this.onLifecycle?.("unloading")), { signal });
     addEventListener("pageshow", () => this.#wake(), { signal });
     addEventListener("online", () => this.#attachment.post({ type: "network-online" }), { signal });
     this.#releaseLock = await holdLock(tabKey(this.#settings.name, this.#tab));
@@ -74,6 +74,8 @@ export class BrowserSeat implements Seat {
 
   announce(announcement: Announcement): void {
     if (!this.#left.signal.aborted) this.#lobby.postMessage(announcement);
+    // Where the host lives on, the way through it is the one that is sure to beat the redelivery.
+    if (announcement.type === "claims") this.#attachment.post(announcement);
     this.onAnnouncement?.(announcement);
   }
 
@@ -83,13 +85,13 @@ export class BrowserSeat implements Seat {
 
   // A tab's own worker freezes with it. Ending it frees the lock for another.
   #sleep(): void {
-    this.onAwake?.(false);
+    this.onLifecycle?.("asleep");
     if (!this.#workerIsShared) this.#worker?.abort();
   }
 
   #wake(): void {
     if (this.#worker?.signal.aborted) this.#startWorker();
-    this.onAwake?.(true);
+    this.onLifecycle?.("awake");
   }
 
   #startWorker(): void {

@@ -55,6 +55,11 @@ export class Custody {
     this.#running.delete(id);
   }
 
+  /** Notes that the handlers that are running will never finish. */
+  abandonRunning(): void {
+    for (const id of this.#running.keys()) this.end(id, false);
+  }
+
   /** Acks a message. Acks in a row share one receipt, and one promise. */
   ack(id: string): Promise<void> {
     this.end(id, true);

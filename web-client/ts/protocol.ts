@@ -27,11 +27,14 @@ export interface Hello {
   status?: SharedStatus;
 }
 
+/** The messages that a tab's handlers have or had, for which no ack is stored. */
+export type Claims = { type: "claims"; tab: string; running: string[]; finished: string[] };
+
 /** Said on the channel that all tabs and workers of one name listen to. */
 export type Announcement =
   | Hello
   | { type: "elected"; term: string }
-  | { type: "claims"; tab: string; running: string[]; finished: string[] }
+  | Claims
   | { type: "verdict"; key: string; finished: boolean };
 
 export type Command =
@@ -43,6 +46,7 @@ export interface Failure {
 }
 
 export type ToHost =
+  | Claims
   | { type: "connect"; connection: number; socket: boolean }
   | { type: "input"; connection: number; bytes: Uint8Array }
   | { type: "taken"; connection: number }
@@ -53,6 +57,7 @@ export type ToHost =
   | { type: "awake"; awake: boolean };
 
 export type News =
+  | Claims
   | { type: "status"; status: SharedStatus }
   | { type: "synced"; ids: string }
   | { type: "deadletter"; id: string; destination: string; reason: string }

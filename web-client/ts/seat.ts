@@ -5,8 +5,8 @@ import type { Announcement } from "./protocol.js";
 /** Finds the broker for an `Attachment`, and finds it again when it moves. */
 export interface Seat extends Neighbours {
   onAnnouncement?: (announcement: Announcement) => void;
-  /** The page is being frozen or hidden in the history, or is back. */
-  onAwake?: (awake: boolean) => void;
+  /** A page is asleep while it is frozen, or hidden in the history. */
+  onLifecycle?: (state: "awake" | "asleep" | "unloading") => void;
   join(): Promise<void>;
   leave(): void;
 }

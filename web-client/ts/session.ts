@@ -128,8 +128,9 @@ export class Session {
   suspend(): void {
     this.#suspended = true;
     this.#flush();
-    this.#connection?.close();
-    if (this.#connection) this.#reset();
+    const connection = this.#connection;
+    if (connection) this.#reset();
+    connection?.close();
   }
 
   resume(): void {

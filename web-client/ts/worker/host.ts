@@ -135,6 +135,8 @@ export class Host {
         return this.#answer(guest, message.call, message.command, runner);
       case "passcode":
         return runner.dialer.takePasscode(message.attempt, message.passcode, message.error);
+      case "claims":
+        return this.#tellAll(message);
       case "network-online":
         return void (runner.status.linkEnabled && runner.setLinkEnabled(true));
       case "awake":

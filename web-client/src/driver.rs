@@ -1,7 +1,7 @@
 //! Drives the broker: inputs from JavaScript, then a turn that hands out store requests and events.
 
 use crate::store::{IndexedDbStore, MemoryStore, Store};
-use crate::{clock, listener::Listener, settings::Settings};
+use crate::{clock, listener::Listener, plugins::LoadedPlugin, settings::Settings};
 use js_sys::Uint8Array;
 use mantou_core::store::Request;
 use mantou_core::{Broker, ConnectionId, Event, LinkEvent, Output};
@@ -47,7 +47,9 @@ fn number(connection: ConnectionId) -> u64 {
 #[wasm_bindgen]
 impl Core {
     /// Opens the store. Recovery starts with the first turn. Bad settings reject with a `TypeError`.
-    pub async fn open(settings: Settings, listener: Listener) -> Result<Core, JsValue> {
+    pub async fn open(settings: Settings, plugins: Vec<LoadedPlugin>, listener: Listener) -> Result<Core, JsValue> {
+        let plugins = plugins.into_iter().map(LoadedPlugin::verified).collect::<Result<_, _>>();
+        let plugins = plugins.map_err(|reason| js_sys::TypeError::new(&reason))?;
         let config = settings.to_config().map_err(|reason| js_sys::TypeError::new(&reason))?;
         let (store, files) = if settings.in_memory() {
             (Store::Memory(MemoryStore::default()), Vec::new())
@@ -59,6 +61,7 @@ impl Core {
         let mut entropy = [0; 32];
         clock::random_bytes(32).copy_to(&mut entropy);
         let broker = RefCell::new(Broker::new(config, files, entropy, clock::now()));
+        broker.borrow_mut().set_plugins(plugins);
         Ok(Self(Rc::new(Driver { broker, store, listener })))
     }
 

@@ -5,6 +5,7 @@
 mod clock;
 mod driver;
 mod listener;
+mod plugins;
 mod settings;
 mod store;
 

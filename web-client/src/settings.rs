@@ -59,6 +59,6 @@ impl Upstream {
     }
 }
 
-fn parse_patterns(texts: &[String]) -> Result<Vec<Pattern>, String> {
+pub fn parse_patterns(texts: &[String]) -> Result<Vec<Pattern>, String> {
     texts.iter().map(|text| Pattern::parse(text).map_err(|error| error.to_string())).collect()
 }

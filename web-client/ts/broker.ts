@@ -7,6 +7,7 @@ import type { Client } from "./message.js";
 import { isNode, NodeSeat } from "./node-seat.js";
 import { toSettings } from "./options.js";
 import { describe, ignore, randomId } from "./platform.js";
+import { downloadPlugin } from "./plugin-files.js";
 import type { News, Settings } from "./protocol.js";
 import { Publisher, requireText } from "./publisher.js";
 import { Requests } from "./requests.js";
@@ -50,6 +51,7 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
    */
   static async open(options: Api.OpenOptions = {}): Promise<Broker> {
     const settings = toSettings(options, isNode() ? "memory" : "indexeddb");
+    settings.plugins = await Promise.all(settings.plugins.map(downloadPlugin));
     const broker = new Broker(settings, options.upstream?.passcode);
     if (!settings.inMemory) broker.#askForPersistence();
     await broker.#seat.join().catch((cause: unknown) => {

@@ -17,6 +17,8 @@ const { process } = globalThis as { process?: NodeProcess };
 export const isNode = () =>
   process?.getBuiltinModule !== undefined && !globalThis.navigator?.userAgent.includes("Chrome");
 
+export const readFile = (url: string) => process!.getBuiltinModule!("node:fs").readFileSync(new URL(url));
+
 export class NodeSeat implements Seat {
   onAnnouncement: Seat["onAnnouncement"];
 
@@ -49,7 +51,6 @@ export class NodeSeat implements Seat {
       else this.#attachment.receive(data);
     };
     this.leave = () => port1.close();
-    const readFile = (url: string) => process!.getBuiltinModule!("node:fs").readFileSync(new URL(url));
     const hello = {
       type: "hello",
       version: PROTOCOL_VERSION,

@@ -1,6 +1,6 @@
 // Checks the options of `Broker.open`, and puts them in the one form by which tabs compare them.
 import { MantouError } from "./errors.js";
-import type { Settings } from "./protocol.js";
+import type { PluginSettings, Settings } from "./protocol.js";
 import { requireText } from "./publisher.js";
 import type { OpenOptions, Plugin, Upstream } from "./types.js";
 
@@ -43,8 +43,11 @@ function toUpstream(upstream: Upstream): Settings["upstream"] {
   return { urls, login, virtualHost, share: [...requireTexts(share, "upstream.share")].sort() };
 }
 
-function toPlugin({ url, destinations, settings }: Plugin): Settings["plugins"][number] {
+function toPlugin(plugin: Plugin): PluginSettings {
+  requireKnownKeys(plugin, ["url", "destinations", "settings"], "a plugin");
+  const { url, destinations, settings } = plugin;
   const patterns = requireTexts(destinations, "a plugin's destinations");
+  if (patterns.length === 0) throw new MantouError("invalid", "a plugin needs at least one destination");
   return { url: resolveUrl(url, "a plugin's url").href, destinations: patterns, settings };
 }
 

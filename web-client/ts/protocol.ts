@@ -10,7 +10,15 @@ export interface Settings {
   name: string;
   inMemory: boolean;
   upstream?: { urls: string[]; login?: string; virtualHost: string; share: string[] };
-  plugins: { url: string; destinations: string[]; settings?: Record<string, unknown> }[];
+  plugins: PluginSettings[];
+}
+
+export interface PluginSettings {
+  url: string;
+  destinations: string[];
+  settings?: Record<string, unknown>;
+  /** The file. Each tab brings it, since the network may be gone when the broker moves. As JSON it is empty. */
+  wasm?: ArrayBuffer;
 }
 
 /** The part of the status that is the same in every tab. */

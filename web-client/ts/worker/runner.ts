@@ -4,6 +4,7 @@ import { defer, nextTask } from "../platform.js";
 import type { News, Settings, SharedStatus } from "../protocol.js";
 import { Dialer } from "./dialer.js";
 import type { Listener } from "./listener.js";
+import { compilePlugin } from "./plugins.js";
 import { Wires } from "./wires.js";
 
 /** The tabs, as a runner needs them. */
@@ -29,7 +30,7 @@ export class Runner implements Listener {
   /** Opens the store, and resolves once the broker has recovered. */
   static async start(settings: Settings, linkEnabled: boolean, audience: Audience): Promise<Runner> {
     const runner = new Runner(settings, audience);
-    runner.core = await Core.open(settings, runner);
+    runner.core = await Core.open(settings, await Promise.all(settings.plugins.map(compilePlugin)), runner);
     runner.wires = new Wires(runner.core);
     runner.dialer = new Dialer(runner.core, runner.wires, audience.askForPasscode);
     if (!linkEnabled) runner.setLinkEnabled(false);

@@ -1,0 +1,93 @@
+// The bun shop of www/demo, in Chromium.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { join } from "node:path";
+import { test } from "node:test";
+import { launchBrowser, mantouBin, repoRoot, startBroker, tempDir, until } from "../support/index.mjs";
+import { start } from "../support/system.mjs";
+import { shows } from "./page.mjs";
+
+async function openShop(t) {
+  const server = await startBroker({ t, args: ["--static", join(repoRoot, "www/demo")] });
+  const page = await (await launchBrowser({ t })).newPage();
+  const requested = [];
+  page.on("request", (request) => requested.push(new URL(request.url()).origin));
+  await page.setCacheEnabled(false);
+  await page.goto(server.httpUrl);
+  await shows(page, "#link-state", "Link is up");
+  return { server, page, requested };
+}
+
+async function sell(page, ...buns) {
+  for (const bun of buns) await page.locator(`#menu button[data-bun=${bun}]`).click();
+}
+
+test("sales wait in the outbox while the link is cut, through a reload, and then reach the kitchen", async (t) => {
+  const { server, page, requested } = await openShop(t);
+  await sell(page, "pork");
+  await shows(page, "#tickets .name", "Pork");
+
+  await page.click("#link-switch");
+  await shows(page, "#link-state", "Link is cut");
+  await sell(page, "taro", "matcha");
+  await shows(page, "#sales .state", "In the outbox|In the outbox|On the server");
+  await page.reload();
+  await shows(page, "#outbox-count", "2");
+  await shows(page, "#sales .state", "In the outbox|In the outbox|On the server");
+  await shows(page, "#tickets .name", "Pork");
+  assert.equal((await page.$$("#steamer .bun")).length, 2);
+
+  await page.locator("#link-switch").click();
+  await shows(page, "#outbox-count", "0");
+  await shows(page, "#sales .state", "On the server|On the server|On the server");
+  await shows(page, "#tickets .name", "Matcha|Taro|Pork");
+  await shows(page, "#problem", "");
+  assert.deepEqual([...new Set(requested)], [server.httpUrl]);
+});
+
+test("the kitchen catches up after a reload, and shows what it is sent as text", async (t) => {
+  const { server, page } = await openShop(t);
+  await page.locator("#break").click();
+  await shows(page, "#kitchen-state", "on a break");
+  await sell(page, "custard");
+  await shows(page, "#sales .state", "On the server");
+  await shows(page, "#tickets .name", "");
+
+  await page.goto("about:blank");
+  await (await server.connect()).send("/topic/buns", JSON.stringify({ number: 9, name: "<img src=x>", soldAt: 0 }));
+  await page.goto(server.httpUrl);
+  await shows(page, "#tickets .name", "<img src=x>|Custard");
+  await shows(page, "#tickets small", "caught up|caught up");
+});
+
+test("with the server gone the shop loads and sells, and syncs when it is back", async (t) => {
+  const { server, page } = await openShop(t);
+  await page.evaluate(() => navigator.serviceWorker.ready.then(() => {}));
+  await server.kill9();
+  await page.reload();
+  await shows(page, "#link-state", "No server");
+  await sell(page, "pork");
+  await shows(page, "#outbox-count", "1");
+  await server.start();
+  await shows(page, "#tickets .name", "Pork");
+  await shows(page, "#problem", "");
+
+  await page.setViewport({ width: 320, height: 640 });
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, "it fits a small phone");
+});
+
+test("scripts/run prints addresses and a password that work, and ends with the broker", async (t) => {
+  const ports = ["--stomp", "--ws", "--admin"].flatMap((flag) => [flag, "127.0.0.1:0"]);
+  const script = start(join(repoRoot, "scripts/run"), ports, { cwd: tempDir(), env: { MANTOU_BIN: mantouBin } });
+  t.after(() => script.kill("SIGKILL"));
+  let output = "";
+  script.stdout.on("data", (text) => (output += text));
+  const printed = () => output.match(/Demo +(\S+)\nConsole +(\S+)\nUser +(\S+)\nPassword +(\S+)\n/);
+  const [, demo, console, user, password] = await until(printed);
+
+  assert.match(await (await fetch(demo)).text(), /The bun shop/);
+  const headers = { authorization: `Basic ${btoa(`${user}:${password}`)}` };
+  assert.equal((await fetch(new URL("api/queues", console), { headers })).status, 200);
+  script.kill("SIGTERM");
+  assert.deepEqual(await once(script, "close"), [0, null]);
+});

@@ -3,7 +3,7 @@
 use crate::excerpt::Excerpt;
 use crate::headers;
 use crate::pattern::{check_name, split_destination};
-use alloc::{boxed::Box, collections::BTreeMap, format, string::String, string::ToString, vec::Vec};
+use alloc::{boxed::Box, format, string::String, string::ToString, vec::Vec};
 
 const REJECT: u8 = 1;
 const REROUTE: u8 = 2;
@@ -11,7 +11,7 @@ const SET_HEADER: u8 = 3;
 const REMOVE_HEADER: u8 = 4;
 const SET_BODY: u8 = 5;
 
-const MAX_STEPS: usize = 4096;
+const MAX_STEPS: usize = 1024;
 const MAX_REASON_BYTES: usize = 1000;
 
 /// The broker writes these itself, or has acted on them by the time that a plugin runs.
@@ -42,13 +42,13 @@ pub(crate) struct Changes {
 impl Verdict {
     /// Reads the steps of a verdict on a message that has the header `block`.
     pub fn decode(mut steps: &[u8], block: &[u8]) -> Result<Self, String> {
-        let (steps, mut changes, mut edits) = (&mut steps, Changes::default(), BTreeMap::new());
+        let (steps, mut changes, mut edits) = (&mut steps, Changes::default(), Vec::new());
         for _ in 0..=MAX_STEPS {
             match steps.split_off_first().copied() {
                 Some(REJECT) => return Ok(Self::Reject(reason(field(steps)?))),
                 Some(REROUTE) => changes.destination = Some(destination(text(steps)?)?),
-                Some(SET_HEADER) => _ = edits.insert(header_name(text(steps)?)?, Some(text(steps)?)),
-                Some(REMOVE_HEADER) => _ = edits.insert(header_name(text(steps)?)?, None),
+                Some(SET_HEADER) => edits.push((header_name(text(steps)?)?, Some(text(steps)?))),
+                Some(REMOVE_HEADER) => edits.push((header_name(text(steps)?)?, None)),
                 Some(SET_BODY) => changes.body = Some(field(steps)?.into()),
                 Some(kind) => return Err(format!("its verdict has a step of the unknown kind {kind}")),
                 None => {
@@ -96,16 +96,17 @@ fn is_reserved(name: &str) -> bool {
     has_reserved_prefix || RESERVED_HEADERS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
-/// Each edit gives a header a new value, or none.
-fn edit_headers(block: &[u8], edits: &BTreeMap<&str, Option<&str>>) -> Vec<u8> {
+/// Each edit gives a header a new value, or none. Of those with one name, the last counts.
+fn edit_headers(block: &[u8], edits: &[(&str, Option<&str>)]) -> Vec<u8> {
+    let names = |edits: &[(&str, _)], name: &[u8]| edits.iter().any(|(other, _)| other.as_bytes() == name);
     let mut edited = Vec::with_capacity(block.len());
-    for (name, value) in headers::lines(block) {
-        if !str::from_utf8(&headers::unescape(name)).is_ok_and(|name| edits.contains_key(name)) {
-            headers::put_escaped(&mut edited, name, value);
-        }
+    for (name, value) in headers::lines(block).filter(|(name, _)| !names(edits, &headers::unescape(name))) {
+        headers::put_escaped(&mut edited, name, value);
     }
-    for (name, value) in edits.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
-        headers::put(&mut edited, name, value);
+    for (index, &(name, value)) in edits.iter().enumerate() {
+        if let Some(value) = value.filter(|_| !names(&edits[index + 1..], name.as_bytes())) {
+            headers::put(&mut edited, name, value);
+        }
     }
     edited
 }
@@ -122,7 +123,8 @@ mod tests {
 
     #[test]
     fn a_header_cannot_smuggle_in_another() {
-        let steps = [step(SET_HEADER, &[b"a:b", b"1\nuser-id:root"]), step(REMOVE_HEADER, &[b"old"])].concat();
+        let set = |name: &[u8], value: &[u8]| step(SET_HEADER, &[name, value]);
+        let steps = [set(b"old", b"3"), set(b"a:b", b"1\nuser-id:root"), step(REMOVE_HEADER, &[b"old"])].concat();
         let headers = Some(b"kept:1\na\\cb:1\\nuser-id\\croot\n".into());
         assert_eq!(
             Verdict::decode(&steps, b"old:1\na\\cb:0\nkept:1\nold:2\n"),

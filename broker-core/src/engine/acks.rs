@@ -137,7 +137,8 @@ impl Engine {
     }
 
     fn nack(&mut self, span: Span, verdict: Verdict, reason: Option<String>) {
-        if self.end_loans(&span, verdict) {
+        let is_retried = verdict == Verdict::Requeue && self.retries_loan(&span);
+        if !is_retried && self.end_loans(&span, verdict) {
             return self.settle(&span);
         }
         let Some(backlog) = self.backlogs.get_mut(span.backlog) else { return };

@@ -34,6 +34,8 @@ pub(crate) struct Mirror {
     pub loans: Option<(u32, bool)>,
     /// Whether the upstream is known to have it.
     pub is_established: bool,
+    /// Whether the upstream dead-letters whatever is NACKed, as ActiveMQ does.
+    pub is_nack_final: bool,
     /// The shared pattern that it follows, where the feed's own is wider than what is shared.
     share: Option<usize>,
 }
@@ -125,7 +127,17 @@ impl Engine {
                 Topic::Mirror.key(&[self.config.links[link].name.as_bytes(), name.as_bytes(), destination.as_bytes()]);
             let (selector, is_durable) = (feed.selector.clone(), feed.is_durable && !feed.has_plain_mirrors);
             let is_established = is_durable && self.recall(&known) == Some(1);
-            Mirror { link, name, destination, selector, is_durable, loans: None, is_established, share }
+            Mirror {
+                link,
+                name,
+                destination,
+                selector,
+                is_durable,
+                loans: None,
+                is_established,
+                is_nack_final: false,
+                share,
+            }
         };
         if let Source::Loans { queue, prefetch, is_exclusive, .. } = &feed.source {
             let lent = self.link_lending(queue).map(|link| mirror(link, format!("/queue/{queue}"), None));
@@ -242,6 +254,17 @@ impl Engine {
         self.scratch.chosen.push(Target::Feed(key));
         // It expires, if at all, upstream.
         self.deposit(&Message { expires_at_ms: None, ..arrival.message }, false, None);
+    }
+
+    /// Whether a NACKed message is one that was borrowed from an upstream that would not deliver it again, and that
+    /// has tries left here.
+    pub(super) fn retries_loan(&self, span: &Span) -> bool {
+        let Some(backlog) = self.backlogs.get(span.backlog) else { return false };
+        let mut mirrors = backlog.feed().into_iter().flat_map(|feed| &self.feeds[feed].mirrors);
+        let nacks =
+            || backlog.lanes[usize::from(span.lane)].returned.get(&span.positions.start).map_or(0, |nacks| *nacks);
+        mirrors.any(|mirror| mirror.loans.is_some() && mirror.is_nack_final)
+            && !backlog.is_condemned(nacks().saturating_add(1))
     }
 
     /// Tells the link of a consumer's verdict on borrowed messages. Says whether these were borrowed.

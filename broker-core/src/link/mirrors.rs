@@ -46,8 +46,10 @@ pub(super) struct Mirrors {
     /// The ids to forget, each once the ack with this number has its receipt.
     acked: VecDeque<(u64, Vec<u8>)>,
     acks_sent: u64,
-    /// The ids of the messages borrowed on this connection.
-    borrowed: Map<Vec<u8>, ()>,
+    /// The ids of the messages borrowed on this connection, each with its feed.
+    borrowed: Map<Vec<u8>, FeedKey>,
+    /// Whether the upstream holds messages for a subscription that has ended. RabbitMQ frees them only at a close.
+    pub has_stranded: bool,
     /// When this connection began on the wall clock, and when to forget earlier ids on the monotonic one.
     forget: Option<(u64, u64)>,
     pub has_progressed: bool,
@@ -66,6 +68,7 @@ impl Mirrors {
             acked: VecDeque::new(),
             acks_sent: 0,
             borrowed: secret.map(),
+            has_stranded: false,
             forget: Some((engine.now.unix_ms, engine.now.monotonic_ms + FORGET_AFTER_MS)),
             has_progressed: false,
         }
@@ -121,6 +124,9 @@ impl Mirrors {
     }
 
     pub fn open(&mut self, cx: &mut Context<'_>, feed: FeedKey) {
+        for mirror in cx.engine.mirrors(feed).iter_mut().filter(|mirror| mirror.link == self.link) {
+            mirror.is_nack_final = self.dialect == Dialect::ActiveMq;
+        }
         for mirror in cx.engine.mirrors(feed).to_vec() {
             if mirror.link != self.link || self.live.contains_key(&mirror.name) {
                 continue;
@@ -172,6 +178,9 @@ impl Mirrors {
     }
 
     pub fn close(&mut self, cx: &mut Context<'_>, feed: FeedKey) {
+        let borrowed = self.borrowed.len();
+        self.borrowed.retain(|_, borrower| *borrower != feed);
+        self.has_stranded |= self.dialect == Dialect::RabbitMq && self.borrowed.len() < borrowed;
         while let Some(index) = self.live.values().rposition(|live| live.feed == feed) {
             let Some((name, Live { mirror, .. })) = self.live.swap_remove_index(index) else { return };
             // Acks go first, or the upstream would hand those messages to another consumer.
@@ -271,7 +280,11 @@ impl Mirrors {
 
     /// Says false if the message has to wait for room.
     fn receive(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> bool {
-        let Some(Live { feed, mirror, .. }) = self.live_of(frame) else { return true };
+        let Some(Live { feed, mirror, .. }) = self.live_of(frame) else {
+            let is_of_queue = frame.escaped("destination").is_some_and(|sent| sent.starts_with(b"/queue/"));
+            self.has_stranded |= self.dialect == Dialect::RabbitMq && is_of_queue;
+            return true;
+        };
         let id = frame.escaped("ack").or(frame.escaped("message-id")).unwrap_or_default();
         let (is_loan, needs_ack) = (mirror.loans.is_some(), mirror.loans.is_some() || mirror.is_durable);
         let key = (needs_ack && self.dialect == Dialect::Mantou).then(|| self.received_key(id));
@@ -292,7 +305,7 @@ impl Mirrors {
             match cx.engine.receive(*feed, mirror, &arrival) {
                 Ok(Stored::Yes) => ticket = cx.engine.log.touch(),
                 Ok(Stored::No) if is_loan => {
-                    self.borrowed.insert(id.into(), ());
+                    self.borrowed.insert(id.into(), *feed);
                     return true;
                 }
                 Ok(Stored::No) => {}

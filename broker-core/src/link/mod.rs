@@ -115,7 +115,7 @@ impl Link {
             State::Down { dial_at_ms } => self.is_enabled.then_some(*dial_at_ms),
             State::Dialling => None,
             State::Greeting { until_ms, .. } => Some(*until_ms),
-            State::Online(online) => Some(online.deadline_ms),
+            State::Online(online) => Some(if online.mirrors.has_stranded { 0 } else { online.deadline_ms }),
         }
     }
 
@@ -250,6 +250,9 @@ impl Link {
             State::Online(online) if cx.port.heard_at_ms + online.silence_ms <= now_ms => {
                 let reason = format!("the upstream was silent for {} ms", online.silence_ms);
                 self.cut(cx, reason);
+            }
+            State::Online(online) if online.mirrors.has_stranded => {
+                self.cut(cx, "a consumer left messages unacked, which RabbitMQ takes back only at a close".into());
             }
             State::Online(online) => {
                 if cx.port.spoke_at_ms + online.sends_beat_ms <= now_ms {

@@ -141,7 +141,10 @@ impl Outbox {
             publish_id = publish_id.or((name == b"publish-id").then_some(value));
         }
         put_via(bytes, via, &self.store_id);
-        headers::put_number(bytes, "content-length", message.body.len() as u64);
+        // ActiveMQ gives a message with a length to its Java consumers as bytes, and one without as text.
+        if self.dialect != Dialect::ActiveMq || message.body.contains(&0) || str::from_utf8(message.body).is_err() {
+            headers::put_number(bytes, "content-length", message.body.len() as u64);
+        }
         frame::finish(bytes, message.body);
         let publish_id = publish_id.map(|id| String::from_utf8_lossy(&headers::unescape(id)).into_owned());
         self.in_flight.push_back(Sent { id: delivery.id, destination: message.destination.into(), publish_id });

@@ -250,6 +250,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     fn leave(&mut self, host: &mut Host) {
         match host.slots.remove(self.id).and_then(|slot| slot.ending) {
+            // A link has no name here, and logs its own end.
+            _ if self.name.is_empty() => {}
             Some(Ending::Error(reason)) => tracing::info!(peer = self.name, reason, "closed a connection"),
             _ => tracing::debug!(peer = self.name, "a connection ended"),
         }

@@ -79,7 +79,10 @@ fn parse<'a, T: Deserialize<'a>>(line: &'a str) -> anyhow::Result<T> {
 }
 
 fn read_heading(lines: &mut Lines<impl BufRead>) -> anyhow::Result<()> {
-    let Some(Ok(Line::MantouExport(heading))) = lines.next()?.map(parse) else {
+    let first = lines.next()?.filter(|line| line.trim_ascii_start().starts_with('{') && !is_entry(line));
+    let Some(Line::MantouExport(heading)) =
+        first.map(parse).transpose().context("an export is one JSON object a line")?
+    else {
         bail!(
             r#"an export is JSON Lines, one object a line, and starts with {{"mantou_export":{{"version":{VERSION}}}}}"#
         );

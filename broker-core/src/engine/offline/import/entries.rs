@@ -92,6 +92,7 @@ impl Import {
     }
 
     fn add_subscription(&mut self, entry: SubscriptionEntry) -> Result<(), ImportError> {
+        require(!entry.name.is_empty(), || "a subscription needs a name".into())?;
         let (stream, feed) = self.feed(entry.feed)?.clone();
         require(self.tallies[&stream].next == 0, || "a subscription must come before the messages of its feed".into())?;
         let scope = entry.client_id.map(Scope::ClientId).or(entry.destination.map(Scope::Destination));

@@ -36,7 +36,7 @@ function compileCore() {
   const sources = { [process.env.CARGO_HOME ?? join(homedir(), ".cargo")]: "cargo", [root]: "mantou" };
   sources[run("rustc", ["--print", "sysroot"]).trim()] = "rust";
   const flags = Object.entries(sources).map(([folder, name]) => `--remap-path-prefix=${folder}=${name}`);
-  const command = ["build", "--package", "mantou-web", "--target", TARGET, "--profile", "wasm"];
+  const command = ["build", "--package", "mantou-web", "--target", TARGET, "--profile", "web"];
   const report = run("cargo", [...command, "--message-format", "json-render-diagnostics"], {
     CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f"),
   });
@@ -57,8 +57,8 @@ function compileCore() {
 
 async function bundle() {
   const common = { absWorkingDir: here, bundle: true, format: "esm", target: "es2022", logLevel: "warning" };
-  // Left readable: a page's own bundler needs its comments, and minifies it anyway.
-  await build({ ...common, entryPoints: ["ts/index.ts"], outfile: join(dist, "mantou.js") });
+  // Left readable: bundlers need the comments in its one dynamic import, and minify it anyway.
+  await build({ ...common, entryPoints: ["ts/index.ts"], outfile: join(dist, "mantou.js"), minifySyntax: true });
   await build({ ...common, entryPoints: ["ts/worker/main.ts"], outfile: join(dist, "mantou-worker.js"), minify: true });
   copyFileSync(join(generated, "core_bg.wasm"), join(dist, "mantou.wasm"));
 }

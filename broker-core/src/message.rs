@@ -130,12 +130,20 @@ impl<'a> Message<'a> {
             bytes.extend_from_slice([due_at_ms, period_ms, repeats].map(u64::to_le_bytes).as_flattened());
         }
         bytes.extend_from_slice(self.destination);
-        bytes.extend_from_slice(self.headers);
+        if !self.headers.is_empty() {
+            bytes.extend_from_slice(self.headers);
+        }
         bytes.extend_from_slice(self.body);
     }
 
-    /// Reads what `encode` wrote.
+    /// The sequence number in what `encode` wrote.
     #[inline]
+    pub(crate) fn seq_of(mut bytes: &[u8]) -> Option<u64> {
+        take(&mut bytes).map(u64::from_le_bytes)
+    }
+
+    /// Reads what `encode` wrote.
+    #[inline(always)]
     pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
         let bytes = &mut bytes;
         let long = |bytes: &mut &[u8]| take(bytes).map(u64::from_le_bytes);

@@ -259,7 +259,7 @@ impl Backlog {
     }
 
     /// The first ready message that is not `passed` (a set for each lane): by priority, then in the order sent.
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&self, log: &'a Log, passed: &[Positions]) -> Next<'a> {
         self.first_by(log, passed, |lane| lane.priority)
     }
@@ -269,28 +269,31 @@ impl Backlog {
         self.first_by(log, &[], |_| 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_by<'a>(&self, log: &'a Log, passed: &[Positions], rank: impl Fn(&Lane) -> u8) -> Next<'a> {
-        let heads = self.lanes.iter().enumerate().filter_map(|(index, lane)| {
-            let position = lane.first_ready(passed.get(index));
-            (position < lane.end(log)).then_some((lane, Place { lane: index as u16, position }))
-        });
-        let top = if self.lanes.len() > 1 { heads.clone().map(|(lane, _)| rank(lane)).max() } else { None };
-        let mut first: Option<(u64, Place, Option<Message<'a>>)> = None;
-        for (lane, place) in heads.filter(|(lane, _)| top.is_none_or(|top| rank(lane) == top)) {
-            let message = log.peek(lane.stream, place.position);
-            let seq =
-                message.as_ref().map(|message| message.seq).or_else(|| log.recall_seq(lane.stream, place.position));
-            let Some(seq) = seq else { return Next::Absent(place) };
-            if first.as_ref().is_none_or(|(first, ..)| seq < *first) {
-                first = Some((seq, place, message));
+        // The best so far, with its bytes if they are in memory.
+        let mut first: Option<(&Lane, Place, Option<&'a [u8]>)> = None;
+        // One whose age is unknown may be the older, so it counts as such until it is read back.
+        let age = |lane: &Lane, place: Place, encoded: Option<&[u8]>| {
+            encoded.and_then(Message::seq_of).or_else(|| log.recall_seq(lane.stream, place.position))
+        };
+        for (index, lane) in self.lanes.iter().enumerate() {
+            let place = Place { lane: index as u16, position: lane.first_ready(passed.get(index)) };
+            if place.position >= lane.end(log) || first.is_some_and(|(best, ..)| rank(lane) < rank(best)) {
+                continue;
+            }
+            let encoded = log.peek_encoded(lane.stream, place.position);
+            if first.is_none_or(|(best, at, bytes)| {
+                rank(lane) > rank(best) || age(lane, place, encoded) < age(best, at, bytes)
+            }) {
+                first = Some((lane, place, encoded));
             }
         }
-        match first {
-            Some((_, place, Some(message))) if is_unsynced(&message, log) => Next::Unsynced(place),
-            Some((_, place, Some(message))) => Next::At(place, message),
-            Some((_, place, None)) => Next::Absent(place),
-            None => Next::Nothing,
+        let Some((_, place, encoded)) = first else { return Next::Nothing };
+        match encoded.and_then(Message::decode) {
+            Some(message) if is_unsynced(&message, log) => Next::Unsynced(place),
+            Some(message) => Next::At(place, message),
+            None => Next::Absent(place),
         }
     }
 

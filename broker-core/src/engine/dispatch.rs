@@ -12,6 +12,8 @@ use alloc::boxed::Box;
 /// One message on its way to one subscription.
 #[derive(Debug)]
 pub(crate) struct Delivery<'a> {
+    /// The same for all deliveries from one backlog to one subscription, and for no others.
+    pub consumer: ConsumerKey,
     pub subscription: &'a str,
     pub id: MessageId,
     pub destination: &'a [u8],
@@ -128,6 +130,7 @@ impl Engine {
                 let lane = &mut backlog.lanes[usize::from(place.lane)];
                 lane.delivered_end = lane.delivered_end.max(place.position + 1);
                 let delivery = Delivery {
+                    consumer: turn,
                     subscription: &subscription.name,
                     id: MessageId { seq: message.seq, backlog: backlog.id },
                     destination: backlog.shown_as.as_ref().map_or(message.destination, |name| name.as_bytes()),

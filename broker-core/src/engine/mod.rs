@@ -49,7 +49,7 @@ pub(crate) use ledger::Topic as LedgerTopic;
 pub(crate) use producers::Producer;
 pub(crate) use publish::{Draft, Stored};
 pub(crate) use sharing::{Arrival, Mirror};
-pub(crate) use subscribe::{AckMode, Durability, SubscribeRequest};
+pub(crate) use subscribe::{AckMode, ConsumerKey, Durability, SubscribeRequest};
 pub(crate) use temporary::{to_own_queue, to_reply_address};
 
 use crate::log::{Log, News, StreamKey, Ticket};
@@ -63,7 +63,7 @@ use alloc::{format, string::String, sync::Arc, vec::Vec};
 use backlog::{Backlog, BacklogKey};
 use feeds::{Feed, FeedName};
 use slotmap::{SecondaryMap, SlotMap};
-use subscribe::{Consumer, ConsumerKey, Subscription, SubscriptionKey};
+use subscribe::{Consumer, Subscription, SubscriptionKey};
 
 /// How many messages one call to [`Engine::dispatch`] may look at.
 const STEPS_A_TURN: u32 = 16_384;

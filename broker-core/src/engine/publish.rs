@@ -9,11 +9,10 @@ use super::routing::{Route, Target};
 use crate::ConnectionId;
 use crate::config::Settings;
 use crate::excerpt::Excerpt;
-use crate::log::{Keeping, StreamKey};
+use crate::log::{Keeping, Pressure, StreamKey};
 use crate::message::{Flags, Message};
 use crate::refusal::{Code, Refusal};
 use alloc::{boxed::Box, format, vec::Vec};
-use core::mem;
 
 /// A start skips this many sequence numbers, so that it never reuses one that was given out but not stored.
 pub(super) const SEQ_RESERVE: u64 = 1 << 32;
@@ -42,6 +41,10 @@ pub(super) struct Scratch {
     /// The targets that the message at hand has been matched to.
     pub chosen: Vec<Target>,
     streams: Vec<StreamKey>,
+    /// If the last send was so plain that another with the same headers can go to the same streams, how it ended.
+    last_send: Option<Stored>,
+    /// Whether the last message from a client counted against its user's quota.
+    was_charged: bool,
 }
 
 impl Engine {
@@ -57,10 +60,11 @@ impl Engine {
     /// Publishes a client's message, or stages it in one of its transactions.
     #[inline]
     pub fn send(&mut self, id: ConnectionId, draft: &Draft<'_>, transaction: Option<&[u8]>) -> Result<Stored, Refusal> {
+        self.scratch.last_send = None;
         self.clients[id].check_not_expired()?;
         match transaction {
             Some(name) => self.stage_send(id, name, draft).map(|()| Stored::No),
-            None if draft.message.destination.contains(&b',') => self.send_atomically(id, draft),
+            None if memchr::memchr(b',', draft.message.destination).is_some() => self.send_atomically(id, draft),
             None => self.with_route(id, |engine, route| engine.send_one(id, draft, route)),
         }
     }
@@ -91,7 +95,50 @@ impl Engine {
         self.choose(Some(id), &draft.message, route);
         self.admit_from(id, draft, &mut Vec::new())?;
         let is_claimed = claim.is_some_and(|claim| self.honour_claim(id, claim));
-        Ok(self.deposit_from(id, &draft.message, route, is_claimed))
+        let stored = self.deposit_from(id, &draft.message, route, is_claimed);
+        let is_plain = |target: &Target| match *target {
+            Target::Backlog(key) => key != self.retained && !self.backlogs[key].settings.is_bounded(),
+            Target::Feed(key) => self.feeds[key].bounded.is_empty(),
+        };
+        if draft.producer.is_none() && route.watchers.is_empty() && self.scratch.chosen.iter().all(is_plain) {
+            self.scratch.last_send = Some(stored);
+        }
+        Ok(stored)
+    }
+
+    /// Whether `send_again` can follow the last call to `send`.
+    pub fn can_send_again(&self) -> bool {
+        self.scratch.last_send.is_some()
+    }
+
+    /// Publishes a message that differs only in its body from the one that this client has just sent, with no other
+    /// call between them. All that was decided for that one holds, so it is only appended. Gives `None`, and does
+    /// nothing, when a limit is near enough to need a look.
+    #[inline]
+    pub fn send_again(&mut self, id: ConnectionId, mut message: Message<'_>) -> Option<Stored> {
+        let (stored, client) = (self.scratch.last_send?, &mut self.clients[id]);
+        let has_room = match stored {
+            Stored::Yes => !self.log.is_busy() && !self.log.is_store_full(),
+            Stored::No => self.log.pressure() == Pressure::Low,
+        };
+        let bytes = message.encoded_len() as u64;
+        if !has_room || (self.scratch.was_charged && !client.charge.try_add(bytes, &self.config.limits)) {
+            return None;
+        }
+        if let Some((_, traffic)) = client.route.as_ref()?.topic.and_then(|index| self.topics.get_index_mut(index)) {
+            traffic.published += 1;
+        }
+        self.counters.published += 1;
+        self.counters.unroutable += u64::from(self.scratch.chosen.is_empty());
+        for target in &self.scratch.chosen {
+            if let Target::Backlog(key) = *target {
+                self.backlogs[key].counters.published += 1;
+            }
+        }
+        (message.seq, message.timestamp_ms) = (self.take_seq(), self.now.unix_ms);
+        message.flags.set(Flags::AWAITS_SYNC, stored == Stored::Yes);
+        self.log.append(&message, &self.scratch.streams);
+        Some(stored)
     }
 
     /// The checks that do not depend on how full anything is. Each message from a client passes here, with its route.
@@ -159,9 +206,9 @@ impl Engine {
         if stored == Stored::Yes {
             self.clients[id].ticket = self.log.touch();
         }
-        if let Some(account) = account
-            && let Some(charge) = self.last_charge(message)
-        {
+        let charge = account.and_then(|account| Some((account, self.last_charge(message)?)));
+        self.scratch.was_charged = charge.is_some();
+        if let Some((account, charge)) = charge {
             self.quotas.gather(account, &mut self.clients[id].charge, charge, &self.config.limits);
         }
         stored
@@ -185,28 +232,28 @@ impl Engine {
         hold: bool,
         sender: Option<super::quotas::AccountKey>,
     ) -> Stored {
-        let Scratch { chosen, mut streams } = mem::take(&mut self.scratch);
         let mut message = Message { seq: self.take_seq(), timestamp_ms: self.now.unix_ms, ..*message };
         let mut awaits_sync = hold;
-        streams.clear();
-        for &target in &chosen {
-            let stream = match target {
+        self.scratch.streams.clear();
+        for index in 0..self.scratch.chosen.len() {
+            let stream = match self.scratch.chosen[index] {
                 Target::Backlog(key) => self.own_stream(key, &message),
                 Target::Feed(key) => self.feeds[key].stream_for(&message),
             };
             awaits_sync |= self.log.stream(stream).keeping == Keeping::Journal;
-            streams.push(stream);
+            self.scratch.streams.push(stream);
         }
         message.flags.set(Flags::AWAITS_SYNC, awaits_sync);
-        self.log.append(&message, &streams);
-        for (&target, &stream) in chosen.iter().zip(&streams) {
-            match target {
-                Target::Backlog(key) if key == self.retained => self.retain(&message, stream, sender),
+        self.log.append(&message, &self.scratch.streams);
+        for index in 0..self.scratch.chosen.len() {
+            match self.scratch.chosen[index] {
+                Target::Backlog(key) if key == self.retained => {
+                    self.retain(&message, self.scratch.streams[index], sender)
+                }
                 Target::Backlog(key) => self.announce(key, &message),
                 Target::Feed(key) => self.announce_to_feed(key, &message),
             }
         }
-        self.scratch = Scratch { chosen, streams };
         if awaits_sync { Stored::Yes } else { Stored::No }
     }
 

@@ -40,6 +40,16 @@ pub(super) struct Charge {
     pub bytes: u64,
 }
 
+impl Charge {
+    /// Adds bytes, unless that would make it time to tell the account.
+    #[inline]
+    pub fn try_add(&mut self, bytes: u64, limits: &Limits) -> bool {
+        let fits = self.bytes + bytes < CHARGE_BYTES.min(limits.user_bytes / 1024);
+        self.bytes += if fits { bytes } else { 0 };
+        fits
+    }
+}
+
 pub(super) struct Quotas {
     accounts: SlotMap<AccountKey, Account>,
     names: Map<String, AccountKey>,
@@ -134,9 +144,11 @@ impl Quotas {
         if gathered.stream != message.stream {
             self.charge(Some(account), core::mem::replace(gathered, Charge { bytes: 0, ..message }));
         }
-        gathered.bytes += message.bytes;
-        if gathered.bytes >= CHARGE_BYTES.min(limits.user_bytes / 1024) {
-            self.charge(Some(account), Charge { bytes: core::mem::take(&mut gathered.bytes), ..message });
+        if !gathered.try_add(message.bytes, limits) {
+            self.charge(
+                Some(account),
+                Charge { bytes: core::mem::take(&mut gathered.bytes) + message.bytes, ..message },
+            );
         }
     }
 

@@ -82,6 +82,21 @@ impl Cache {
     /// Adds the stream's newest message, which `write` appends in `length` bytes.
     #[inline]
     pub fn push(&mut self, pool: &mut Pool, position: u64, length: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        let has_room = |block: &Block| {
+            block.positions.end == position
+                && block.bytes.capacity() - block.bytes.len() >= length
+                && block.entries.capacity() > block.entries.len()
+        };
+        if !self.blocks.back().is_some_and(has_room) {
+            self.make_room(pool, position, length);
+        }
+        let block = self.blocks.back_mut().expect("there is room in the last block");
+        block.push(position, write);
+        block.positions.end = position + 1;
+    }
+
+    #[cold]
+    fn make_room(&mut self, pool: &mut Pool, position: u64, length: usize) {
         let fits = |block: &Block| block.positions.end == position && block.bytes.len() + length <= BLOCK_BYTES;
         if !self.blocks.back().is_some_and(fits) {
             self.open_block(pool, position, length);
@@ -92,8 +107,7 @@ impl Cache {
             let doubled = (block.bytes.len() + length).next_power_of_two();
             block.bytes.reserve_exact(doubled - block.bytes.len());
         }
-        block.push(position, write);
-        block.positions.end = position + 1;
+        block.entries.reserve(1);
         let grown = block.footprint() - before;
         self.bytes += grown;
         pool.bytes += grown;

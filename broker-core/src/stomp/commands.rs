@@ -42,7 +42,7 @@ impl Session {
             b"DISCONNECT" => {
                 // Its receipt also covers the `ack:auto` messages that have been written.
                 cx.engine.depend_on_all(cx.id);
-                self.confirm(cx, frame.escaped("receipt"), Stored::No, false);
+                self.confirm(cx, frame.receipt(), Stored::No, false);
                 self.close(cx, None, None);
                 return Ok(());
             }
@@ -52,7 +52,7 @@ impl Session {
                 return Err(Code::Malformed.because(format!("{} is an unknown command; use {known}", quote(other))));
             }
         }
-        self.confirm(cx, frame.escaped("receipt"), stored, is_new && self.is_link);
+        self.confirm(cx, frame.receipt(), stored, is_new && self.is_link);
         Ok(())
     }
 
@@ -68,7 +68,7 @@ impl Session {
         {
             cx.engine.bar_producer(cx.id, &producer, &destination);
         }
-        self.refuse(cx, frame.escaped("receipt"), refusal);
+        self.refuse(cx, frame.receipt(), refusal);
     }
 
     #[inline]
@@ -95,7 +95,21 @@ impl Session {
             is_mandatory: envelope.is_mandatory(frame)?,
             arguments: arguments.as_ref(),
         };
-        cx.engine.send(cx.id, &draft, envelope.transaction)
+        let stored = cx.engine.send(cx.id, &draft, envelope.transaction)?;
+        if cx.engine.can_send_again() && !self.version.needs_rewriting(frame) {
+            self.last_sent = Some(Message { destination: &[], headers: &[], body: &[], ..message });
+        }
+        Ok(stored)
+    }
+
+    /// Sends a frame that repeats the one before it the same way. Says false if it must be carried out in full.
+    #[inline]
+    pub(super) fn send_again(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> bool {
+        let Some((last, destination)) = self.last_sent.as_ref().zip(frame.escaped("destination")) else { return false };
+        let message = Message { destination, headers: &cx.wires.header_block, body: frame.body, ..*last };
+        let Some(stored) = cx.engine.send_again(cx.id, message) else { return false };
+        self.confirm(cx, frame.receipt(), stored, false);
+        true
     }
 }
 
@@ -112,9 +126,9 @@ fn keep_via(frame: &Frame<'_>, store_id: &str, block: &mut Vec<u8>) -> Result<()
 #[inline]
 fn acknowledge(cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
     // A client that echoes a MESSAGE's headers may send a user's header named `id` too.
-    let mut ids = ["id", "message-id", "ack"].into_iter().filter_map(|name| frame.escaped(name)).peekable();
-    ids.peek().ok_or_else(|| missing(frame, "id (or message-id, before STOMP 1.2)"))?;
-    let id = ids.find_map(MessageId::parse);
+    let (id, older) = (frame.escaped("id"), || frame.escaped("message-id").or(frame.escaped("ack")));
+    let given = id.or_else(older).ok_or_else(|| missing(frame, "id (or message-id, before STOMP 1.2)"))?;
+    let id = MessageId::parse(given).or_else(|| MessageId::parse(older()?));
     let verdict = match (frame.command, frame.escaped("requeue")) {
         (b"ACK", _) => Verdict::Ack,
         (_, Some(requeue)) if !boolean("requeue", requeue)? => Verdict::Reject,

@@ -1,12 +1,12 @@
 //! Splits a byte stream into frames, in place wherever a frame arrives whole.
 
+use super::likeness::Likeness;
 use crate::excerpt::Excerpt;
 use crate::headers;
 use crate::refusal::{Code, Refusal};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
-use core::ops::ControlFlow;
+use core::ops::{ControlFlow, Range};
 use memchr::{memchr, memchr_iter, memchr3, memmem};
-use smallvec::SmallVec;
 
 /// One frame. Its headers are as they were sent, so still escaped.
 #[derive(Clone, Debug, Default)]
@@ -14,20 +14,48 @@ pub struct Frame<'a> {
     /// Its first line.
     pub command: &'a [u8],
     /// Names and values, in order.
-    pub headers: SmallVec<[(&'a [u8], &'a [u8]); 16]>,
+    pub headers: Vec<(&'a [u8], &'a [u8])>,
     /// Without the NUL that ends it.
     pub body: &'a [u8],
     /// All of it.
     pub raw: &'a [u8],
     /// Whether its head has a backslash or a carriage return.
     pub has_specials: bool,
+    /// Whether its head is that of the frame just before it, but for its length, its receipt and an ack's id.
+    pub is_repeat: bool,
+    /// The index of its `receipt` header.
+    receipt: Option<usize>,
+    /// The index of its `content-length` header, if it is of a kind that has a body.
+    length: Option<usize>,
+    likeness: Likeness<'a>,
 }
 
 impl<'a> Frame<'a> {
     /// The first value of a header, still escaped.
-    #[inline]
+    #[inline(always)]
     pub fn escaped(&self, name: &str) -> Option<&'a [u8]> {
         self.headers.iter().find(|(other, _)| *other == name.as_bytes()).map(|(_, value)| *value)
+    }
+
+    /// Its `receipt` header, still escaped.
+    #[inline]
+    pub(crate) fn receipt(&self) -> Option<&'a [u8]> {
+        self.receipt.map(|index| self.headers[index].1)
+    }
+
+    /// This frame with other headers, which are escaped as in STOMP 1.2.
+    pub(crate) fn with_headers(&self, headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Self {
+        let headers: Vec<_> = headers.collect();
+        let receipt = headers.iter().position(|(name, _)| *name == b"receipt");
+        Self {
+            command: self.command,
+            headers,
+            body: self.body,
+            raw: self.raw,
+            has_specials: true,
+            receipt,
+            ..Self::default()
+        }
     }
 
     /// The first value of a header, with STOMP 1.2's escapes undone.
@@ -49,14 +77,16 @@ impl<'a> Frame<'a> {
 
     #[inline]
     fn parse(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Parsed {
-        let (body_start, declared) = match self.parse_head(bytes, limits) {
-            Ok(head) => head,
+        let repeated = self.likeness.find(bytes, &mut self.headers).filter(|&length| length <= limits.head_bytes);
+        self.is_repeat = repeated.is_some();
+        let body_start = match repeated.map_or_else(|| self.parse_head(bytes, limits), Ok) {
+            Ok(body_start) => body_start,
             Err(parsed) => return parsed,
         };
-        // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
-        let declared = declared.filter(|_| matches!(self.command, b"SEND" | b"MESSAGE" | b"ERROR"));
+        let declared = self.length.map(|index| self.headers[index].1);
         let rest = &bytes[body_start..];
         let length = match declared.map(|text| (text, parse_decimal(text.trim_ascii()))) {
+            None if rest.first() == Some(&0) => 0,
             None => match memchr(0, rest) {
                 Some(length) if length as u64 <= limits.body_bytes => length,
                 None if rest.len() as u64 <= limits.body_bytes => return Parsed::Short(Wait::Nul { body_start }),
@@ -84,12 +114,13 @@ impl<'a> Frame<'a> {
         Parsed::Whole
     }
 
-    /// Gives where the body starts, and the `content-length` header.
-    #[inline]
-    fn parse_head(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Result<(usize, Option<&'a [u8]>), Parsed> {
+    /// Gives where the body starts.
+    fn parse_head(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Result<usize, Parsed> {
         self.headers.clear();
+        self.likeness.forget();
+        (self.receipt, self.length) = (None, None);
         let window = &bytes[..bytes.len().min(limits.head_bytes)];
-        let (mut start, mut declared, mut bad_line, mut is_whole) = (0, None, None, false);
+        let (mut start, mut bad_line, mut is_whole) = (0, None, false);
         for end in memchr_iter(b'\n', window) {
             let line = &window[start..end];
             let line = line.strip_suffix(b"\r").unwrap_or(line);
@@ -105,7 +136,7 @@ impl<'a> Frame<'a> {
                     let reason = format!("the frame has more than {} headers, the limit", limits.headers);
                     return Err(Parsed::Bad(Code::TooLarge.because(reason)));
                 }
-                declared = declared.or((name == b"content-length").then_some(value));
+                self.note_header(name, end - value.len()..end);
                 self.headers.push((name, value));
             } else {
                 bad_line = Some(line);
@@ -114,10 +145,27 @@ impl<'a> Frame<'a> {
         }
         let head = if is_whole || bad_line.is_some() { &window[..start] } else { window };
         self.has_specials = memchr3(b'\\', b'\r', 0, head).is_some();
-        if is_whole && !(self.has_specials && head.contains(&0)) {
-            return Ok((start, declared));
+        if !is_whole || (self.has_specials && head.contains(&0)) {
+            return Err(diagnose_head(head, bad_line, limits));
         }
-        Err(diagnose_head(head, bad_line, limits))
+        if !self.has_specials {
+            self.likeness.remember(head);
+        }
+        Ok(start)
+    }
+
+    /// Marks the header that is about to be added, if it is one that differs from frame to frame.
+    #[inline]
+    fn note_header(&mut self, name: &[u8], value: Range<usize>) {
+        let index = self.headers.len();
+        match (name, self.command) {
+            // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
+            (b"content-length", b"SEND" | b"MESSAGE" | b"ERROR") => _ = self.length.get_or_insert(index),
+            (b"receipt", _) => _ = self.receipt.get_or_insert(index),
+            (b"id", b"ACK") | (b"receipt-id", b"RECEIPT") => {}
+            _ => return,
+        }
+        self.likeness.let_vary(index, value);
     }
 }
 
@@ -155,9 +203,12 @@ pub(crate) fn quote(text: &[u8]) -> String {
 /// A number that is digits alone. One too large for 64 bits is the largest that is not.
 #[inline]
 pub(crate) fn parse_decimal(text: &[u8]) -> Option<u64> {
-    let digit =
-        |number: u64, byte: &u8| Some(number.saturating_mul(10).saturating_add(char::from(*byte).to_digit(10)?.into()));
-    text.iter().try_fold(0, digit).filter(|_| !text.is_empty())
+    let mut number: u64 = 0;
+    for byte in text {
+        let digit = Some(byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)?;
+        number = number.saturating_mul(10).saturating_add(digit.into());
+    }
+    (!text.is_empty()).then_some(number)
 }
 
 /// What a [`Decoder`] accepts.
@@ -198,13 +249,13 @@ enum Wait {
 
 /// What a [`Decoder`] finds.
 #[derive(Debug)]
-pub enum Decoded<'a, 'bytes> {
+pub enum Decoded<'a> {
     /// A whole frame.
-    Frame(&'a Frame<'bytes>),
+    Frame(&'a Frame<'a>),
     /// The head of a frame whose body is too large. The body is passed over.
-    Oversized(&'a Frame<'bytes>, Refusal),
+    Oversized(&'a Frame<'a>, Refusal),
     /// Bytes that are no frame, with the headers that could be read. Nothing after them can be trusted.
-    Bad(&'a Frame<'bytes>, Refusal),
+    Bad(&'a Frame<'a>, Refusal),
 }
 
 /// The state of one byte stream.
@@ -233,7 +284,7 @@ impl Decoder {
         &mut self,
         mut input: &[u8],
         limits: &FrameLimits,
-        mut handle: impl FnMut(Decoded<'_, '_>) -> ControlFlow<()>,
+        mut handle: impl FnMut(Decoded<'_>) -> ControlFlow<()>,
     ) {
         while !self.buffer.is_empty() && !input.is_empty() {
             if self.top_up(&mut input, limits) {
@@ -276,7 +327,7 @@ impl Decoder {
         &mut self,
         mut bytes: &'a [u8],
         limits: &FrameLimits,
-        handle: &mut impl FnMut(Decoded<'_, '_>) -> ControlFlow<()>,
+        handle: &mut impl FnMut(Decoded<'_>) -> ControlFlow<()>,
     ) -> Option<&'a [u8]> {
         let mut frame = Frame::default();
         loop {

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod connect;
 pub mod frame;
+mod likeness;
 mod output;
 mod replies;
 pub(crate) mod send;

@@ -1,48 +1,83 @@
 //! The frames that the broker sends to clients.
 
-use super::values::Version;
-use crate::engine::Delivery;
+use super::values::{Version, put_hex};
+use crate::engine::{ConsumerKey, Delivery};
 use crate::headers::{self, put_escaped};
 use crate::message::Flags;
 use crate::pattern::split_destination;
 use crate::refusal::Refusal;
-use alloc::vec::Vec;
+use alloc::{borrow::ToOwned, vec::Vec};
+
+/// How a connection's last MESSAGE began, which is nearly always how its next one does.
+#[derive(Debug, Default)]
+pub(super) struct MessageHead {
+    about: Option<About>,
+    destination: Vec<u8>,
+    /// Up to the start of the message's id.
+    bytes: Vec<u8>,
+}
+
+/// All that a [`MessageHead`] says, beside the destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct About {
+    consumer: ConsumerKey,
+    timestamp_ms: u64,
+    body_bytes: usize,
+    flags: Flags,
+    is_redelivered: bool,
+}
+
+impl MessageHead {
+    fn rewrite(&mut self, version: Version, delivery: &Delivery<'_>, about: About) {
+        self.about = Some(about);
+        delivery.destination.clone_into(&mut self.destination);
+        let bytes = &mut self.bytes;
+        bytes.clear();
+        bytes.extend_from_slice(b"MESSAGE\nsubscription:");
+        headers::escape(bytes, delivery.subscription.as_bytes());
+        bytes.extend_from_slice(b"\ndestination:");
+        put_destination(bytes, delivery.destination);
+        bytes.extend_from_slice(if about.is_redelivered { b"\nredelivered:true\n" } else { b"\nredelivered:false\n" });
+        if about.flags.has(Flags::PERSISTENT) {
+            bytes.extend_from_slice(b"persistent:true\n");
+        }
+        if !about.flags.has(Flags::OWN_TIMESTAMP) {
+            headers::put_number(bytes, "timestamp", about.timestamp_ms);
+        }
+        headers::put_number(bytes, "content-length", about.body_bytes as u64);
+        version.adapt(bytes, "MESSAGE\n".len());
+        bytes.extend_from_slice(b"message-id:");
+    }
+}
 
 #[inline]
-pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>) {
-    let message = delivery.message;
-    bytes.reserve(message.encoded_len() + 256);
-    let head = bytes.len() + "MESSAGE\n".len();
-    bytes.extend_from_slice(b"MESSAGE\nsubscription:");
-    headers::escape(bytes, delivery.subscription.as_bytes());
-    bytes.extend_from_slice(b"\ndestination:");
-    put_destination(bytes, delivery.destination);
-    bytes.extend_from_slice(b"\nmessage-id:");
+pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>, head: &mut MessageHead) {
+    let &Delivery { consumer, message, is_redelivered, .. } = delivery;
+    let (timestamp_ms, body_bytes, flags) = (message.timestamp_ms, message.body.len(), message.flags);
+    let about = About { consumer, timestamp_ms, body_bytes, flags, is_redelivered };
+    if head.about != Some(about) || head.destination != delivery.destination {
+        head.rewrite(version, delivery, about);
+    }
+    bytes.extend_from_slice(&head.bytes);
     let id_start = bytes.len();
-    delivery.id.write(bytes);
+    put_hex(bytes, delivery.id.seq);
+    bytes.push(b'-');
+    put_hex(bytes, delivery.id.backlog);
     if delivery.needs_ack {
         let id = id_start..bytes.len();
         bytes.extend_from_slice(b"\nack:");
         bytes.extend_from_within(id);
     }
-    match delivery.is_redelivered {
-        true => bytes.extend_from_slice(b"\nredelivered:true\n"),
-        false => bytes.extend_from_slice(b"\nredelivered:false\n"),
+    bytes.push(b'\n');
+    if !message.headers.is_empty() {
+        let start = bytes.len();
+        bytes.extend_from_slice(message.headers);
+        version.adapt(bytes, start);
     }
-    if message.is_persistent() {
-        bytes.extend_from_slice(b"persistent:true\n");
-    }
-    if !message.flags.has(Flags::OWN_TIMESTAMP) {
-        headers::put_number(bytes, "timestamp", message.timestamp_ms);
-    }
-    headers::put_number(bytes, "content-length", message.body.len() as u64);
-    bytes.extend_from_slice(message.headers);
-    version.adapt(bytes, head);
     version.finish(bytes, message.body);
 }
 
 /// A message keeps its sender's spelling, which an upstream may need, but consumers see the canonical one.
-#[inline]
 fn put_destination(bytes: &mut Vec<u8>, destination: &[u8]) {
     if !destination.starts_with(b"/queue/")
         && !destination.starts_with(b"/topic/")
@@ -96,7 +131,7 @@ pub(super) fn error(bytes: &mut Vec<u8>, version: Version, receipt: Option<&[u8]
     });
 }
 
-#[inline]
+#[inline(always)]
 fn write(
     bytes: &mut Vec<u8>,
     version: Version,

@@ -7,6 +7,7 @@ use super::replies::{ReceiptId, Reply};
 use super::values::Version;
 use crate::engine::{Delivery, Engine, Stored};
 use crate::log::Ticket;
+use crate::message::Message;
 use crate::port::{Port, Wires};
 use crate::refusal::{Refusal, Wait};
 use crate::{ConnectionId, headers};
@@ -84,6 +85,9 @@ pub(crate) struct Session {
     pub(super) unconfirmed: Ticket,
     /// Subscriptions, each with the receipt to send once the upstream has it.
     pub(super) awaiting_mirrors: Vec<(String, ReceiptId)>,
+    /// The message of the frame that was read last, without its bytes, if another like it can take its path.
+    pub(super) last_sent: Option<Message<'static>>,
+    message_head: output::MessageHead,
     waiting: VecDeque<Waiting>,
     waiting_bytes: usize,
     /// The limit that the first waiting frame is held at, and since when.
@@ -95,7 +99,18 @@ pub(crate) struct Session {
 
 impl Session {
     #[inline]
-    pub fn handle(&mut self, cx: &mut Context<'_>, decoded: Decoded<'_, '_>) {
+    pub fn handle(&mut self, cx: &mut Context<'_>, decoded: Decoded<'_>) {
+        if let Decoded::Frame(frame) = decoded
+            && frame.is_repeat
+            && self.send_again(cx, frame)
+        {
+            return;
+        }
+        self.last_sent = None;
+        self.handle_in_full(cx, decoded);
+    }
+
+    fn handle_in_full(&mut self, cx: &mut Context<'_>, decoded: Decoded<'_>) {
         match decoded {
             Decoded::Frame(frame) if self.waiting.is_empty() && self.can_execute(cx) => {
                 if !self.try_frame(cx, frame) {
@@ -162,8 +177,7 @@ impl Session {
             return self.try_canonical(cx, frame);
         }
         match self.version.rewrite(frame) {
-            Ok(block) => self
-                .try_canonical(cx, &Frame { headers: headers::lines(&block).collect(), has_specials: true, ..*frame }),
+            Ok(block) => self.try_canonical(cx, &frame.with_headers(headers::lines(&block))),
             Err(refusal) => {
                 self.reject(cx, frame, refusal);
                 true
@@ -189,7 +203,7 @@ impl Session {
         let block = self.version.rewrite(frame);
         let headers = block.iter().flat_map(|block| headers::lines(block));
         let (receipts, others): (Vec<_>, Vec<_>) = headers.partition(|(name, _)| *name == b"receipt");
-        let quiet = Frame { headers: others.into(), ..*frame };
+        let quiet = frame.with_headers(others.into_iter());
         let refusal = block.as_ref().map_err(Clone::clone).and_then(|_| self.execute(cx, &quiet)).err();
         if refusal.is_some() || !receipts.is_empty() {
             self.hold(cx, Waiting::Answer(receipts.first().map(|(_, id)| ReceiptId::from_slice(id)), refusal));
@@ -293,8 +307,8 @@ impl Session {
     }
 
     #[inline]
-    pub fn write_delivery(&self, bytes: &mut Vec<u8>, delivery: &Delivery<'_>) {
-        output::message(bytes, self.version, delivery);
+    pub fn write_delivery(&mut self, bytes: &mut Vec<u8>, delivery: &Delivery<'_>) {
+        output::message(bytes, self.version, delivery, &mut self.message_head);
     }
 
     pub fn write_end_of_browsing(&self, bytes: &mut Vec<u8>, subscription: &str, destination: &str) {

@@ -158,14 +158,7 @@ impl<'a> Frame<'a> {
 }
 
 impl MessageId {
-    /// Appends it as two hexadecimal numbers with a hyphen between them.
-    #[inline]
-    pub(crate) fn write(self, bytes: &mut Vec<u8>) {
-        put_hex(bytes, self.seq);
-        bytes.push(b'-');
-        put_hex(bytes, self.backlog);
-    }
-
+    /// Reads two hexadecimal numbers with a hyphen between them.
     #[inline]
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
         let hyphen = text.iter().position(|&byte| byte == b'-')?;
@@ -174,14 +167,25 @@ impl MessageId {
 }
 
 #[inline]
-fn put_hex(bytes: &mut Vec<u8>, number: u64) {
+pub(super) fn put_hex(bytes: &mut Vec<u8>, number: u64) {
     let length = (number | 1).ilog2() / 4 + 1;
     let leading = number << (64 - 4 * length);
-    let digits: [u8; 16] =
-        core::array::from_fn(|index| b"0123456789abcdef"[(leading >> (60 - 4 * index)) as usize & 15]);
+    let digits =
+        (u128::from(hex_digits((leading >> 32) as u32)) << 64 | u128::from(hex_digits(leading as u32))).to_be_bytes();
     // A copy of fixed size is cheaper than one of the right size.
     bytes.extend_from_slice(&digits);
     bytes.truncate(bytes.len() - 16 + length as usize);
+}
+
+/// The eight digits of a number, all at once, each in its own byte.
+#[inline]
+fn hex_digits(number: u32) -> u64 {
+    const ONES: u64 = u64::MAX / 255;
+    let halves = (u64::from(number) | u64::from(number) << 16) & 0x0000_ffff_0000_ffff;
+    let bytes = (halves | halves << 8) & 0x00ff_00ff_00ff_00ff;
+    let nibbles = (bytes | bytes << 4) & (0x0f * ONES);
+    let letters = ((nibbles + 6 * ONES) >> 4) & ONES;
+    nibbles + u64::from(b'0') * ONES + letters * u64::from(b'a' - b'0' - 10)
 }
 
 #[inline]

@@ -7,22 +7,24 @@ import { start } from "../support/system.mjs";
 
 export const PASSWORD = "hunter2-very-secret";
 
-/** Starts a cluster in `folder`, with `settings` such as "ssl=on". Call `stop()` when done. */
-export async function startPostgres({ folder = tempDir(), settings = [] } = {}) {
-  const cluster = new Cluster(folder, await freePort(), settings);
+/** Starts a cluster in `folder`, with `settings` such as "ssl=on", under a `wrapper` command. Call `stop()` when done. */
+export async function startPostgres({ folder = tempDir(), settings = [], wrapper = [] } = {}) {
+  const cluster = new Cluster(folder, await freePort(), settings, wrapper);
   await cluster.start();
   return cluster;
 }
 
 class Cluster {
   #databases = 0;
+  #command;
 
-  constructor(folder, port, settings) {
-    Object.assign(this, { folder, port, settings });
+  constructor(folder, port, settings, wrapper) {
+    this.port = port;
+    this.#command = [...wrapper, join(repoRoot, "scripts/postgres"), folder, String(port), ...settings];
   }
 
   async start() {
-    this.process = start(join(repoRoot, "scripts/postgres"), [this.folder, String(this.port), ...this.settings]);
+    this.process = start(this.#command[0], this.#command.slice(1));
     this.exited = once(this.process, "close");
     let log = "";
     this.process.stderr.on("data", (text) => (log += text));
@@ -54,7 +56,9 @@ class Cluster {
     await this.sql("postgres", `CREATE ROLE ${name} LOGIN PASSWORD '${PASSWORD}'`, `CREATE DATABASE ${name} OWNER ${name}`);
     const urlWith = ({ port = this.port, host = "127.0.0.1", ...parameters } = {}) =>
       `postgres://${name}:${PASSWORD}@${host}:${port}/${name}?${new URLSearchParams(parameters)}`;
-    return { name, url: urlWith({ lease: "30s" }), urlWith, sql: (...statements) => this.sql(name, ...statements) };
+    const sql = (...statements) => this.sql(name, ...statements);
+    const tableBytes = async () => Number(await sql("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"));
+    return { name, url: urlWith({ lease: "30s" }), urlWith, sql, tableBytes };
   }
 }
 

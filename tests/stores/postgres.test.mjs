@@ -12,21 +12,18 @@ let cluster;
 before(async () => (cluster = await startPostgres()));
 after(() => cluster.stop());
 
-const tableBytes = async (database) =>
-  Number(await database.sql("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"));
-
 test("a backlog larger than memory outlives the broker, and the tables shrink once it is drained", async (t) => {
   const database = await cluster.database();
   const config = '[limits]\nmemory = "4 MiB"\nsegment = "1 MiB"';
   const broker = await startOn(t, database.url, { config });
   const bodies = Array.from({ length: 400 }, () => randomBytes(50_000));
   await (await broker.connect()).sendAll("/queue/big", bodies);
-  assert.ok((await tableBytes(database)) > 20e6);
+  assert.ok((await database.tableBytes()) > 20e6);
 
   await broker.restart({ args: ["--store", database.url] });
   const bodiesBack = (await drain(broker, "/queue/big")).map((message) => message.body);
   assert.ok(Buffer.concat(bodiesBack).equals(Buffer.concat(bodies)));
-  await until(async () => (await tableBytes(database)) < 3e6, "the tables to shrink");
+  await until(async () => (await database.tableBytes()) < 3e6, "the tables to shrink");
 });
 
 test("non-persistent messages spill to the local disk, not to the database", async (t) => {
@@ -34,7 +31,7 @@ test("non-persistent messages spill to the local disk, not to the database", asy
   const broker = await startOn(t, database.url, { config: '[limits]\nmemory = "4 MiB"' });
   const bodies = numbers(400).map((number) => number.padEnd(50_000));
   await (await broker.connect()).sendAll("/queue/light", bodies, { persistent: false });
-  assert.ok((await tableBytes(database)) < 2e6);
+  assert.ok((await database.tableBytes()) < 2e6);
   assert.deepEqual(await drainTexts(broker, "/queue/light"), bodies);
 });
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use mantou_core::{
     Config,
-    log::record::{self, FORMAT_VERSION, PREFIX_BYTES},
+    log::record::{self, PREFIX_BYTES},
     selector::Selector,
 };
 
@@ -12,7 +12,8 @@ use crate::{Files, Frame, Script, fixture};
 
 /// Sends `bytes` whole, and again in pieces. The answers must agree, and another client must still be served.
 pub fn frames(bytes: &[u8], piece_length: usize) {
-    assert_eq!(answers_to([bytes]), answers_to(bytes.chunks(piece_length.max(1))), "cutting the input changed it");
+    let (whole, cut) = (answers_to([bytes]), answers_to(bytes.chunks(piece_length.max(1))));
+    assert_eq!(whole, cut, "pieces of {piece_length} changed the answers to {}", bytes.escape_ascii());
 }
 
 fn answers_to<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
@@ -24,7 +25,9 @@ fn answers_to<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
     assert_eq!(answer.first().map(Frame::command), Some("RECEIPT"), "another connection was harmed: {answer:?}");
     // What is delivered depends on timing, which the cuts change.
     let answers = frames.iter().filter(|frame| frame.command() != "MESSAGE");
-    answers.map(|frame| format!("{} {:?}", frame.command(), frame.get("receipt-id"))).collect()
+    // How much of a broken frame had arrived decides whether its `receipt` was seen.
+    let receipt = |frame: &Frame| frame.get("receipt-id").filter(|_| frame.get("fatal").is_none()).map(String::from);
+    answers.map(|frame| format!("{} {:?}", frame.command(), receipt(frame))).collect()
 }
 
 /// Parses the first line as a selector, and tries it with the rest as the value of every header but `x`.
@@ -40,12 +43,12 @@ pub fn selector(input: &str) {
     }
 }
 
-/// Alters the stored fixture, then starts a broker on it and reads everything back. It may refuse, but not panic.
+/// Alters a fresh fixture, then starts a broker on it and reads everything back. It may refuse, but not panic.
 ///
 /// Random bytes would get no further than a checksum, so each five bytes of `edits` change one record, which is then
 /// sealed again. Those left over flip a bit that no checksum covers for.
 pub fn log(edits: &[u8]) {
-    static STORE: LazyLock<Files> = LazyLock::new(|| fixture::read(FORMAT_VERSION));
+    static STORE: LazyLock<Files> = LazyLock::new(fixture::generate);
     let (mut files, (edits, left_over)) = (STORE.clone(), edits.as_chunks());
     for &[file, record, offset, how, byte] in edits {
         let bytes = files.values_mut().nth(usize::from(file) % STORE.len()).unwrap();
@@ -65,8 +68,10 @@ pub fn log(edits: &[u8]) {
     let client = script.connect("shop");
     script.send(&client, fixture::numbered());
     for subscription in [fixture::subscribe_durably(), fixture::subscribe("/queue/>")] {
-        for id in script.send(&client, subscription).iter().filter_map(|message| message.get("ack")) {
-            script.send(&client, Frame::new("ACK").with("id", id));
+        // An edited message may not make a well-formed frame.
+        let output = script.exchange(&client, &subscription.to_bytes());
+        for id in String::from_utf8_lossy(&output).lines().filter_map(|line| line.strip_prefix("ack:")) {
+            script.exchange(&client, &Frame::new("ACK").with("id", id).to_bytes());
         }
     }
     (0..3).for_each(|_| script.wait(40_000));

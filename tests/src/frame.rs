@@ -50,9 +50,9 @@ impl Frame {
         self.get(name).unwrap_or_else(|| panic!("no {name} in {self:?}"))
     }
 
-    /// Appends the frame's bytes.
-    pub fn encode(&self, bytes: &mut Vec<u8>) {
-        [self.head.as_bytes(), b"\n", &self.body, b"\0"].iter().for_each(|part| bytes.extend_from_slice(part));
+    /// The frame as it is sent.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [self.head.as_bytes(), b"\n", &self.body, b"\0"].concat()
     }
 
     /// Takes all the whole frames from the front of `bytes`.

@@ -55,15 +55,19 @@ impl Script {
 
     /// Sends a frame, and returns all that has arrived once the broker is idle.
     pub fn send(&mut self, connection: &Connection, frame: Frame) -> Vec<Frame> {
-        frame.encode(&mut connection.0.to_broker.borrow_mut());
-        self.write(connection, &[])
+        self.write(connection, &frame.to_bytes())
     }
 
     /// Sends any bytes, and returns all that has arrived once the broker is idle.
     pub fn write(&mut self, connection: &Connection, bytes: &[u8]) -> Vec<Frame> {
+        Frame::take_all(&mut self.exchange(connection, bytes))
+    }
+
+    /// Sends any bytes, and returns the bytes that have arrived once the broker is idle.
+    pub fn exchange(&mut self, connection: &Connection, bytes: &[u8]) -> Vec<u8> {
         connection.0.to_broker.borrow_mut().extend_from_slice(bytes);
         self.node.run_until_idle();
-        Frame::take_all(&mut connection.0.from_broker.borrow_mut())
+        connection.0.from_broker.take()
     }
 
     /// Moves the clocks on in one step.

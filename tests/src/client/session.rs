@@ -77,7 +77,7 @@ impl Session {
 
     fn write(&mut self, frame: &Frame, context: &Context) {
         context.transcript.note(format_args!("client {} > {frame:?}", self.client), &[]);
-        frame.encode(&mut self.wire.to_broker.borrow_mut());
+        self.wire.to_broker.borrow_mut().append(&mut frame.to_bytes());
         self.frames_sent += 1;
     }
 

@@ -127,6 +127,10 @@ impl<'a> Frame<'a> {
             let is_first = core::mem::replace(&mut start, end + 1) == 0;
             if is_first {
                 self.command = line;
+                if !is_command(line) {
+                    bad_line = Some(line);
+                    break;
+                }
             } else if line.is_empty() {
                 is_whole = true;
                 break;
@@ -169,10 +173,16 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// Whether it could be a command, known or not.
+#[inline]
+fn is_command(text: &[u8]) -> bool {
+    text.trim_ascii().iter().all(u8::is_ascii_alphabetic)
+}
+
 #[cold]
 fn diagnose_head(head: &[u8], bad_line: Option<&[u8]>, limits: &FrameLimits) -> Parsed {
     let command = head.split(|byte| matches!(byte, b'\r' | b'\n' | 0)).next().unwrap_or_default();
-    if !command.trim_ascii().iter().all(u8::is_ascii_alphabetic) {
+    if !is_command(command) {
         malformed(format!("{} is not a STOMP command", quote(command)))
     } else if head.contains(&0) {
         malformed(format!("the {} frame has a NUL before the blank line that ends its headers", quote(command)))

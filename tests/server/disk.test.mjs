@@ -156,8 +156,9 @@ test("on a full disk sends are refused, however often they are tried, and a drai
   const broker = await startBroker({ t, wrapper, dataDir: folder, config: limits(impatient) });
   const connect = () => broker.connect({ errors: "recoverable" });
   let client = await connect();
-  let { sent, error } = await fill(client, "/queue/q", 50_000);
-  assert.match(error.message, /disk.*full/);
+  const filled = await fill(client, "/queue/q", 50_000);
+  assert.match(filled.error.message, /disk.*full/);
+  let { sent } = filled;
   for (const size of [50_000, 5000, 500]) {
     while (await client.send("/queue/q", numbered(1, size, sent)[0]).catch(() => false)) sent++;
   }

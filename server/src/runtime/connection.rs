@@ -54,7 +54,7 @@ where
         }
     }
     let shared = shared.clone();
-    tokio::task::spawn_local(poll_fn(move |context| connection.poll(&mut shared.borrow_mut(), context)));
+    host.tasks.spawn_local(poll_fn(move |context| connection.poll(&mut shared.borrow_mut(), context)));
 }
 
 /// Has the task polled again after the poller has been asked who else is ready. A plain wake would come before that.
@@ -114,7 +114,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let mut flushed = false;
         if self.phase == Phase::Open {
             match self.poll_write(host, context) {
-                Poll::Ready(Ok(())) => flushed = true,
+                Poll::Ready(Ok(())) => (flushed, self.timer) = (true, None),
                 Poll::Ready(Err(error)) => {
                     tracing::debug!(peer = self.name, %error, "cannot write to a connection");
                     (self.phase, self.timer) = (Phase::Broken, None);

@@ -7,7 +7,7 @@ use slotmap::SecondaryMap;
 use std::task::Waker;
 use std::time::{Duration, SystemTime};
 use std::{cell::RefCell, net::IpAddr, rc::Rc};
-use tokio::time::Instant;
+use tokio::{task::JoinSet, time::Instant};
 
 /// The most that one connection reads before the others have their turn.
 const READ_BYTES: usize = 128 << 10;
@@ -20,6 +20,8 @@ pub(super) type Waiter = Box<dyn FnMut(&mut Broker) -> bool>;
 pub(super) struct Host {
     pub broker: Broker,
     pub slots: SecondaryMap<ConnectionId, Slot>,
+    /// One for each connection, until its stream is closed.
+    pub tasks: JoinSet<()>,
     /// Every connection reads into this one buffer, so an idle one needs none.
     pub received: Box<[u8]>,
     /// Where a read's WebSocket payloads are joined.
@@ -55,6 +57,7 @@ impl Host {
         Self {
             broker: Broker::new(config, store.files(), entropy, time_since(started)),
             slots: SecondaryMap::new(),
+            tasks: JoinSet::new(),
             received: vec![0; READ_BYTES].into(),
             unmasked: vec![0; READ_BYTES].into(),
             idle: None,

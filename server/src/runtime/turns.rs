@@ -47,19 +47,13 @@ pub(super) fn run(
             () = end.closed() => return None,
             result = task => result.ok()?,
         };
-        let _ = tokio::time::timeout(GOODBYE, all_closed(&shared)).await;
+        let connections = std::mem::take(&mut shared.borrow_mut().tasks);
+        let _ = tokio::time::timeout(GOODBYE, connections.join_all()).await;
         Some(result)
     });
     drop(runtime);
     if let Some(result) = result {
         let _ = end.send(result);
-    }
-}
-
-/// Each connection's task holds the host until it ends.
-async fn all_closed(shared: &Shared) {
-    while Rc::strong_count(shared) > 1 {
-        tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }
 
@@ -84,6 +78,9 @@ impl Turns {
             _ => false,
         });
         let host = &mut *shared.borrow_mut();
+        while let Poll::Ready(Some(ended)) = host.tasks.poll_join_next(context) {
+            ended.expect("a broker that has panicked within a connection's task must issue no more receipts");
+        }
         host.waiters.retain_mut(|is_done| !is_done(&mut host.broker));
         host.broker.advance();
         host.idle = Some(context.waker().clone());

@@ -58,7 +58,8 @@ export async function drain(client, destination, count) {
 export async function makeCertificate() {
   const [file, key] = ["certificate.pem", "key.pem"].map((name) => join(tempDir(), name));
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mantou".split(" ");
-  const made = await run("openssl", [...request, "-addext", "subjectAltName=IP:127.0.0.1", "-out", file, "-keyout", key]);
+  const extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"];
+  const made = await run("openssl", [...request, ...extensions, "-out", file, "-keyout", key]);
   if (made.code !== 0) throw new Error(made.stderr);
   return { file, flags: ["--tls-certificate", file, "--tls-key", key] };
 }

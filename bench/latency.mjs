@@ -1,0 +1,92 @@
+// Latency at half the top rate while the broker has other work, and TLS on one core and on all:
+// `MANTOU_BIN=target/release/mantou node bench/latency.mjs [PART...]`. Linux only, with two cores or more.
+// The parts are quiet, checkpoint, compaction, purge, arrivals and tls. `--persistent` times persistent messages.
+import { parseArgs } from "node:util";
+import { folderBytes, makeCertificate, MiB, range } from "../tests/server/helpers.mjs";
+import { sleep } from "../tests/support/index.mjs";
+import { withBroker } from "./support/broker.mjs";
+import { load, pinned } from "./support/load.mjs";
+
+const { values, positionals } = parseArgs({ options: { persistent: { type: "boolean" } }, allowPositionals: true });
+const keeping = values.persistent ? ["--persistent"] : [];
+const PASSWORD = "only for this benchmark";
+const onItsOwnCore = { wrapper: pinned(0, []), env: { MANTOU_ADMIN_PASSWORD: PASSWORD } };
+const perSecond = (rate) => `${Math.round(rate).toLocaleString("en")}/s`;
+const drive = (url, ...args) => load(url, args, { core: 1 });
+const fill = (broker, ...args) => drive(broker.tcpUrl, ...args, "--mode", "fill", "--persistent");
+
+let topRate;
+
+/** Prints the latency of a flow during which `disturb` runs. That resolves with a note on what happened. */
+function measure(name, { config, prepare, disturb }) {
+  return withBroker({ ...onItsOwnCore, config }, async (broker) => {
+    topRate ??= (await drive(broker.tcpUrl, ...keeping)).per_second;
+    await prepare?.(broker);
+    const flow = drive(broker.tcpUrl, ...keeping, "--rate", Math.round(topRate / 2), "--duration", "4s");
+    const [{ latency_ms, per_second }, note] = await Promise.all([flow, sleep(300).then(() => disturb?.(broker))]);
+    const figures = ["p50", "p99", "p999", "max"].map((key) => `${key} ${latency_ms[key].toFixed(2)}`).join(", ");
+    console.log(`${name.padEnd(10)} at ${perSecond(per_second)}: ${figures} ms${note ? ` (${note})` : ""}`);
+  });
+}
+
+/** Purges queues, and says how the store has shrunk by the time that the flow is about to end. */
+async function purge(broker, queues) {
+  const stored = () => `${Math.round(folderBytes(broker.dataDir, /journal$/) / MiB)} MiB of journal`;
+  const before = stored();
+  const headers = { authorization: `Basic ${btoa(`admin:${PASSWORD}`)}` };
+  for (const queue of queues) {
+    const url = `${broker.adminUrl}/api/queues/${encodeURIComponent(queue)}/purge`;
+    const response = await fetch(url, { method: "POST", headers });
+    if (!response.ok) throw new Error(await response.text());
+  }
+  await sleep(3000);
+  return `from ${before} to ${stored()} and ${Math.round(folderBytes(broker.dataDir, /compacted$/) / MiB)} compacted`;
+}
+
+const parts = {
+  quiet: () => measure("quiet", {}),
+
+  checkpoint: () =>
+    measure("checkpoint", {
+      config: `[limits]\nsegment = "4 MiB"`,
+      prepare: (broker) => fill(broker, "/queue/many", "--destinations", 1000, "--count", 100_000),
+      async disturb(broker) {
+        await fill(broker, "/queue/large", "--size", "64 KiB", "--rate", 200, "--duration", "3s");
+        return "1,000 queues, and a new segment three times a second or more";
+      },
+    }),
+
+  compaction: () =>
+    measure("compaction", {
+      prepare: (broker) => fill(broker, "/queue/mixed", "--destinations", 10, "--count", 2_000_000),
+      disturb: (broker) => purge(broker, range(9).map((number) => `/queue/mixed.${number}`)),
+    }),
+
+  purge: () =>
+    measure("purge", {
+      prepare: (broker) => fill(broker, "/queue/backlog", "--count", 3_000_000),
+      disturb: (broker) => purge(broker, ["/queue/backlog"]),
+    }),
+
+  arrivals: () =>
+    measure("arrivals", {
+      async disturb(broker) {
+        const start = performance.now();
+        await drive(broker.wsUrl, "/topic/crowd", "--mode", "idle", "--consumers", 15_000, "--duration", "1ms");
+        return `15,000 WebSockets came and went in ${((performance.now() - start) / 1000).toFixed(1)} s`;
+      },
+    }),
+
+  async tls() {
+    const { file, flags } = await makeCertificate();
+    const fanout = ["/topic/tls", "--consumers", 200, "--window", 64, "--size", "4 KiB", "--ca", file];
+    for (const [name, wrapper] of [["pinned", pinned(0, [])], ["unpinned", []]]) {
+      await withBroker({ args: flags, wrapper }, async (broker) => {
+        const { deliveries, seconds } = await load(`tls://127.0.0.1:${broker.stompPort}`, fanout);
+        console.log(`TLS to 200 subscribers, ${name}: ${perSecond(deliveries / seconds)}`);
+      });
+    }
+  },
+};
+
+for (const name of positionals.length > 0 ? positionals : Object.keys(parts)) await parts[name]();

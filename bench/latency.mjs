@@ -1,6 +1,7 @@
 // Latency at half the top rate while the broker has other work, and TLS on one core and on all:
 // `MANTOU_BIN=target/release/mantou node bench/latency.mjs [PART...]`. Linux only, with two cores or more.
 // The parts are quiet, checkpoint, compaction, purge, arrivals and tls. `--persistent` times persistent messages.
+import { readdirSync, readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { folderBytes, makeCertificate, MiB, range } from "../tests/server/helpers.mjs";
 import { sleep } from "../tests/support/index.mjs";
@@ -14,6 +15,13 @@ const onItsOwnCore = { wrapper: pinned(0, []), env: { MANTOU_ADMIN_PASSWORD: PAS
 const perSecond = (rate) => `${Math.round(rate).toLocaleString("en")}/s`;
 const drive = (url, ...args) => load(url, args, { core: 1 });
 const fill = (broker, ...args) => drive(broker.tcpUrl, ...args, "--mode", "fill", "--persistent");
+
+/** The processor time of those threads of a process whose names match. */
+function processorSeconds(pid, names) {
+  const read = (thread, file) => readFileSync(`/proc/${pid}/task/${thread}/${file}`, "utf8");
+  const threads = readdirSync(`/proc/${pid}/task`).filter((thread) => names.test(read(thread, "comm")));
+  return threads.reduce((sum, thread) => sum + parseInt(read(thread, "schedstat")) / 1e9, 0);
+}
 
 let topRate;
 
@@ -83,7 +91,11 @@ const parts = {
     for (const [name, wrapper] of [["pinned", pinned(0, [])], ["unpinned", []]]) {
       await withBroker({ args: flags, wrapper }, async (broker) => {
         const { deliveries, seconds } = await load(`tls://127.0.0.1:${broker.stompPort}`, fanout);
-        console.log(`TLS to 200 subscribers, ${name}: ${perSecond(deliveries / seconds)}`);
+        const cores = (threads) => (processorSeconds(broker.pid, threads) / seconds).toFixed(2);
+        console.log(
+          `TLS to 200 subscribers, ${name}: ${perSecond(deliveries / seconds)}, ` +
+            `with ${cores(/^broker/)} cores for the broker's thread and ${cores(/^tokio/)} for the others`,
+        );
       });
     }
   },

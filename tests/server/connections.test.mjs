@@ -1,12 +1,10 @@
 // Limits on connections, file descriptors and what stalled clients can hold.
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { createConnection } from "node:net";
 import { test } from "node:test";
-import { open, run, startBroker, until } from "../support/index.mjs";
-import { drain, MiB, numbered, peakMemory, range, roundTrip } from "./helpers.mjs";
+import { connect, open, run, startBroker, until } from "../support/index.mjs";
+import { drain, makeCertificate, MiB, numbered, peakMemory, range, roundTrip } from "./helpers.mjs";
 
-const eventually = (connect) => until(() => connect().catch(() => false), "a connection to be let in");
+const eventually = (attempt) => until(() => attempt().catch(() => false), "a connection to be let in");
 
 for (const [key, words] of [["connections", /limit of 2 connections/], ["connections-per-address", /this address/]]) {
   test(`past the limit "${key}" a client hears why, until another leaves`, async (t) => {
@@ -75,29 +73,27 @@ test("a client that takes no output is dropped after the write timeout, and its 
 
 const START = "CONNECT\naccept-version:1.2\n\n\0SEND\ndestination:/queue/q\ncontent-length:16777216\n\n";
 
-/** A socket on which the first bytes of a 16 MiB body may follow. */
-const stalled = {
-  async TCP(broker) {
-    const socket = createConnection(broker.stompPort, "127.0.0.1").on("error", () => {});
-    await once(socket, "connect");
-    socket.write(START);
-    return socket;
-  },
-  async WebSocket(broker) {
-    const socket = (await open(broker.wsUrl)).socket._socket;
-    // The header of one binary message of a little over 16 MiB, with a mask of zeros.
-    socket.write(Buffer.concat([Buffer.of(0x82, 0xff, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0), Buffer.from(START)]));
-    return socket;
-  },
-};
+// The header of one binary message of a little over 16 MiB, with a mask of zeros.
+const WEBSOCKET_HEADER = Buffer.of(0x82, 0xff, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0);
 
-for (const [name, stall] of Object.entries(stalled)) {
-  test(`1,000 stalled 16 MiB frames over ${name} stay within the memory limit plus 100 MiB`, async (t) => {
-    const broker = await startBroker({ t, config: `[limits]\nmemory = "64 MiB"` });
-    const client = await broker.connect();
+/** A socket on which the first bytes of a 16 MiB body may follow. */
+async function stall(url, options) {
+  const { socket } = await open(url, options);
+  const raw = socket._socket ?? socket;
+  if (raw !== socket) raw.write(WEBSOCKET_HEADER);
+  raw.write(START);
+  return raw;
+}
+
+for (const scheme of ["tcp", "ws", "tls"]) {
+  test(`1,000 stalled 16 MiB frames over ${scheme} stay within the memory limit plus 100 MiB`, async (t) => {
+    const { ca, flags } = scheme === "tls" ? await makeCertificate() : {};
+    const broker = await startBroker({ t, args: flags, config: `[limits]\nmemory = "64 MiB"` });
+    const url = `${scheme}://127.0.0.1:${scheme === "ws" ? broker.wsPort : broker.stompPort}`;
+    const client = await connect(url, {}, { ca });
     const sockets = [];
     t.after(() => sockets.forEach((socket) => socket.destroy()));
-    for (let count = 0; count < 1000; count++) sockets.push(await stall(broker));
+    for (let count = 0; count < 1000; count++) sockets.push(await stall(url, { ca }));
     const part = Buffer.alloc(400_000, "x");
     for (const socket of sockets) socket.write(part);
     await until(() => peakMemory(broker.pid) > 40 * MiB);

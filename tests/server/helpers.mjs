@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { run, tempDir } from "../support/index.mjs";
+import { certificate } from "../security/support.mjs";
 
 export const MiB = 1 << 20;
 
@@ -54,14 +54,10 @@ export async function drain(client, destination, count) {
   return numbers;
 }
 
-/** A self-signed certificate for 127.0.0.1: its `file`, and the `flags` that serve it. */
+/** A certificate for 127.0.0.1: its `file`, its text as `ca`, and the `flags` that serve it. */
 export async function makeCertificate() {
-  const [file, key] = ["certificate.pem", "key.pem"].map((name) => join(tempDir(), name));
-  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mantou".split(" ");
-  const extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"];
-  const made = await run("openssl", [...request, ...extensions, "-out", file, "-keyout", key]);
-  if (made.code !== 0) throw new Error(made.stderr);
-  return { file, flags: ["--tls-certificate", file, "--tls-key", key] };
+  const { files, ca } = await certificate();
+  return { file: files.certificate, ca, flags: ["--tls-certificate", files.certificate, "--tls-key", files.key] };
 }
 
 /** A wrapper that pins the broker to the first core that this process may use. */

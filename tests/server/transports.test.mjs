@@ -1,12 +1,11 @@
 // What must hold alike on TCP and WebSocket, with and without TLS.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
 import { connect, encodeFrame, open, startBroker } from "../support/index.mjs";
 import { drain, makeCertificate, MiB, numbered, oneCore, range, roundTrip } from "./helpers.mjs";
 
 const certificate = await makeCertificate();
-const options = { ca: readFileSync(certificate.file) };
+const options = { ca: certificate.ca };
 const config = `[limits]\nmessage = "4 MiB"\nconnect-time = "3 s"`;
 const setups = [
   ["plain", { config }, ["tcp", "ws"]],

@@ -2,6 +2,7 @@
 
 mod admin;
 mod gate;
+mod relay;
 mod stomp;
 mod transport;
 mod web;

@@ -72,7 +72,7 @@ test("create, send to, pause, purge and delete a queue", async (t) => {
   await operator.click("/queue/orders");
   await operator.sees(/max_messages\s+7/);
 
-  await operator.click("Send a message");
+  await operator.click("Send here");
   await operator.fill("Body", "two buns");
   await operator.fill("Headers", "table: 12:30");
   await operator.click("Send message");

@@ -39,7 +39,7 @@ test("schemathesis finds no server error, and no answer that the document does n
 
 test("promtool accepts the metrics, which tell what has happened", async (t) => {
   const broker = await startAdmin(t);
-  await (await durable(broker, "/topic/news", 'line\n"two"')).disconnect();
+  await (await durable(broker, "/topic/news", 'line\n"two"', "laptop")).disconnect();
   const client = await broker.connect();
   await client.sendAll("/topic/news", numbered(2));
   await client.sendAll("/queue/orders", numbered(3));

@@ -110,6 +110,18 @@ test("a purge lets a waiting producer go on", async (t) => {
   assert.deepEqual(await broker.bodies("q"), ["waited"]);
 });
 
+test("with the store at its limit, the overview names who holds it, and a purge makes room", async (t) => {
+  const broker = await startAdmin(t, { args: ["--store-limit", "2 MiB"] });
+  const send = (destination, body) => broker.request("POST", "/api/messages", { destination, body });
+  await send("small", "x");
+  await until(async () => (await send("large", "x".repeat(200_000))).status === 409);
+  assert.match(await broker.stuck("large", "limit"), /store is at its limit/);
+  const { holders } = (await broker.api("GET", "overview")).broker;
+  assert.deepEqual(names({ items: holders }), ["large", "small"]);
+  await broker.api("POST", "queues/large/purge");
+  await until(async () => (await send("small", "y")).status === 204);
+});
+
 test("a queue that is not draining says why", { concurrency: true }, async (t) => {
   const broker = await startAdmin(t);
   const filled = async (name, headers, bodies = numbered(5)) => {
@@ -127,6 +139,10 @@ test("a queue that is not draining says why", { concurrency: true }, async (t) =
     async "prefetch full"() {
       await (await filled("held")).subscribe("/queue/held", { ack: "client", "prefetch-count": 2 });
       assert.match(await broker.stuck("held", "prefetch-full"), /prefetch.*127\.0\.0\.1:\d+.*held-client/i);
+    },
+    async "not acking"() {
+      await (await filled("kept")).subscribe("/queue/kept", { ack: "client" });
+      assert.match(await broker.stuck("kept", "not-acking"), /kept-client.*holds 5/);
     },
     async "not reading"() {
       const client = await filled("deaf", {}, Array(40).fill("x".repeat(1 << 20)));

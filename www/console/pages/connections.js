@@ -22,9 +22,15 @@ export function connectionsPage(context) {
   const columns = [
     { label: "Peer", sort: "peer", cell: ({ peer, blocked }) => [named(peer), reason(blocked)] },
     { label: "User", sort: "user", cell: ({ user }) => user || "–" },
-    { label: "Client id", sort: "client_id", cell: ({ client_id }) => client_id ?? "–" },
+    { label: "Client id", wide: true, sort: "client_id", cell: ({ client_id }) => client_id ?? "–" },
     { label: "State", cell: ({ blocked }) => (blocked ? badge("blocked", "bad") : badge("open", "good")) },
-    { label: "Subscriptions", sort: "subscriptions", number: true, cell: ({ subscriptions }) => amount(subscriptions) },
+    {
+      label: "Subscriptions",
+      wide: true,
+      sort: "subscriptions",
+      number: true,
+      cell: ({ subscriptions }) => amount(subscriptions),
+    },
     { label: "Unacked", sort: "unacked", number: true, cell: ({ unacked }) => amount(unacked) },
     { label: "Age", sort: "age_ms", number: true, cell: ({ age_ms }) => duration(age_ms) },
     { label: "", number: true, cell: (connection) => context.canChange && closeButton(connection) },

@@ -37,7 +37,12 @@ export function exchangesPage(context) {
   /** @type {Column<Exchange>[]} */
   const columns = [
     { label: "Exchange", sort: "name", cell: ({ name }) => named(name, path`#/exchanges/${name}`) },
-    { label: "Kind", sort: "kind", cell: ({ kind, builtin }) => [kind, " ", builtin && badge("built in", "plain")] },
+    {
+      label: "Kind",
+      wide: true,
+      sort: "kind",
+      cell: ({ kind, builtin }) => [kind, " ", builtin && badge("built in", "plain")],
+    },
     { label: "Bindings", sort: "bindings", number: true, cell: ({ bindings }) => amount(bindings) },
     { label: "", number: true, cell: (exchange) => context.canChange && !exchange.builtin && deleteButton(exchange) },
   ];
@@ -88,7 +93,7 @@ export function exchangePage(context) {
   /** @type {Column<Binding>[]} */
   const columns = [
     { label: "Queue", sort: "queue", cell: ({ queue }) => queueLink(queue) },
-    { label: "Binding key", sort: "key", cell: ({ key }) => h("code", {}, key) },
+    { label: "Binding key", wide: true, sort: "key", cell: ({ key }) => h("code", {}, key) },
     { label: "", number: true, cell: (binding) => canChange && unbindButton(binding) },
   ];
   const { node, load } = list(context, {

@@ -2,7 +2,8 @@
 /** @import { Column } from "../parts/table.js" */
 import { call, get, path } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
-import { bytes, count, counted, duration } from "../lib/format.js";
+import { bytes, count, counted, duration, rate } from "../lib/format.js";
+import { Rates } from "../lib/rates.js";
 import { button, callout, card, empty, facts, figures, heading, hint, named } from "../parts/basics.js";
 import { ask, confirm, perform } from "../parts/dialog.js";
 import { messageBrowser } from "../parts/messages.js";
@@ -12,8 +13,13 @@ import { queueState } from "./queues.js";
 /** @type {Column<Consumer>[]} */
 const CONSUMER_COLUMNS = [
   { label: "Connection", cell: ({ connection, selector }) => [named(connection), hint(selector)] },
-  { label: "Subscription", cell: ({ subscription }) => subscription },
-  { label: "Unacked", number: true, cell: ({ unacked, prefetch }) => `${count(unacked)} of ${count(prefetch)}` },
+  { label: "Subscription", wide: true, cell: ({ subscription }) => subscription },
+  {
+    label: "Unacked",
+    wide: true,
+    number: true,
+    cell: ({ unacked, prefetch }) => `${count(unacked)} of ${count(prefetch)}`,
+  },
 ];
 
 /** @param {string} name */
@@ -53,7 +59,7 @@ function actions({ name, paused, ready, unacked }, hasDeadLetters) {
   };
   const loss = `This discards ${counted(ready + unacked, "message")}, and cannot be undone.`;
   return [
-    h("a", { class: "button", href: path`#/send?destination=${name}` }, "Send a message"),
+    h("a", { class: "button", href: path`#/send?destination=${name}` }, "Send here"),
     button(paused ? "Resume" : "Pause", () => perform(togglePause)),
     button("Purge", () => confirm("Purge", name, loss, purge), "danger"),
     button("Delete", () => confirm("Delete", name, `${loss} Its consumers are disconnected.`, remove), "danger"),
@@ -61,13 +67,17 @@ function actions({ name, paused, ready, unacked }, hasDeadLetters) {
   ];
 }
 
-/** @param {QueueDetail} queue */
-const summary = (queue) => [
+/**
+ * @param {QueueDetail} queue
+ * @param {number | undefined} acksPerSecond
+ */
+const summary = (queue, acksPerSecond) => [
   queue.stuck && callout("Not draining.", queue.stuck.reason, "warn"),
   figures([
     ["Ready", count(queue.ready)],
     ["Unacked", count(queue.unacked)],
     ["Consumers", count(queue.consumers)],
+    ["Draining at", acksPerSecond === undefined ? "–" : rate(acksPerSecond)],
     ["Size", bytes(queue.bytes)],
     ["Oldest", duration(queue.oldest_age_ms)],
   ]),
@@ -95,15 +105,20 @@ function details({ attached, settings, bindings }) {
  * @returns {View}
  */
 export function queuePage(context) {
-  const back = h("a", { href: "#/queues" }, "← All queues");
-  const top = h("div", { class: "stack" }, heading(context.name, back));
+  const back = () => h("a", { href: "#/queues" }, "← All queues");
+  const top = h("div", { class: "stack" }, heading(context.name, back()));
   const middle = h("div", { class: "split" });
+  const rates = new Rates();
   const messages = messageBrowser(context);
   async function load() {
     /** @type {[QueueDetail, boolean]} */
     const [queue, hasDeadLetters] = await Promise.all([get(path`queues/${context.name}`), messages.load()]);
-    const about = [h("a", { href: "#/queues" }, "← All queues"), "\u2003", queueState(queue)];
-    update(top, heading(queue.name, about, context.canChange && actions(queue, hasDeadLetters)), summary(queue));
+    const about = [back(), "\u2003", queueState(queue)];
+    update(
+      top,
+      heading(queue.name, about, context.canChange && actions(queue, hasDeadLetters)),
+      summary(queue, rates.of("acked", queue.acked)),
+    );
     update(middle, details(queue));
   }
   return { nodes: [top, middle, card("Messages", messages.results)], load };

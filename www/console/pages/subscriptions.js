@@ -28,7 +28,12 @@ export function subscriptionsPage(context) {
   /** @type {Column<Subscription>[]} */
   const columns = [
     { label: "Name", sort: "name", cell: identity },
-    { label: "Topic", sort: "destination", cell: ({ destination, selector }) => [destination, hint(selector)] },
+    {
+      label: "Topic",
+      wide: true,
+      sort: "destination",
+      cell: ({ destination, selector }) => [destination, hint(selector)],
+    },
     {
       label: "State",
       sort: "online",

@@ -6,6 +6,8 @@ import { Rates } from "../lib/rates.js";
 import { amount, badge, heading, named, speed } from "../parts/basics.js";
 import { list } from "../parts/table.js";
 
+const WILDCARD = /(^\/topic\/|\.)[*#>](\.|$)/;
+
 /**
  * @param {Context} context
  * @returns {View}
@@ -13,7 +15,8 @@ import { list } from "../parts/table.js";
 export function topicsPage(context) {
   const rates = new Rates();
   /** @param {Topic} topic */
-  const send = ({ name }) => context.canChange && h("a", { href: path`#/send?destination=${name}` }, "Send a message");
+  const send = ({ name }) =>
+    context.canChange && !WILDCARD.test(name) && h("a", { href: path`#/send?destination=${name}` }, "Send a message");
   /** @type {Column<Topic>[]} */
   const columns = [
     {

@@ -90,7 +90,7 @@ export function messageBrowser(context) {
     { label: "Body", cell: (message) => [preview(message), reason(deadLetterNote(message))] },
     { label: "State", cell: ({ state }) => badge(state, state === "ready" ? "plain" : "blue") },
     { label: "Size", number: true, cell: ({ size }) => bytes(size) },
-    { label: "Sent", number: true, cell: ({ timestamp_ms }) => moment(timestamp_ms) },
+    { label: "Sent", wide: true, number: true, cell: ({ timestamp_ms }) => moment(timestamp_ms) },
   ];
   /** @type {string[]} Where each page up to this one starts, but for the first. */
   const cursors = [];

@@ -15,6 +15,7 @@ const PAGE_SIZE = 50;
  * @property {string} label
  * @property {(item: T) => Child} cell
  * @property {string} [sort] The API's name for it, if it sorts.
+ * @property {boolean} [wide] On a phone it takes the room of two.
  * @property {boolean} [number] Numbers align right, and sort largest first.
  */
 
@@ -47,7 +48,9 @@ export function table(columns, items, key, sorting) {
     h(
       "tr",
       { "data-key": key(item) },
-      columns.map(({ label, number, cell }) => h("td", { "data-label": label, class: number && "number" }, cell(item))),
+      columns.map(({ label, number, wide, cell }) =>
+        h("td", { "data-label": label, class: `${number ? "number" : ""} ${wide ? "wide" : ""}` }, cell(item)),
+      ),
     ),
   );
   return h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows));

@@ -12,13 +12,16 @@ use alloc::{format, string::String};
 
 /// A busy consumer's prefetch is always full. Only after this long with no message settled is that a stall.
 const STALL_MS: u64 = 3000;
+/// A consumer that has room for more may simply be working, so it is given longer.
+const NEGLECT_MS: u64 = 10_000;
 
-/// What keeps ready messages from consumers.
+/// What keeps messages from leaving.
 #[derive(Clone, Copy)]
 enum Obstacle<'a> {
     Paused,
     NoConsumer,
     PrefetchFull(&'a Subscription),
+    NotAcking(&'a Subscription),
     NotReading(&'a Subscription),
     NoSelectorMatches(&'a Subscription),
 }
@@ -40,9 +43,11 @@ pub(super) struct Diagnosis<'a> {
 
 impl Engine {
     pub(super) fn diagnose<'a>(&'a self, backlog: &'a Backlog, depth: Depth) -> Option<Diagnosis<'a>> {
-        let is_stalled = backlog.settled_at_ms.is_none_or(|at| self.now.monotonic_ms - at >= STALL_MS);
+        let quiet_ms = backlog.settled_at_ms.map_or(u64::MAX, |at| self.now.monotonic_ms.saturating_sub(at));
+        let is_stalled = quiet_ms >= STALL_MS;
         let obstacle = match depth.ready {
             _ if backlog.is_paused => Some(Obstacle::Paused),
+            0 if depth.taken > 0 && quiet_ms >= NEGLECT_MS => self.neglectful_holder(backlog).map(Obstacle::NotAcking),
             0 => None,
             _ if backlog.consumers.is_empty() => Some(Obstacle::NoConsumer),
             _ => self.obstacle_among_consumers(backlog, is_stalled),
@@ -50,6 +55,13 @@ impl Engine {
         let store = || obstacle.filter(|_| self.log.is_store_full()).and(Some(Limit::Store));
         let limit = length_limit(backlog, depth).filter(|_| is_stalled || obstacle.is_some()).or_else(store);
         (obstacle.is_some() || limit.is_some()).then_some(Diagnosis { backlog, obstacle, limit })
+    }
+
+    fn neglectful_holder(&self, backlog: &Backlog) -> Option<&Subscription> {
+        self.oldest_age_ms(backlog).filter(|&age_ms| age_ms >= NEGLECT_MS)?;
+        let mut subscriptions =
+            backlog.consumers.iter().map(|&key| &self.subscriptions[self.consumers[key].subscription]);
+        subscriptions.find(|subscription| subscription.in_flight > 0)
     }
 
     fn obstacle_among_consumers(&self, backlog: &Backlog, is_stalled: bool) -> Option<Obstacle<'_>> {
@@ -99,6 +111,10 @@ impl Diagnosis<'_> {
                 let (who, held) = (who(holder), holder.in_flight);
                 (Cause::PrefetchFull, format!("The prefetch is full on {who}, which holds {held} and is not acking"))
             }
+            Obstacle::NotAcking(holder) => (
+                Cause::NotAcking,
+                format!("Its consumer on {} holds {} and is not acking", who(holder), holder.in_flight),
+            ),
             Obstacle::NotReading(deaf) if broker.engine.clients[deaf.client].is_expired => {
                 (Cause::NotReading, format!("The token of its consumer on {} has expired", who(deaf)))
             }

@@ -53,6 +53,8 @@ pub enum Cause {
     NoConsumer,
     /// The consumers hold all that their prefetch allows, and do not ack.
     PrefetchFull,
+    /// Everything has been delivered, and none of it is being acked.
+    NotAcking,
     /// The consumers do not read their connections.
     NotReading,
     /// No consumer's selector matches a waiting message.

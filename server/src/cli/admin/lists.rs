@@ -5,7 +5,7 @@ use crate::cli::progress::counter;
 use crate::logging::{printable, printable_json};
 use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
-use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
+use comfy_table::{CellAlignment, ContentArrangement, ContentLineStyle, Table, presets};
 use hyper::Method;
 use indicatif::{HumanCount, HumanDuration};
 use mantou_core::admin::{Backlog, Connection, Listing, Page, Queue, Subscription, Topic};
@@ -158,7 +158,8 @@ async fn fetch<T: Listed>(arguments: &Arguments<T>) -> anyhow::Result<Page<T>> {
 
 fn table<T: Listed>(items: &[T]) -> Table {
     let mut table = Table::new();
-    table.load_style(presets::UTF8_FULL_CONDENSED.with_rounded_corners().with_solid_inner_borders());
+    let solid = ContentLineStyle::new('│', '│', '│');
+    table.load_style(presets::UTF8_FULL_CONDENSED.header_lines(solid).content_lines(solid).with_rounded_corners());
     table.set_content_arrangement(ContentArrangement::Dynamic);
     table.set_header(T::COLUMNS.iter().map(|(Text(heading, _) | Number(heading, _))| heading));
     for item in items {

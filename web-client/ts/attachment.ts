@@ -4,6 +4,9 @@ import { defer, describe, type Deferred } from "./platform.js";
 import type { Command, Failure, News, Port, SharedStatus, ToHost, ToTab } from "./protocol.js";
 import type { Upstream } from "./types.js";
 
+/** A broker starts again after a fault. Another within this time shows that it is of no use. */
+const RELAPSE_MS = 10_000;
+
 /** The tab's end of a connection to the core. */
 export interface Peer {
   receive(piece: Uint8Array): void;
@@ -33,6 +36,7 @@ export class Attachment {
   #waiting: (() => void)[] = [];
   // Numbers are never reused, so what is still under way from an earlier host finds nobody.
   #lastNumber = 0;
+  #lastFaultAt = -Infinity;
   #endedBy?: MantouError;
 
   constructor(passcode: Upstream["passcode"]) {
@@ -126,6 +130,10 @@ export class Attachment {
         return void this.#givePasscode(message.attempt);
       case "ended":
         return this.end(toError(message.failure));
+      case "fault":
+        if (performance.now() - this.#lastFaultAt < RELAPSE_MS) return this.end(toError(message.failure));
+        this.#lastFaultAt = performance.now();
+        return this.onNews?.(message);
       default:
         if (message.type === "status") this.status = message.status;
         this.onNews?.(message);

@@ -78,7 +78,7 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
     seat.onAnnouncement = (announcement) => custody.hear(announcement);
     seat.onLifecycle = (state) => {
       const awake = state === "awake";
-      if (state === "unloading") custody.abandonRunning();
+      if (state === "unloading") custody.abandon();
       if (awake) session.resume();
       else session.suspend();
       attachment.post({ type: "awake", awake });
@@ -229,7 +229,7 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
       case "status":
         return this.#tellStatus();
       case "synced":
-        for (const id of news.ids.split("\n").slice(0, -1)) this.#emit("synced", { id });
+        for (const id of news.ids) this.#emit("synced", { id });
         return;
       case "deadletter":
         return this.#emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });

@@ -57,7 +57,9 @@ export class BrowserSeat implements Seat {
     const { signal } = this.#left;
     globalThis.document?.addEventListener("freeze", () => this.#sleep(), { signal });
     globalThis.document?.addEventListener("resume", () => this.#wake(), { signal });
-    addEventListener("pagehide", ({ persisted }) => (persisted ? this.#sleep() : this.onLifecycle?.("unloading")), { signal });
+    addEventListener("pagehide", ({ persisted }) => (persisted ? this.#sleep() : this.onLifecycle?.("unloading")), {
+      signal,
+    });
     addEventListener("pageshow", () => this.#wake(), { signal });
     addEventListener("online", () => this.#attachment.post({ type: "network-online" }), { signal });
     this.#releaseLock = await holdLock(tabKey(this.#settings.name, this.#tab));
@@ -115,8 +117,9 @@ export class BrowserSeat implements Seat {
   #spawn(signal: AbortSignal): WorkerPort {
     const url = workerUrl();
     this.#workerIsShared = typeof SharedWorker === "function";
+    const name = `${brokerKey(this.#settings.name)} ${PROTOCOL_VERSION}`;
     // An extended lifetime lets the worker store the last acks of a page that is closing.
-    const options = { name: brokerKey(this.#settings.name), type: "module", extendedLifetime: true } as const;
+    const options = { name, type: "module", extendedLifetime: true } as const;
     const worker = this.#workerIsShared ? new SharedWorker(url, options) : new Worker(url, options);
     signal.addEventListener("abort", () => ("port" in worker ? worker.port.close() : worker.terminate()));
     worker.onerror = () => {

@@ -31,8 +31,10 @@ export class Custody {
   readonly #tab: string;
   readonly #neighbours: Neighbours;
   readonly #onError: (error: unknown) => void;
-  /** Messages that a handler has and has not settled, with whether they are claimed. */
-  readonly #running = new Map<string, boolean>();
+  /** Messages that a handler has and has not settled, each with its subscription. */
+  readonly #running = new Map<string, object>();
+  /** Those of them that this tab has claimed. */
+  readonly #claimed = new Set<string>();
   /** Each resolves with whether its handler finished. */
   readonly #claims = new Map<string, Deferred<boolean> & { forgetAt?: number }>();
 
@@ -45,19 +47,21 @@ export class Custody {
   }
 
   /** Notes that a handler has been given a message. */
-  begin(id: string): void {
-    this.#running.set(id, false);
+  begin(id: string, subscription: object): void {
+    this.#running.set(id, subscription);
   }
 
   /** Notes that a message is no longer a handler's, whether it was `finished` or given back. */
   end(id: string, finished: boolean): void {
-    if (this.#running.get(id)) this.#neighbours.announce({ type: "verdict", key: this.#key(id), finished });
     this.#running.delete(id);
+    if (this.#claimed.size > 0 && this.#claimed.delete(id)) {
+      this.#neighbours.announce({ type: "verdict", key: this.#key(id), finished });
+    }
   }
 
-  /** Notes that the handlers that are running will never finish. */
-  abandonRunning(): void {
-    for (const id of this.#running.keys()) this.end(id, false);
+  /** Gives up the unsettled messages of one subscription, or of all. */
+  abandon(subscription?: object): void {
+    for (const [id, holder] of this.#running) if (holder === (subscription ?? holder)) this.end(id, false);
   }
 
   /** Acks a message. Acks in a row share one receipt, and one promise. */
@@ -113,7 +117,7 @@ export class Custody {
     const running = [...this.#running.keys()];
     const finished = this.#session.pending().flatMap((operation) => (isAcks(operation) ? operation.ids : []));
     if (running.length + finished.length === 0) return;
-    for (const id of running) this.#running.set(id, true);
+    for (const id of running) this.#claimed.add(id);
     const keys = (ids: string[]) => ids.map((id) => this.#key(id));
     this.#neighbours.announce({ type: "claims", tab: this.#tab, running: keys(running), finished: keys(finished) });
   }

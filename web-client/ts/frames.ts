@@ -7,7 +7,7 @@ const UNESCAPES: Record<string, string> = { "\\": "\\", n: "\n", r: "\r", c: ":"
 const SPECIAL = /[\\\n\r:\0]/;
 const NEWLINE = 10;
 
-function escape(text: string): string {
+export function escape(text: string): string {
   if (!SPECIAL.test(text)) return text;
   if (text.includes("\0")) throw new MantouError("invalid", `a header cannot hold a NUL: ${JSON.stringify(text)}`);
   return text.replace(/[\\\n\r:]/g, (special) => ESCAPES[special]);
@@ -87,7 +87,7 @@ export class Frame {
     this.#head = head;
     this.#bytes = bytes;
     this.#bodyStart = bodyStart;
-    const length = this.header("content-length");
+    const length = head.startsWith("RECEIPT") ? "0" : this.header("content-length");
     this.end = length === undefined ? bytes.indexOf(0, bodyStart) : bodyStart + Number(length);
   }
 
@@ -119,23 +119,33 @@ export class Frame {
   }
 }
 
+/** Stands for each byte that is not ASCII. */
+const OTHER_BYTE = "\x7f";
+const scratch = new Uint32Array(1 << 14);
+
+/** One character for each byte. Decoding all heads at once like this is several times faster than one by one. */
+function toAscii(bytes: Uint8Array): string {
+  const count = Math.ceil(bytes.length / 4);
+  const words = count <= scratch.length ? scratch : new Uint32Array(count);
+  const copy = new Uint8Array(words.buffer, 0, bytes.length);
+  copy.set(bytes);
+  for (let index = 0; index < count; index++) {
+    const highBits = words[index] & 0x80808080;
+    words[index] = (words[index] | (highBits - (highBits >>> 7))) & 0x7f7f7f7f;
+  }
+  return decoder.decode(copy);
+}
+
 /** Calls `onFrame` for each of the whole frames that `bytes` is made of. */
 export function readFrames(bytes: Uint8Array, onFrame: (frame: Frame) => void): void {
-  // Where every byte decodes to one character, the heads can be cut from one string.
-  const text = decoder.decode(bytes);
-  const aligned = text.length === bytes.length;
+  const text = toAscii(bytes);
   for (let start = 0; start < bytes.length;) {
-    const blankLine = aligned ? text.indexOf("\n\n", start) + 1 : findBlankLine(bytes, start);
-    const head = aligned ? text.slice(start, blankLine) : decoder.decode(bytes.subarray(start, blankLine));
+    const blankLine = text.indexOf("\n\n", start) + 1;
+    const asciiHead = text.slice(start, blankLine);
+    const head = asciiHead.includes(OTHER_BYTE) ? decoder.decode(bytes.subarray(start, blankLine)) : asciiHead;
     const frame = new Frame(head, bytes, blankLine + 1);
     onFrame(frame);
     start = frame.end + 1;
     while (bytes[start] === NEWLINE) start++;
   }
-}
-
-function findBlankLine(bytes: Uint8Array, start: number): number {
-  let index = start;
-  while (bytes[index] !== NEWLINE || bytes[index - 1] !== NEWLINE) index++;
-  return index;
 }

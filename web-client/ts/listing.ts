@@ -1,6 +1,6 @@
 // Looking into the outbox and the dead letters, and acting on one of those.
 import { MantouError } from "./errors.js";
-import { headerLines, type Frame } from "./frames.js";
+import { escape, headerLines, type Frame } from "./frames.js";
 import { Dead, Received, type Client } from "./message.js";
 import { defer, ignore } from "./platform.js";
 import { requireText } from "./publisher.js";
@@ -70,7 +70,7 @@ export async function settleDeadLetter(client: Client, id: string, retry: boolea
       const headers = Object.fromEntries(
         Object.entries(message.headers).filter(([name]) => !HEADERS_OF_DEATH.test(name)),
       );
-      transaction.publishAs(id, message.headers["original-destination"], message.body, { headers });
+      transaction.publishAs(escape(id), message.headers["original-destination"], message.body, { headers });
     });
   }
   throw new MantouError("in-use", `another consumer has the dead letter ${quoted}`, { retryable: true });

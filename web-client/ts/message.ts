@@ -90,7 +90,7 @@ export class Delivery extends Received implements Message {
   async reply(body: Body, options: PublishOptions = {}): Promise<void> {
     const { "reply-to": replyTo, "correlation-id": correlation, persistent } = this.headers;
     if (replyTo === undefined) throw new MantouError("invalid", "this message has no reply-to header");
-    const headers = { "correlation-id": correlation, persistent, ...options.headers };
+    const headers = { "correlation-id": correlation, persistent: persistent ?? false, ...options.headers };
     await this.#client.publisher.publish(replyTo, body, { ...options, headers });
   }
 }

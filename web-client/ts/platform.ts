@@ -69,13 +69,24 @@ export function toSocketData(bytes: Uint8Array): string | ArrayBuffer {
   }
 }
 
-/** A copy of text or binary data, as bytes. */
+const POOL_BYTES = 64 << 10;
+let pool = new Uint8Array(0);
+let poolUsed = 0;
+
+/** A copy of text or binary data, as bytes. Small copies share a buffer, since making one costs more than copying. */
 export function toBytes(data: string | ArrayBufferLike | ArrayBufferView): Uint8Array {
   if (typeof data === "string") return encoder.encode(data);
-  const view = ArrayBuffer.isView(data)
+  const bytes = data instanceof Uint8Array ? data : viewOf(data);
+  if (bytes.length > POOL_BYTES / 8) return new Uint8Array(bytes);
+  if (poolUsed + bytes.length > pool.length) [pool, poolUsed] = [new Uint8Array(POOL_BYTES), 0];
+  pool.set(bytes, poolUsed);
+  return pool.subarray(poolUsed, (poolUsed += bytes.length));
+}
+
+function viewOf(data: ArrayBufferLike | ArrayBufferView): Uint8Array {
+  return ArrayBuffer.isView(data)
     ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength)
     : new Uint8Array(data);
-  return view.slice();
 }
 
 export const describe = (error: unknown) => (error instanceof Error ? error.message : String(error));

@@ -40,10 +40,7 @@ export type Claims = { type: "claims"; tab: string; running: string[]; finished:
 
 /** Said on the channel that all tabs and workers of one name listen to. */
 export type Announcement =
-  | Hello
-  | { type: "elected"; term: string }
-  | Claims
-  | { type: "verdict"; key: string; finished: boolean };
+  Hello | { type: "elected"; term: string } | Claims | { type: "verdict"; key: string; finished: boolean };
 
 export type Command =
   { type: "status" } | { type: "enable-link"; enabled: boolean } | { type: "wipe"; force: boolean } | { type: "leave" };
@@ -67,7 +64,7 @@ export type ToHost =
 export type News =
   | Claims
   | { type: "status"; status: SharedStatus }
-  | { type: "synced"; ids: string }
+  | { type: "synced"; ids: string[] }
   | { type: "deadletter"; id: string; destination: string; reason: string }
   | { type: "mirror-refused"; destination: string; reason: string }
   | { type: "gap"; reason: string }
@@ -92,7 +89,7 @@ export interface Port<Out, In> {
   onmessage: ((event: MessageEvent<In>) => void) | null;
 }
 
-/** Names the lock of the running broker, the channel of announcements and the shared worker. */
+/** Names the lock of the running broker, and the channel of announcements. */
 export const brokerKey = (name: string) => `mantou:${encodeURIComponent(name)}`;
 
 /** Names the lock that a tab holds for life, and its channel to a worker that is not its own. */

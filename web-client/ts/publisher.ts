@@ -68,11 +68,11 @@ export class Publisher {
     });
   }
 
-  /** Makes a SEND of the body and headers as they are now. */
+  /** Makes a SEND of the body and headers as they are now. `id` is as it goes in a header. */
   prepare(id: string, destination: string, body: Body, { headers, persistent }: PublishOptions = {}): Send {
     requireText(destination, "a destination");
     persistent ??= String(headers?.persistent) !== "false";
-    let lines = headerLine("destination", destination) + headerLine("publish-id", id) + headerLines(headers, RESERVED);
+    let lines = `${headerLine("destination", destination)}publish-id:${id}\n${headerLines(headers, RESERVED)}`;
     if (!persistent) lines += "persistent:false\n";
 
     let content: string | Uint8Array;

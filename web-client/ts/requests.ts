@@ -35,7 +35,9 @@ export class Requests {
     const timer = setTimeout(() => reply.reject(late()), Math.min(timeout, LONGEST_TIMER_MS));
     signal?.addEventListener("abort", abort);
     this.#waiting.set(correlation, reply);
-    const headers = { ...options.headers, "reply-to": REPLIES, "correlation-id": correlation };
+    // Unless it is persistent, a request does not outlast the wait for its reply.
+    const expiration = persistent ? undefined : Math.ceil(Math.min(timeout, LONGEST_TIMER_MS));
+    const headers = { expiration, ...options.headers, "reply-to": REPLIES, "correlation-id": correlation };
     publisher.publish(destination, body, { headers, persistent }).then(ignore, reply.reject);
     try {
       return await reply.promise;

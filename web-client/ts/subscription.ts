@@ -13,6 +13,15 @@ const TIME_SLICE_MS = 8;
 
 const RESERVED = new Set(["ack", "destination", "id", "mirror-receipt", "receipt"]);
 
+/** With one of these headers, the caller has its own idea of where a topic's messages are kept. */
+const OWN_DURABILITY = [
+  "x-queue-name",
+  "durable",
+  "persistent",
+  "durable-subscription-name",
+  "activemq.subscriptionName",
+];
+
 export const durableHeaders = (name: string) => headerLines({ "durable-subscription-name": name, shared: true });
 
 function requireCount(value: number | undefined, what: string): void {
@@ -54,10 +63,10 @@ export abstract class Consumer implements Subscription, Receiver {
     let lines = headerLines({ id: this.#id, destination, selector, "prefetch-count": prefetch });
     lines += `ack:client-individual\nmirror-receipt:${mirrorReceipt(this.#id)}\n${headerLines(headers, RESERVED)}`;
     this.#unsubscribe = { command: "UNSUBSCRIBE", headers: `id:${this.#id}\n` };
-    const isTopic = destination.startsWith("/topic/") && !headers?.["x-queue-name"];
-    if (durable !== undefined && !destination.startsWith("/queue/")) {
+    const isTopic = /^\/(topic|exchange)\//.test(destination);
+    if (isTopic && durable !== undefined) {
       lines += `${durableHeaders(durable)}activemq.exclusive:true\n`;
-    } else if (isTopic) {
+    } else if (isTopic && !destination.includes(",") && !OWN_DURABILITY.some((name) => headers?.[name])) {
       // Durable for the life of the tab, so that it misses nothing when the broker moves to another tab.
       const ownName = durableHeaders(`${TAB_DURABLE_PREFIX}${client.tab}~${this.#id}`);
       lines += `${ownName}mirror-plain:true\n`;
@@ -106,6 +115,7 @@ export abstract class Consumer implements Subscription, Receiver {
 
   #leave(reason: MantouError): void {
     this.client.session.receivers.delete(this.#id);
+    this.client.custody.abandon(this);
     this.#signal?.removeEventListener("abort", this.#closeOnAbort);
     this.#waiting = new Queue();
     this.#mirrored.reject(reason);
@@ -152,7 +162,7 @@ export abstract class Consumer implements Subscription, Receiver {
     if (this.closing || this.#yielding || this.#waiting.length === 0) return undefined;
     if (performance.now() > this.#sliceEnd) return void this.#yield(nextTask());
     const message = this.#waiting.shift()!;
-    this.client.custody.begin(message.ackId);
+    this.client.custody.begin(message.ackId, this);
     return message;
   }
 
@@ -208,21 +218,19 @@ export class StreamSubscription extends Consumer implements MessageStream {
   }
 
   async *[Symbol.asyncIterator](): AsyncIterator<Message> {
-    let inHand: Delivery | undefined;
     try {
       while (!this.closing) {
-        inHand = this.nextDelivery();
-        if (!inHand) {
+        const message = this.nextDelivery();
+        if (!message) {
           await (this.#woken ??= defer()).promise;
           continue;
         }
-        yield inHand;
-        if (!this.manualAck) void inHand.ack();
+        yield message;
+        if (!this.manualAck) void message.ack();
       }
       if (this.#failure) throw this.#failure;
     } finally {
       await this.close();
-      if (inHand && !inHand.settlement) this.client.custody.end(inHand.ackId, false);
     }
   }
 }

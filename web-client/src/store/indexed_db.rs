@@ -11,6 +11,7 @@ use indexed_db_futures::prelude::*;
 use mantou_core::store::{FileId, FileKind, Operation, Outcome, Request, StoredFile};
 use std::cell::{Cell, RefCell};
 use wasm_bindgen::prelude::*;
+use web_sys::{DomException, IdbDatabase};
 
 /// How long the first attempt at anything may take. Each later one gets as much again, for a disk that is only slow.
 const PATIENCE_MS: u32 = 5000;
@@ -46,7 +47,7 @@ enum Setback {
 impl From<Error> for Setback {
     fn from(error: Error) -> Self {
         let Error::DomException(exception) = error else { return Self::Unknown("IndexedDB failed".into()) };
-        let exception = web_sys::DomException::from(exception);
+        let exception = DomException::from(exception);
         match exception.name().as_str() {
             "QuotaExceededError" => Self::Full,
             "NotReadableError" => Self::Lost(exception.message()),
@@ -84,11 +85,15 @@ async fn read(database: &Database, file: FileId, offset: u64, length: u64) -> Re
 
 /// Opens a database. One that has to be made gets the object store only if `create` is set.
 async fn connect(name: &str, create: bool) -> Result<Database, Setback> {
-    let database = Database::open(name)
-        .with_on_upgrade_needed(move |_, database| {
-            if create { database.create_object_store(OBJECT_STORE).build().map(drop) } else { Ok(()) }
-        })
-        .await?;
+    let opening = Database::open(name).build()?;
+    if create {
+        // The crate's own upgrade hook would add 8 kB of number formatting to the download.
+        let request = opening.as_sys().clone();
+        let add_store =
+            move || request.result()?.unchecked_into::<IdbDatabase>().create_object_store(OBJECT_STORE).map(drop);
+        opening.as_sys().set_onupgradeneeded(Some(Closure::once_into_js(add_store).unchecked_ref()));
+    }
+    let database = opening.await?;
     if !database.as_sys().object_store_names().contains(OBJECT_STORE) {
         if create {
             database.close();

@@ -15,7 +15,7 @@ export interface Listener {
   /** The link has come up, or is down for this reason. */
   linkChanged(offlineReason?: string): void;
   /** The upstream has these messages: each id ends with a line feed. */
-  synced(ids: string): void;
+  synced(idLines: string): void;
   deadLettered(id: string, destination: string, reason: string): void;
   mirrorRefused(destination: string, reason: string): void;
   gap(reason: string): void;

@@ -7,6 +7,9 @@ import type { Listener } from "./listener.js";
 import { compilePlugin } from "./plugins.js";
 import { Wires } from "./wires.js";
 
+/** A tab raises an event for each id, which must not add up to a long task. */
+const SYNCED_A_TASK = 1000;
+
 /** The tabs, as a runner needs them. */
 export interface Audience {
   tell(news: News): void;
@@ -97,8 +100,9 @@ export class Runner implements Listener {
     this.#update({ link: linkError === undefined ? "online" : "offline", linkError });
   }
 
-  synced(ids: string): void {
-    this.#audience.tell({ type: "synced", ids });
+  synced(idLines: string): void {
+    const ids = idLines.split("\n").slice(0, -1);
+    while (ids.length > 0) this.#audience.tell({ type: "synced", ids: ids.splice(0, SYNCED_A_TASK) });
   }
 
   deadLettered(id: string, destination: string, reason: string): void {

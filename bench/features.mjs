@@ -1,5 +1,5 @@
 // What each feature costs: `MANTOU_BIN=target/release/mantou node bench/features.mjs [PART...]`. Linux only.
-// The parts are transient, persistent, wildcards and delayed. Each rate is a median, over runs that take turns.
+// The parts are transient, persistent, groups, wildcards and delayed. Each rate is a median of runs that take turns.
 import { parseArgs } from "node:util";
 import { MiB, peakMemory, range } from "../tests/server/helpers.mjs";
 import { startBroker } from "../tests/support/index.mjs";
@@ -21,15 +21,6 @@ const FEATURES = {
   "10 priorities": ["/queue/ranked", ...sending("priority:{n}"), "--variants", 10, "--any-order"],
   expiry: ["/queue/expiring", ...sending(`expiration:${HOUR_MS}`)],
   "1000 groups": ["/queue/grouped", ...sending("JMSXGroupID:g{n}"), "--variants", 1000],
-  "1000 groups, 4 consumers": [
-    "/queue/spread",
-    ...sending("JMSXGroupID:g{n}"),
-    "--variants",
-    1000,
-    "--consumers",
-    4,
-    "--any-order",
-  ],
   "transactions of 100": ["/queue/batched", "--transaction", 100],
   "direct exchange, 100 keys": ["/exchange/amq.direct/key", "--destinations", 100],
   "topic exchange, 100 keys": ["/exchange/events/order.paid", "--destinations", 100],
@@ -92,6 +83,17 @@ const parts = {
       "--persistent",
       ...(to.startsWith("/queue/") ? [] : ["--durable"]),
     ]),
+
+  groups: () =>
+    withBroker(undefined, async (broker) => {
+      for (const mode of [[], ["--persistent"]]) {
+        const rivals = ["--consumers", 50, ...mode];
+        await compare(`50 competing consumers, ${mode.length ? "" : "not "}persistent`, [
+          ["plain", broker, [...FEATURES.plain, ...rivals]],
+          ["1000 groups", broker, [...FEATURES["1000 groups"], ...rivals]],
+        ]);
+      }
+    }),
 
   wildcards: () =>
     withBroker(undefined, (bare) =>

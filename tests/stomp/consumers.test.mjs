@@ -1,5 +1,6 @@
 // Which consumer gets a message: groups, exclusive consumers, no-local, browsing and retained messages.
 import assert from "node:assert/strict";
+import { until } from "../support/index.mjs";
 import { LIKE_ACTIVEMQ, MANTOU_ONLY, textsOf } from "./scenario.mjs";
 import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
 
@@ -44,6 +45,28 @@ scenarios("message groups", () => {
       assert.deepEqual(await other.texts(3), ["a1", "a2", "a3"]);
     },
   );
+
+  scenario("many groups keep their owners and their order under small windows", MANTOU_ONLY, async (s) => {
+    const [all, groups] = [numbers(600), 37];
+    const consumers = await Promise.all([1, 2, 5, 50].map((window) => s.subscribe(s.queue, prefetch(window))));
+    await s.send(s.queue, all, (i) => inGroup(i % groups));
+    const seen = consumers.map(() => []);
+    while (seen.flat().length < all.length) {
+      await until(() => consumers.some(({ frames }) => frames.length > 0));
+      const acks = consumers.flatMap(({ frames, client }, index) => {
+        seen[index].push(...textsOf(frames));
+        return frames.splice(0).map((message) => client.ack(message));
+      });
+      await Promise.all(acks);
+    }
+    for (let group = 0; group < groups; group++) {
+      const members = (texts) => texts.filter((n) => n % groups === group);
+      assert.deepEqual(
+        seen.map(members).filter((share) => share.length > 0),
+        [members(all)],
+      );
+    }
+  });
 });
 
 scenarios("exclusive consumers", () => {

@@ -35,6 +35,8 @@ pub(crate) trait Outlet {
 enum Turn {
     /// A message was delivered, passed over or found expired.
     Used,
+    /// Its next message is in a group that this other consumer owns.
+    Foreign(ConsumerKey, Place),
     /// The consumer has left the rotation.
     Left,
     /// There is nothing that this consumer can have now.
@@ -76,6 +78,11 @@ impl Engine {
             match self.take_turn(key, consumer, outlet, steps) {
                 Turn::Used => idle = 0,
                 Turn::Idle => idle += 1,
+                Turn::Foreign(owner, place) => {
+                    self.lend_turn(consumer, owner, place, outlet, steps);
+                    idle = 0;
+                    continue;
+                }
                 Turn::Left => {
                     self.backlogs[key].turns.pop_front();
                     continue;
@@ -88,6 +95,27 @@ impl Engine {
         if matches!(self.backlogs[key].kind, Kind::View) {
             self.end_if_browsed(key, outlet);
         }
+    }
+
+    /// Lets a group's owner take its message at once, since otherwise every rival would have to pass over it.
+    fn lend_turn(
+        &mut self,
+        lender: ConsumerKey,
+        owner: ConsumerKey,
+        place: Place,
+        outlet: &mut impl Outlet,
+        steps: &mut u32,
+    ) {
+        let key = self.consumers[owner].backlog;
+        if *steps > 0 && self.consumers[owner].standing == Standing::InTurn {
+            match self.take_turn(key, owner, outlet, steps) {
+                Turn::Used => return,
+                Turn::Foreign(_, earlier) => return pass_over(&mut self.consumers[owner].passed, earlier),
+                Turn::Left => self.backlogs[key].turns.retain(|&other| other != owner),
+                Turn::Idle | Turn::Exhausted => {}
+            }
+        }
+        pass_over(&mut self.consumers[lender].passed, place);
     }
 
     /// Gives a consumer one message, or as many as it will take if it has no rival.
@@ -120,11 +148,14 @@ impl Engine {
             if backlog.expiry_of(&message).is_some_and(|at| at <= self.now.unix_ms) {
                 return if self.expire_message(key, place) { Turn::Used } else { Turn::Exhausted };
             }
-            let is_wanted = selector.is_none_or(|selector| selector.matches(&|name| message.header(name)))
-                && message.group.filter(|_| has_groups).is_none_or(|group| {
-                    let groups = backlog.groups.get_or_insert_with(|| Box::new(self.secret.map()));
-                    *groups.entry(group).or_insert(turn) == turn
-                });
+            let is_wanted = selector.is_none_or(|selector| selector.matches(&|name| message.header(name)));
+            if let Some(group) = message.group.filter(|_| has_groups && is_wanted) {
+                let groups = backlog.groups.get_or_insert_with(|| Box::new(self.secret.map()));
+                let owner = *groups.entry(group).or_insert(turn);
+                if owner != turn {
+                    return Turn::Foreign(owner, place);
+                }
+            }
             if is_wanted {
                 backlog.take(place, body_bytes);
                 let lane = &mut backlog.lanes[usize::from(place.lane)];

@@ -95,8 +95,6 @@ impl Engine {
         };
         match (&backlog.kind, backlog.settings.expires_ms) {
             (Kind::Queue(_) | Kind::Durable { .. }, Some(limit)) => Some((limit, true)),
-            // Its last consumer's leaving would have removed it, but for a crash.
-            (Kind::Queue(queue), None) if queue.auto_delete => Some((IDLE_MS, true)),
             (Kind::Queue(queue), None) if is_casual(queue) && !backlog.is_paused => Some((IDLE_MS, false)),
             _ => None,
         }

@@ -15,6 +15,8 @@ const onItsOwnCore = { wrapper: pinned(0, []), env: { MANTOU_ADMIN_PASSWORD: PAS
 const perSecond = (rate) => `${Math.round(rate).toLocaleString("en")}/s`;
 const drive = (url, ...args) => load(url, args, { core: 1 });
 const fill = (broker, ...args) => drive(broker.tcpUrl, ...args, "--mode", "fill", "--persistent");
+// A second generator must yield its core at once, or its own work would pass for the broker's latency.
+const driveBeside = (url, ...args) => load(url, args, { core: 1, wrapper: ["chrt", "--idle", "0"] });
 
 /** The processor time of those threads of a process whose names match. */
 function processorSeconds(pid, names) {
@@ -59,7 +61,8 @@ const parts = {
       config: `[limits]\nsegment = "4 MiB"`,
       prepare: (broker) => fill(broker, "/queue/many", "--destinations", 1000, "--count", 100_000),
       async disturb(broker) {
-        await fill(broker, "/queue/large", "--size", "64 KiB", "--rate", 200, "--duration", "3s");
+        const large = ["--size", "64 KiB", "--rate", 200, "--duration", "3s"];
+        await driveBeside(broker.tcpUrl, "/queue/large", "--mode", "fill", "--persistent", ...large);
         return "1,000 queues, and a new segment three times a second or more";
       },
     }),
@@ -80,7 +83,7 @@ const parts = {
     measure("arrivals", {
       async disturb(broker) {
         const start = performance.now();
-        await drive(broker.wsUrl, "/topic/crowd", "--mode", "idle", "--consumers", 15_000, "--duration", "1ms");
+        await driveBeside(broker.wsUrl, "/topic/crowd", "--mode", "idle", "--consumers", 15_000, "--duration", "1ms");
         return `15,000 WebSockets came and went in ${((performance.now() - start) / 1000).toFixed(1)} s`;
       },
     }),

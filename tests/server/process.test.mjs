@@ -5,6 +5,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { connect, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
+import { PASSWORD, user } from "../security/support.mjs";
 import { start } from "../support/system.mjs";
 import { drain, numbered, range, roundTrip } from "./helpers.mjs";
 
@@ -89,4 +90,13 @@ test("the memory store keeps nothing", async (t) => {
   const client = await broker.connect();
   await client.send("/queue/q", "2");
   assert.deepEqual(await drain(client, "/queue/q", 1), [2]);
+});
+
+test("a reload that removes the last user lets nobody in", async (t) => {
+  const broker = await startBroker({ t, config: user("ann") });
+  const ann = await broker.connect({ login: "ann", passcode: PASSWORD });
+  writeFileSync(broker.configFile, "");
+  broker.process.kill("SIGHUP");
+  await ann.closed;
+  await assert.rejects(broker.connect(), { code: "unauthorized" });
 });

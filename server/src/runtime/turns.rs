@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, Sleep};
 
 /// The most jobs in one turn, so that a storm of new connections does not hold up the old ones.
-const JOBS_PER_TURN: usize = 64;
+const JOBS_PER_TURN: usize = 16;
 /// How long clients have to take their goodbyes once the broker has stopped.
 const GOODBYE: Duration = Duration::from_secs(2);
 

@@ -108,7 +108,8 @@ impl Server {
     pub async fn reload(&self, settings: &Settings) -> anyhow::Result<()> {
         let services = &self.services;
         let was_open = services.settings.access.is_open();
-        ensure!(settings.access.is_open() == was_open, "adding the first user or removing the last needs a restart");
+        // The other way is safe: once the last user is removed, nobody can log in.
+        ensure!(!was_open || settings.access.is_open(), "adding the first user needs a restart");
         ensure!(settings.tls.is_some() == services.tls.is_some(), "turning TLS on or off needs a restart");
         let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
         let plugins = plugins::load_all(&settings.plugins).await?;

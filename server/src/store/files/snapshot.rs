@@ -10,6 +10,7 @@ use std::{fs::File, io, os::unix::fs::FileExt, path::Path, time::Duration};
 
 /// How often to look for a moment at which no file comes or goes.
 const ATTEMPTS: usize = 1000;
+const SECTOR_BYTES: u64 = 512;
 const SCAN_BYTES: u64 = 64 << 10;
 
 /// What a broker would find had the running one been killed. The folder is neither locked nor changed.
@@ -103,7 +104,10 @@ fn freeze(path: &Path, files: &mut BTreeMap<FileId, Frozen>) -> io::Result<bool>
     }
     if let Some((_, newest)) = files.iter_mut().rfind(|(id, _)| id.kind == FileKind::Journal) {
         newest.length = newest.file.metadata()?.len();
-        newest.written = end_of_data(&newest.file, newest.length)?;
+        let end = end_of_data(&newest.file, newest.length)?;
+        // A cut through a write that is under way must fall where a power cut's would, or it passes for damage.
+        let is_still = end_of_data(&newest.file, newest.length)? == end;
+        newest.written = if is_still { end } else { end.next_multiple_of(SECTOR_BYTES).min(newest.length) };
     }
     for (_, frozen) in files.iter().filter(|(id, _)| id.kind != FileKind::Journal) {
         if frozen.file.metadata()?.len() != frozen.length {

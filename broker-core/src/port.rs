@@ -45,6 +45,8 @@ pub(crate) struct Port {
     /// How much of `output` is not deliveries.
     pub reply_bytes: usize,
     is_announced: bool,
+    /// Whether its peer reads only the first frame of a WebSocket message, as ActiveMQ does.
+    pub needs_frames_apart: bool,
     /// Whether the host has been told to stop reading.
     pub is_paused: bool,
     /// Whether it is in line to finish a large frame.
@@ -77,7 +79,8 @@ impl Port {
         write(bytes);
         // Some clients lose a frame that shares a WebSocket message with a heart-beat.
         let follows_beat = start == 1;
-        if (bytes.len() - piece_start > PIECE_BYTES && start > piece_start) || follows_beat {
+        let is_full = self.needs_frames_apart || bytes.len() - piece_start > PIECE_BYTES;
+        if (is_full && start > piece_start) || follows_beat {
             cuts.push(start);
         }
         self.frames_out += 1;

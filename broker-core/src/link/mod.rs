@@ -215,6 +215,7 @@ impl Link {
         }
         (self.upstreams, self.has_new_upstreams) = (upstreams, true);
         cx.engine.connect(cx.id, None, None, false).map_err(|refusal| refusal.message)?;
+        cx.port.needs_frames_apart = dialect == Dialect::ActiveMq;
         cx.wires.events.push_back(Event::Link(self.index, LinkEvent::Online));
         let mut mirrors = Mirrors::new(self.index, dialect, self.secret, cx.engine);
         let key = LedgerTopic::Upstream.key(&[cx.engine.config.links[self.index].name.as_bytes()]);

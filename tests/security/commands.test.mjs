@@ -5,6 +5,7 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { WebSocketServer } from "ws";
 import { encodeFrame, FrameParser, freePort, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
 import { browse, certificate, PASSWORD, table, user } from "./support.mjs";
@@ -118,7 +119,7 @@ test("with a list of addresses, both carry on through a crash, and no line is st
   const urls = `tcp://127.0.0.1:${await freePort()},${own.tcpUrl}`;
   const [sender, idle] = [background("send /queue/a", urls), background("subscribe /queue/b -n 1", urls)];
   sender.child.stdin.write(lines(0, 30_000));
-  await (await (await own.connect()).subscribe("/queue/a", { browser: "false", ack: "client" })).next();
+  await (await (await own.connect()).subscribe("/queue/a", { ack: "client" })).next();
   await until(() => idle.stderr.includes("Subscribed"));
   await own.kill9();
   sender.child.stdin.end(lines(30_000, 31_000));
@@ -128,6 +129,22 @@ test("with a list of addresses, both carry on through a crash, and no line is st
   assert.equal(await succeeds(`subscribe /queue/a -n 31001 -u ${urls}`), `${lines(0, 31_000)}end\n`);
   await succeeds(`send /queue/b again -u ${urls}`);
   assert.deepEqual([await idle.code, idle.stdout], [0, "again\n"]);
+});
+
+test("over WebSocket each frame is a message of its own, and pings are answered", async (t) => {
+  const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+  await once(server, "listening");
+  t.after(() => server.close());
+  const { child } = background("subscribe /queue/a", `ws://127.0.0.1:${server.address().port}`);
+  t.after(() => child.kill("SIGKILL"));
+  const [socket] = await once(server, "connection");
+  assert.match(String((await once(socket, "message"))[0]), /^CONNECT\n[^\0]*\0$/);
+  socket.send("CONNECTED\nversion:1.1\n\n\0");
+  await once(socket, "message");
+  socket.ping("there?");
+  assert.equal(String((await once(socket, "pong"))[0]), "there?");
+  socket.send("MESSAGE\nmessage-id:m\nsubscription:0\n\n\0");
+  assert.equal(String((await once(socket, "message"))[0]), "ACK\nmessage-id:m\nsubscription:0\n\n\0");
 });
 
 const bench = async (words) => JSON.parse(await succeeds(`bench --json ${words}`));

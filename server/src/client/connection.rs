@@ -21,9 +21,15 @@ impl Connection {
 
     /// Waits until bytes have arrived, or the outbox has been written. Safe to cancel.
     pub async fn exchange(&mut self) -> anyhow::Result<()> {
+        let writing = async {
+            if self.outbox.is_flushed() {
+                self.writer.pinged().await?;
+            }
+            self.writer.drain(&mut self.outbox).await
+        };
         tokio::select! {
             // After a failed write the read goes on, since it may yet bring the ERROR that explains it.
-            Ok(()) = self.writer.drain(&mut self.outbox), if !self.outbox.is_flushed() => {}
+            Ok(()) = writing => {}
             count = self.reader.read(&mut self.inbox) => {
                 if count.context("lost the connection to the broker")? == 0 {
                     bail!("the broker closed the connection");

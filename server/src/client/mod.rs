@@ -7,10 +7,12 @@ mod failover;
 mod frame;
 mod outbox;
 mod session;
+mod stream;
 
 pub use address::Address;
-pub use dial::{Dialer, Reader, Writer};
+pub use dial::Dialer;
 pub use outbox::Outbox;
+pub use stream::{Reader, Writer};
 pub(crate) use {
     connection::Connection,
     failover::Failover,

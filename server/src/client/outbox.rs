@@ -1,13 +1,12 @@
 //! Frames that wait to be written.
 
-use bytes::{Buf, Bytes, BytesMut};
-use std::collections::VecDeque;
+use bytes::BytesMut;
 
 /// Frames that wait to be written. A WebSocket sends each as a message of its own, as browsers do.
 #[derive(Default)]
 pub struct Outbox {
     bytes: BytesMut,
-    lengths: VecDeque<usize>,
+    lengths: Vec<usize>,
     /// Whether the writer may still hold bytes that it has taken from here.
     pub(super) unflushed: bool,
 }
@@ -18,7 +17,7 @@ impl Outbox {
     pub fn push(&mut self, parts: &[&[u8]]) {
         let before = self.bytes.len();
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
-        self.lengths.push_back(self.bytes.len() - before);
+        self.lengths.push(self.bytes.len() - before);
         self.unflushed = true;
     }
 
@@ -32,14 +31,15 @@ impl Outbox {
         !self.unflushed
     }
 
-    /// Takes the first frame, for a WebSocket.
-    pub(super) fn pop(&mut self) -> Option<Bytes> {
-        self.lengths.pop_front().map(|length| self.bytes.split_to(length).freeze())
+    /// Each frame, for a WebSocket.
+    pub(super) fn frames(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let mut rest = self.bytes();
+        self.lengths.iter().map(move |&length| rest.split_off(..length).unwrap_or_default())
     }
 
-    /// Drops the first `count` bytes, for a stream, which has no use for the frames' bounds.
-    pub(super) fn advance(&mut self, count: usize) {
-        self.bytes.advance(count);
+    /// The bytes to take from, with the frames' bounds forgotten.
+    pub(super) fn as_stream(&mut self) -> &mut BytesMut {
         self.lengths.clear();
+        &mut self.bytes
     }
 }

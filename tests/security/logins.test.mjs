@@ -55,6 +55,8 @@ test("guessing is throttled alike for any name, and the real user gets in meanwh
 
   await served(await connect(broker.tcpUrl, as("ann"), { localAddress: "127.0.0.2" }));
   await served(await broker.connect(as("bob")));
+  await until(() => broker.logs.includes("refused a login"));
+  await served(await broker.connect(as("ann")));
 
   const [known, unknown] = (await Promise.all(floods)).map((errors) => new Set(errors.map((error) => error.message)));
   assert.equal(known.size, 2, "some are wrong, and the others are not even tried");

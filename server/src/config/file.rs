@@ -83,7 +83,7 @@ impl File {
         let store_flag = args.store.as_ref().map(|store| store.expose().parse()).transpose();
         let store_flag = store_flag.map_err(|error| Problem::within(None, error))?;
         set(&mut settings.store, store_flag.or(self.store.map(|Parsed(store)| store)));
-        settings.data_dir = args.data_dir.clone().unwrap_or(folder.path(self.data_dir.unwrap_or(settings.data_dir)));
+        set(&mut settings.data_dir, args.data_dir.clone().or(in_folder(self.data_dir)));
         settings.static_dir = args.static_dir.clone().or(in_folder(self.static_dir));
         settings.archive_dir = in_folder(self.archive);
         set(&mut settings.log.level, args.log_level.or(self.log.level.map(|Parsed(level)| level)));

@@ -59,8 +59,6 @@ pub struct Settings {
     pub upstreams: Vec<Upstream>,
     /// What is logged, and how.
     pub log: Log,
-    /// The flags that these settings were loaded with, which a reload uses again.
-    pub source: Option<ServeArgs>,
 }
 
 impl Default for Settings {
@@ -81,7 +79,6 @@ impl Default for Settings {
             plugins: Vec::new(),
             upstreams: Vec::new(),
             log: Log { level: LevelFilter::INFO, format: LogFormat::Text },
-            source: None,
         }
     }
 }
@@ -89,8 +86,7 @@ impl Default for Settings {
 impl Settings {
     /// Reads the config file that `args` names, or [`DEFAULT_FILE`] if there is one, and puts `args` over it.
     pub fn load(args: &ServeArgs) -> anyhow::Result<Self> {
-        let mut settings = file::load(args)?;
-        settings.source = Some(args.clone());
+        let settings = file::load(args)?;
         settings.check_exposure()?;
         Ok(settings)
     }

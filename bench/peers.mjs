@@ -25,7 +25,13 @@ const LOADS = {
   "persistent-64": { args: "--persistent --producers 64 --window 64" },
   "durable-fill": { topic: true, modes: ["fill"], args: DURABLE },
   "durable-drain": { topic: true, modes: ["fill", "drain"], args: `${DURABLE} --count 10000`, unit: "deliveries/s" },
-  idle: { ws: true, topic: true, modes: ["idle"], args: `--consumers ${IDLE_CONNECTIONS}`, unit: "KiB each, less is better" },
+  idle: {
+    ws: true,
+    topic: true,
+    modes: ["idle"],
+    args: `--consumers ${IDLE_CONNECTIONS}`,
+    unit: "KiB each, less is better",
+  },
 };
 
 const defaults = {
@@ -37,7 +43,9 @@ const defaults = {
   chart: "target/peers.svg",
 };
 const { values: options } = parseArgs({
-  options: Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }])),
+  options: Object.fromEntries(
+    Object.entries(defaults).map(([name, value]) => [name, { type: "string", default: value }]),
+  ),
 });
 
 function chosen(flag, known) {
@@ -93,18 +101,25 @@ async function compare(loadName, names) {
 
 const [names, loads] = [chosen("brokers", BROKERS), chosen("loads", LOADS)];
 const peers = names.includes("mantou") ? names.filter((name) => name !== "mantou") : [];
-const printRow = (first, cells) => console.log(`| ${first.padEnd(40)} | ${cells.map((cell) => cell.padStart(17)).join(" | ")} |`);
+const printRow = (first, cells) =>
+  console.log(`| ${first.padEnd(40)} | ${cells.map((cell) => cell.padStart(17)).join(" | ")} |`);
 names.forEach(install);
 
 const titles = [...names.map((name) => BROKERS[name].title), ...peers.map((name) => `Mantou / ${BROKERS[name].title}`)];
 printRow(`Load, ${options.size}-byte bodies`, titles);
-printRow("-".repeat(40), titles.map(() => `${"-".repeat(16)}:`));
+printRow(
+  "-".repeat(40),
+  titles.map(() => `${"-".repeat(16)}:`),
+);
 const rows = [];
 for (const name of loads) {
   const row = await compare(name, names);
   const { figures } = row;
   const cells = [...names.map((name) => figures[name]), ...peers.map((name) => figures.mantou / figures[name])];
-  printRow(`${name} (${row.unit})`, cells.map((figure) => (Number.isFinite(figure) ? formatFigure(figure) : "")));
+  printRow(
+    `${name} (${row.unit})`,
+    cells.map((figure) => (Number.isFinite(figure) ? formatFigure(figure) : "")),
+  );
   rows.push(row);
 }
 mkdirSync(dirname(options.chart), { recursive: true });

@@ -6,7 +6,16 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { WebSocketServer } from "ws";
-import { encodeFrame, FrameParser, freePort, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
+import {
+  encodeFrame,
+  FrameParser,
+  freePort,
+  mantou,
+  mantouBin,
+  startBroker,
+  tempDir,
+  until,
+} from "../support/index.mjs";
 import { start } from "../support/system.mjs";
 import { browse, certificate, PASSWORD, table, user } from "./support.mjs";
 
@@ -172,15 +181,17 @@ async function faultyBroker(t, count, tamper) {
   let consumer;
   const server = createServer((socket) => {
     const parser = new FrameParser();
-    socket.on("error", () => {}).on("data", async (bytes) => {
-      for (const { command, headers, text } of parser.push(bytes)) {
-        if (command === "CONNECT") socket.write("CONNECTED\nversion:1.2\n\n\0");
-        if (command === "SUBSCRIBE") consumer = socket;
-        if (headers.receipt) socket.write(`RECEIPT\nreceipt-id:${headers.receipt}\n\n\0`);
-        if (command !== "SEND" || bodies.push(text) !== count) continue;
-        for (const body of tamper(bodies)) consumer.write(encodeFrame("MESSAGE", {}, body, "1.2"));
-      }
-    });
+    socket
+      .on("error", () => {})
+      .on("data", async (bytes) => {
+        for (const { command, headers, text } of parser.push(bytes)) {
+          if (command === "CONNECT") socket.write("CONNECTED\nversion:1.2\n\n\0");
+          if (command === "SUBSCRIBE") consumer = socket;
+          if (headers.receipt) socket.write(`RECEIPT\nreceipt-id:${headers.receipt}\n\n\0`);
+          if (command !== "SEND" || bodies.push(text) !== count) continue;
+          for (const body of tamper(bodies)) consumer.write(encodeFrame("MESSAGE", {}, body, "1.2"));
+        }
+      });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close());

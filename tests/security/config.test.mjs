@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync, statfsSync, statSync, writeFileSync } from "no
 import { totalmem } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
+import { assemble, pluginText } from "../plugins/support.mjs";
 import { mantou, tempDir } from "../support/index.mjs";
 import { certificate, HASH, table, user } from "./support.mjs";
 
@@ -39,13 +40,20 @@ test("every example in the file of init is valid", async () => {
   const folder = tempDir();
   const { files } = await certificate(folder);
   writeFileSync(join(folder, "fullchain.pem"), readFileSync(files.certificate));
-  writeFileSync(join(folder, "issuer.pem"), createPublicKey(readFileSync(files.key)).export({ type: "spki", format: "pem" }));
+  writeFileSync(
+    join(folder, "issuer.pem"),
+    createPublicKey(readFileSync(files.key)).export({ type: "spki", format: "pem" }),
+  );
+  assemble("require_json", pluginText(), folder);
   writeFileSync(join(folder, "hub-passcode"), "secret\n");
   const template = (await mantou(["init", "-"])).stdout;
   const everything = template.replace(/^#(?=\S)/gm, "").replace("$argon2id$...", () => HASH);
   const found = await settings(everything, { folder });
   assert.equal(found.stomp, "127.0.0.1:61613, TLS");
-  assert.deepEqual([found.users, found.exchanges, found.plugins, found.upstreams], ["ann", "events", "require_json", "hub"]);
+  assert.deepEqual(
+    [found.users, found.exchanges, found.plugins, found.upstreams],
+    ["ann", "events", "require_json", "hub"],
+  );
 });
 
 test("a flag beats a variable, which beats the file", async () => {
@@ -77,7 +85,12 @@ test("a file as editors save it gives the same settings", async () => {
   const clean = `${table("[limits]", { memory: "64 MiB" })}${user("安")}`;
   const expected = await settings(clean);
   assert.equal(expected.users, "安");
-  for (const saved of [`\ufeff${clean}`, clean.replaceAll("\n", " \t\r\n"), clean.trimEnd(), clean.replace("64 MiB", "64mib")]) {
+  for (const saved of [
+    `\ufeff${clean}`,
+    clean.replaceAll("\n", " \t\r\n"),
+    clean.trimEnd(),
+    clean.replace("64 MiB", "64mib"),
+  ]) {
     assert.deepEqual(await settings(saved), expected);
   }
 });
@@ -155,7 +168,11 @@ test("hash-password salts each hash, and refuses what could never log in", async
   const [one, other] = await Promise.all([1, 2].map(() => mantou(["hash-password"], { input: "secret" })));
   assert.match(one.stdout, /^\$argon2id\$\S+\n$/);
   assert.notEqual(one.stdout, other.stdout);
-  for (const [input, words] of [["\n", /empty/], ["one\ntwo\n", /one line/], ["x".repeat(2000), /at most/]]) {
+  for (const [input, words] of [
+    ["\n", /empty/],
+    ["one\ntwo\n", /one line/],
+    ["x".repeat(2000), /at most/],
+  ]) {
     const { code, stderr } = await mantou(["hash-password"], { input });
     assert.equal(code, 1);
     assert.match(stderr, words);

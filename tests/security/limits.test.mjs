@@ -7,7 +7,10 @@ import { as, browse, refused, served, table, unrestricted } from "./support.mjs"
 /** A test with `ann`, who goes past `limits`, and `bob`, who must be served afterwards. */
 function limit(name, limits, body) {
   test(name, async (t) => {
-    const broker = await startBroker({ t, config: table("[limits]", limits) + unrestricted("ann") + unrestricted("bob") });
+    const broker = await startBroker({
+      t,
+      config: table("[limits]", limits) + unrestricted("ann") + unrestricted("bob"),
+    });
     const logIn = (name, headers) => broker.connect(as(name, { errors: "recoverable", flow: "refuse", ...headers }));
     // A login may run into a short time limit on a busy machine.
     const [ann, bob] = await Promise.all(["ann", "bob"].map((name) => until(() => logIn(name).catch(() => false))));
@@ -213,10 +216,14 @@ for (const [way, headers] of Object.entries(WAYS_ROUND)) {
   });
 }
 
-limit("repeats stop at the stored bytes of one user, and go on later", { "user-storage": "150 kB" }, async ({ ann, bob }) => {
-  await ann.send("/queue/a", BODY, { AMQ_SCHEDULED_REPEAT: 4 });
-  await until(async () => (await browse(bob, "/queue/a")).length > 0);
-  await sleep(500);
-  assert.ok((await browse(bob, "/queue/a")).length <= 3);
-  await (await bob.subscribe("/queue/a")).take(5);
-});
+limit(
+  "repeats stop at the stored bytes of one user, and go on later",
+  { "user-storage": "150 kB" },
+  async ({ ann, bob }) => {
+    await ann.send("/queue/a", BODY, { AMQ_SCHEDULED_REPEAT: 4 });
+    await until(async () => (await browse(bob, "/queue/a")).length > 0);
+    await sleep(500);
+    assert.ok((await browse(bob, "/queue/a")).length <= 3);
+    await (await bob.subscribe("/queue/a")).take(5);
+  },
+);

@@ -6,7 +6,11 @@ import { connect, open, startBroker, until } from "../support/index.mjs";
 import { as, HASH, PASSWORD, refused, served, unrestricted, user } from "./support.mjs";
 
 const config = unrestricted("ann") + unrestricted("bob");
-const outcome = (attempt) => attempt.then((client) => client.destroy().then(() => "in"), (error) => error);
+const outcome = (attempt) =>
+  attempt.then(
+    (client) => client.destroy().then(() => "in"),
+    (error) => error,
+  );
 
 test("only the right password gets in, and a refusal does not tell whether the name exists", async (t) => {
   const broker = await startBroker({ t, config });

@@ -57,7 +57,10 @@ test("a reload takes permissions from those who are using them, and gives new on
   const ann = (pattern) => unrestricted("root") + user("ann", { send: pattern, subscribe: [`/queue/kept`, pattern] });
   const broker = await startBroker({ t, config: ann("/queue/old") });
   const recoverable = () => broker.connect(as("ann", { errors: "recoverable" }));
-  const [root, reader, writer, committer] = await Promise.all([broker.connect(as("root")), ...[1, 2, 3].map(recoverable)]);
+  const [root, reader, writer, committer] = await Promise.all([
+    broker.connect(as("root")),
+    ...[1, 2, 3].map(recoverable),
+  ]);
   await writer.send("/queue/old", "before");
   const kept = await writer.subscribe("/queue/kept");
   const old = await reader.subscribe("/queue/old", { ack: "client" });
@@ -73,7 +76,10 @@ test("a reload takes permissions from those who are using them, and gives new on
   await root.send("/queue/old", "after");
   await root.send("/queue/kept", "after");
   assert.equal((await kept.next()).text, "after");
-  assert.deepEqual((await browse(root, "/queue/old")).map((message) => message.text), ["before", "after"]);
+  assert.deepEqual(
+    (await browse(root, "/queue/old")).map((message) => message.text),
+    ["before", "after"],
+  );
   assert.deepEqual(old.frames, []);
 });
 
@@ -81,7 +87,9 @@ test("a durable subscription cannot be resumed once its topic is forbidden", asy
   const config = (subscribe) => unrestricted("root") + user("ann", { subscribe });
   const broker = await startBroker({ t, config: config(["/topic/>"]) });
   const resume = async (topic) =>
-    (await broker.connect(as("ann", { "client-id": "c", takeover: "true" }))).subscribe(topic, { "activemq.subscriptionName": "n" });
+    (await broker.connect(as("ann", { "client-id": "c", takeover: "true" }))).subscribe(topic, {
+      "activemq.subscriptionName": "n",
+    });
   await (await resume("/topic/old")).client.disconnect();
   await reload(broker, config(["/topic/new"]));
   const root = await broker.connect(as("root"));

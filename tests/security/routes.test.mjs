@@ -11,7 +11,14 @@ const config = [
   user("nobody"),
   user("ann", {
     send: [...OWN, "/queue/drop", "/exchange/shop/own.>", "/topic/VirtualTopic.own"],
-    subscribe: [...OWN, "/queue/Consumer.ann.>", "/exchange/shop/own.>", "/exchange/all/own", "/exchange/amq.fanout", "/topic/one.*"],
+    subscribe: [
+      ...OWN,
+      "/queue/Consumer.ann.>",
+      "/exchange/shop/own.>",
+      "/exchange/all/own",
+      "/exchange/amq.fanout",
+      "/topic/one.*",
+    ],
   }),
   ...["bob", ...ODD_NAMES].map((name) => user(name, { send: OWN, subscribe: OWN })),
   table("[[exchange]]", { name: "shop", type: "topic" }),
@@ -26,7 +33,10 @@ await root.send("/queue/secret", "secret");
 
 afterEach(async () => {
   await served(root);
-  assert.deepEqual((await browse(root, "/queue/secret")).map((message) => message.text), ["secret"]);
+  assert.deepEqual(
+    (await browse(root, "/queue/secret")).map((message) => message.text),
+    ["secret"],
+  );
 });
 
 async function logIn(t, name, headers) {
@@ -68,12 +78,20 @@ test("a wildcard must lie wholly within what is allowed", async (t) => {
   for (const pattern of [">", "#", "*", "*.a", "#.own.a", "one.>", "one.#", "one.*.*", "inbox.*", "home.*.a"]) {
     for (const space of ["/topic/", "/queue/"]) await forbidden(ann.subscribe(space + pattern));
   }
-  for (const pattern of ["/topic/one.*", "/topic/own.#", "/topic/own.*.a", "/queue/home.ann.*"]) await ann.subscribe(pattern);
+  for (const pattern of ["/topic/one.*", "/topic/own.#", "/topic/own.*.a", "/queue/home.ann.*"])
+    await ann.subscribe(pattern);
 });
 
 test("each part of a composite destination is checked, and none is used if one is refused", async (t) => {
   const ann = await logIn(t, "ann");
-  for (const other of ["secret", "/queue/secret", " /queue/secret", "queue://secret", "/topic/secret", "topic://secret"]) {
+  for (const other of [
+    "secret",
+    "/queue/secret",
+    " /queue/secret",
+    "queue://secret",
+    "/topic/secret",
+    "topic://secret",
+  ]) {
     await forbidden(ann.send(`/queue/own.composite,${other}`, "x"));
     await assert.rejects(ann.subscribe(`/queue/own.composite,${other}`));
   }
@@ -86,7 +104,8 @@ test("an alias is checked as what it stands for", async (t) => {
     await assert.rejects(ann.send(alias, "x"), alias);
     await assert.rejects(ann.subscribe(alias), alias);
   }
-  for (const alias of ["own.alias", "/amq/queue/own.alias", "/exchange/amq.topic/own.alias"]) await ann.send(alias, "x");
+  for (const alias of ["own.alias", "/amq/queue/own.alias", "/exchange/amq.topic/own.alias"])
+    await ann.send(alias, "x");
 });
 
 test("a repeated destination header, a transaction and a delay change nothing", async (t) => {
@@ -100,7 +119,12 @@ test("a repeated destination header, a transaction and a delay change nothing", 
 
 test("an exchange is checked by its name and its key", async (t) => {
   const ann = await logIn(t, "ann");
-  for (const destination of ["/exchange/shop/secret.a", "/exchange/shop", "/exchange/shop/#", "/exchange/amq.direct/own.a"]) {
+  for (const destination of [
+    "/exchange/shop/secret.a",
+    "/exchange/shop",
+    "/exchange/shop/#",
+    "/exchange/amq.direct/own.a",
+  ]) {
     await forbidden(ann.send(destination, "x"));
     await forbidden(ann.subscribe(destination));
   }
@@ -138,17 +162,25 @@ test("x-queue-name needs both the topic and the queue", async (t) => {
 test("browsing and retained messages need the permission to subscribe", async (t) => {
   const ann = await logIn(t, "ann");
   await root.send("/topic/secret", "secret", { "ActiveMQ.Retain": "true" });
-  for (const queue of ["/queue/secret", "/queue/drop", "/queue/>"]) await forbidden(ann.subscribe(queue, { browser: "true" }));
+  for (const queue of ["/queue/secret", "/queue/drop", "/queue/>"])
+    await forbidden(ann.subscribe(queue, { browser: "true" }));
   await forbidden(ann.subscribe("/topic/secret", { "activemq.retroactive": "true" }));
   await gotNothing(await ann.subscribe("/topic/own.>", { "activemq.retroactive": "true" }), "/topic/own.marker");
 });
 
 test("reply-to cannot make a responder send where the requester may not go", async (t) => {
   const ann = await logIn(t, "ann");
-  for (const to of ["/queue/secret", "secret", "/queue/inbox.ann,/queue/secret", "/topic/one.a", "/exchange/shop/secret"]) {
+  for (const to of [
+    "/queue/secret",
+    "secret",
+    "/queue/inbox.ann,/queue/secret",
+    "/topic/one.a",
+    "/exchange/shop/secret",
+  ]) {
     await forbidden(ann.send("/queue/drop", "x", { "reply-to": to }));
   }
-  for (const to of ["/queue/Consumer.ann.replies", "/topic/own.replies"]) await ann.send("/queue/drop", "x", { "reply-to": to });
+  for (const to of ["/queue/Consumer.ann.replies", "/topic/own.replies"])
+    await ann.send("/queue/drop", "x", { "reply-to": to });
 });
 
 test("a temporary queue takes replies from anyone who was told of it, and is read by its owner alone", async (t) => {
@@ -170,7 +202,11 @@ test("a temporary queue takes replies from anyone who was told of it, and is rea
 
 test("dead-letter arguments need the permission to send where they point", async (t) => {
   const ann = await logIn(t, "ann");
-  const to = (exchange, key) => ({ "x-message-ttl": 1, "x-dead-letter-exchange": exchange, "x-dead-letter-routing-key": key });
+  const to = (exchange, key) => ({
+    "x-message-ttl": 1,
+    "x-dead-letter-exchange": exchange,
+    "x-dead-letter-routing-key": key,
+  });
   for (const headers of [to("", "secret"), to("shop", "secret.a"), to("amq.topic", "secret")]) {
     await forbidden(ann.send("/queue/own.dying", "x", headers));
     await forbidden(ann.subscribe("/queue/own.dying", headers));
@@ -214,7 +250,11 @@ const DURABLES = {
 
 for (const [index, [identity, durable]] of Object.entries(DURABLES).entries()) {
   test(`another user's durable subscription cannot be read or removed by ${identity}`, async (t) => {
-    const [topic, headers, clientId] = [`/topic/own.durable${index}`, { id: "d", ...durable }, { "client-id": `c${index}` }];
+    const [topic, headers, clientId] = [
+      `/topic/own.durable${index}`,
+      { id: "d", ...durable },
+      { "client-id": `c${index}` },
+    ];
     await (await (await logIn(t, "bob", clientId)).subscribe(topic, headers)).client.disconnect();
     await root.send(topic, "for bob");
 
@@ -233,10 +273,17 @@ test("another user's client id can be neither blocked nor taken over", async (t)
 });
 
 test("another user's producer-id cannot make their messages pass for duplicates", async (t) => {
-  for (const [name, seq] of [["ann", 1000], ["bob", 1], ["bob", 1]]) {
+  for (const [name, seq] of [
+    ["ann", 1000],
+    ["bob", 1],
+    ["bob", 1],
+  ]) {
     await (await logIn(t, name)).send("/queue/own.numbered", name, { "producer-id": "p", "producer-seq": seq });
   }
-  assert.deepEqual((await browse(root, "/queue/own.numbered")).map((message) => message.text), ["ann", "bob"]);
+  assert.deepEqual(
+    (await browse(root, "/queue/own.numbered")).map((message) => message.text),
+    ["ann", "bob"],
+  );
 });
 
 test("a name with a dot or a wildcard in it is one literal word", async (t) => {

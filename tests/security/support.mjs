@@ -74,9 +74,10 @@ export const inSeconds = (seconds) => Math.floor(Date.now() / 1000) + seconds;
 export function token(alg, key, claims) {
   const encode = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
   const signed = `${encode({ alg, typ: "JWT" })}.${encode(claims)}`;
-  const signature = alg === "HS256"
-    ? createHmac("sha256", key).update(signed).digest()
-    : sign("sha256", Buffer.from(signed), { key, dsaEncoding: "ieee-p1363" });
+  const signature =
+    alg === "HS256"
+      ? createHmac("sha256", key).update(signed).digest()
+      : sign("sha256", Buffer.from(signed), { key, dsaEncoding: "ieee-p1363" });
   return `${signed}.${signature.toString("base64url")}`;
 }
 

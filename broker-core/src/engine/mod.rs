@@ -58,6 +58,7 @@ use crate::pattern::PatternMap;
 use crate::refusal::Refusal;
 use crate::store::{Fault, Outcome, Request, RequestId, StoredFile};
 use crate::{Config, ConnectionId, Time};
+use admin::Counters;
 use alloc::collections::{BTreeSet, VecDeque};
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 use backlog::{Backlog, BacklogKey};
@@ -83,20 +84,6 @@ pub(crate) enum Notice {
     FeedRemoved(FeedKey),
     /// A local consumer has finished with the message that a link borrowed under this id.
     LoanEnded { link: usize, id: Vec<u8>, verdict: Verdict },
-}
-
-/// Running totals since the start.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counters {
-    pub published: u64,
-    pub delivered: u64,
-    pub acked: u64,
-    pub expired: u64,
-    pub dead_lettered: u64,
-    /// Discarded by a policy.
-    pub dropped: u64,
-    /// Sent to a topic or an exchange that had nowhere to put it.
-    pub unroutable: u64,
 }
 
 pub(crate) struct Engine {

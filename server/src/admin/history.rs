@@ -1,7 +1,7 @@
 //! The last minutes of the broker's rates and backlog, so that a chart is full as soon as it is opened.
 
 use super::Brokers;
-use mantou_core::admin::{Operator, Survey, Totals, Traffic};
+use mantou_core::admin::{Counters, Operator, Survey, Totals};
 use serde::Serialize;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant, SystemTime};
@@ -28,7 +28,7 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    fn new(totals: &Totals, earlier: Traffic, elapsed: Duration) -> Self {
+    fn new(totals: &Totals, earlier: Counters, elapsed: Duration) -> Self {
         let rate = |now: u64, then| (100.0 * now.saturating_sub(then) as f64 / elapsed.as_secs_f64()).round() / 100.0;
         Self {
             time_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
@@ -46,7 +46,7 @@ pub(super) fn record(operator: Operator<Brokers>) -> watch::Receiver<VecDeque<Sa
     tokio::spawn(async move {
         let mut ticks = interval(PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut last = (Traffic::default(), Instant::now());
+        let mut last = (Counters::default(), Instant::now());
         while !history.is_closed() {
             ticks.tick().await;
             let Ok(Survey { totals, .. }) = operator.survey(0).await else { continue };

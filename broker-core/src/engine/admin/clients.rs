@@ -1,6 +1,6 @@
 //! What clients bring about: connections, durable subscriptions and topics.
 
-use super::listing::{Listing, Rank, Search};
+use super::listing::{Listing, Rank, Sieve};
 use super::queues::describe_backlog;
 use super::{Connection, Driver, Operator, Page, Result, Subscription, Topic};
 use crate::engine::backlog::{BacklogKey, Kind};
@@ -64,19 +64,19 @@ pub enum TopicSort {
 impl<D: Driver> Operator<D> {
     /// Lists the clients' connections.
     pub async fn connections(&self, listing: Listing, sort: ConnectionSort) -> Result<Page<Connection>> {
-        let rank = move |broker: &Broker, &id: &ConnectionId, search: &mut Search| {
+        let rank = move |broker: &Broker, &id: &ConnectionId, sieve: &mut Sieve| {
             let Connection { peer, user, client_id, subscriptions, unacked, age_ms, .. } =
                 describe_connection(broker, id)?;
             let client_id = client_id.unwrap_or_default();
-            search.within(&[&peer, "\n", &user, "\n", &client_id])?;
-            Some(match sort {
-                ConnectionSort::Peer => Rank::Text(peer),
-                ConnectionSort::User => Rank::Text(user),
-                ConnectionSort::ClientId => Rank::Text(client_id),
-                ConnectionSort::Subscriptions => Rank::Number(subscriptions, peer),
-                ConnectionSort::Unacked => Rank::Number(unacked, peer),
-                ConnectionSort::AgeMs => Rank::Number(age_ms, peer),
-            })
+            sieve.within(&[&peer, "\n", &user, "\n", &client_id])?;
+            match sort {
+                ConnectionSort::Peer => sieve.by_text(&peer),
+                ConnectionSort::User => sieve.by_text(&user),
+                ConnectionSort::ClientId => sieve.by_text(&client_id),
+                ConnectionSort::Subscriptions => sieve.by_number(subscriptions, &peer),
+                ConnectionSort::Unacked => sieve.by_number(unacked, &peer),
+                ConnectionSort::AgeMs => sieve.by_number(age_ms, &peer),
+            }
         };
         self.list(listing, self.step(|broker| broker.client_connections()).await?, rank, describe_connection).await
     }
@@ -102,7 +102,7 @@ impl<D: Driver> Operator<D> {
         self.list(
             listing,
             keys,
-            move |broker, &key, search| broker.engine.rank_durable(key, sort, search),
+            move |broker, &key, sieve| broker.engine.rank_durable(key, sort, sieve),
             describe_durable,
         )
         .await
@@ -142,36 +142,36 @@ impl<D: Driver> Operator<D> {
         let mut names = self.fold(feeds, names, add_pattern).await?;
         names.sort_unstable();
         names.dedup();
-        let rank = move |Broker { engine, .. }: &Broker, name: &String, search: &mut Search| {
-            search.within(&[Space::Topic.prefix(), name])?;
+        let rank = move |Broker { engine, .. }: &Broker, name: &String, sieve: &mut Sieve| {
+            sieve.within(&[Space::Topic.prefix(), name])?;
             let number = match sort {
-                TopicSort::Name => return Some(Rank::Text(name.clone())),
+                TopicSort::Name => return sieve.by_text(name),
                 TopicSort::Subscribers => engine.audience(name).0,
                 TopicSort::Durables => engine.audience(name).1,
                 TopicSort::Published => engine.published_to(name),
             };
-            Some(Rank::Number(number, name.clone()))
+            sieve.by_number(number, name)
         };
         self.list(listing, names, rank, |broker, name| Some(broker.engine.describe_topic(&name))).await
     }
 }
 
 impl Engine {
-    fn rank_durable(&self, key: BacklogKey, sort: SubscriptionSort, search: &mut Search) -> Option<Rank> {
+    fn rank_durable(&self, key: BacklogKey, sort: SubscriptionSort, sieve: &mut Sieve) -> Option<Rank> {
         let backlog = self.backlogs.get(key)?;
         let Kind::Durable { name, feed } = &backlog.kind else { return None };
         let (space, source) = self.feeds[*feed].name.source.subject()?;
         let client_id = client_id_of(&name.scope).unwrap_or_default();
-        search.within(&[&name.name, "\n", space.prefix(), &source, "\n", &name.user, "\n", client_id])?;
+        sieve.within(&[&name.name, "\n", space.prefix(), &source, "\n", &name.user, "\n", client_id])?;
         let number = match sort {
-            SubscriptionSort::Name => return Some(Rank::Text(name.name.clone())),
-            SubscriptionSort::Destination => return Some(Rank::Text([space.prefix(), &source].concat())),
+            SubscriptionSort::Name => return sieve.by_text(&name.name),
+            SubscriptionSort::Destination => return sieve.by_text(&[space.prefix(), &source].concat()),
             SubscriptionSort::Online => u64::from(!backlog.consumers.is_empty()),
             SubscriptionSort::Lag => backlog.depth(&self.log).messages(),
             SubscriptionSort::Bytes => backlog.depth(&self.log).bytes(),
             SubscriptionSort::OldestAgeMs => self.oldest_age_ms(backlog).unwrap_or(0),
         };
-        Some(Rank::Number(number, name.name.clone()))
+        sieve.by_number(number, &name.name)
     }
 
     fn describe_topic(&self, name: &str) -> Topic {

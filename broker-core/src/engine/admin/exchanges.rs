@@ -1,6 +1,6 @@
 //! Lists, declares and deletes exchanges and bindings.
 
-use super::listing::{Listing, Rank, Search};
+use super::listing::{Listing, Sieve};
 use super::{Driver, Exchange, Operator, Page, Result};
 use crate::Broker;
 use crate::config::{self, Binding, ExchangeKind};
@@ -42,13 +42,13 @@ impl<D: Driver> Operator<D> {
     /// Lists the exchanges.
     pub async fn exchanges(&self, listing: Listing, sort: ExchangeSort) -> Result<Page<Exchange>> {
         let names = self.step(|broker| broker.engine.exchanges.keys().cloned().collect()).await?;
-        let rank = move |broker: &Broker, name: &String, search: &mut Search| {
-            let router = search.within(&[name]).and(broker.engine.exchanges.get(name))?;
-            Some(match sort {
-                ExchangeSort::Name => Rank::Text(name.clone()),
-                ExchangeSort::Kind => Rank::Number(router.kind as u64, name.clone()),
-                ExchangeSort::Bindings => Rank::Number(router.bindings, name.clone()),
-            })
+        let rank = move |broker: &Broker, name: &String, sieve: &mut Sieve| {
+            let router = sieve.within(&[name]).and(broker.engine.exchanges.get(name))?;
+            match sort {
+                ExchangeSort::Name => sieve.by_text(name),
+                ExchangeSort::Kind => sieve.by_number(router.kind as u64, name),
+                ExchangeSort::Bindings => sieve.by_number(router.bindings, name),
+            }
         };
         self.list(listing, names, rank, |broker, name| {
             let router = broker.engine.exchanges.get(&name)?;
@@ -70,9 +70,9 @@ impl<D: Driver> Operator<D> {
             found.extend(own.map(|binding| (format!("/queue/{}", queue.name), binding.key.clone())));
         };
         let (exchange, pairs) = self.fold(self.step(start).await??, (exchange, Vec::new()), gather).await?;
-        let rank = move |_: &Broker, (queue, key): &(String, String), search: &mut Search| {
-            search.within(&[queue, "\n", key])?;
-            Some(Rank::Text(if let BindingSort::Key = sort { key } else { queue }.clone()))
+        let rank = move |_: &Broker, (queue, key): &(String, String), sieve: &mut Sieve| {
+            sieve.within(&[queue, "\n", key])?;
+            sieve.by_text(if let BindingSort::Key = sort { key } else { queue })
         };
         let Page { items, total } = self.list(listing, pairs, rank, |_, pair| Some(pair)).await?;
         let items = items.into_iter().map(|(queue, key)| Binding { exchange: exchange.clone(), key, queue });

@@ -1,4 +1,4 @@
-//! Searching, sorting and paging. The broker only gathers keys; they are sorted outside its steps.
+//! Search, order and paging. The broker gathers the keys that may be on a page; they are sorted outside its steps.
 
 use super::{Driver, Operator, Page, Result};
 use crate::Broker;
@@ -53,35 +53,47 @@ pub(super) fn check_limit(limit: u32, most: u32) -> Result<usize> {
     (1..=most).contains(&limit).then_some(limit as usize).ok_or_else(refusal)
 }
 
-/// Where an entry goes in a list.
-pub(super) enum Rank {
-    Text(String),
-    /// Equal numbers go by their names, from A to Z whichever the order.
-    Number(u64, String),
-}
+/// Where an entry goes in a list: by its number if it has one, then by its text.
+#[derive(Clone)]
+pub(super) struct Rank(Option<u64>, String);
 
 impl Rank {
-    fn compare(&self, other: &Self, order: Order) -> Ordering {
+    /// Equal numbers go from A to Z, whichever the order.
+    fn compare(&self, number: Option<u64>, text: &str, order: Order) -> Ordering {
         let directed = |ordering: Ordering| if order == Order::Desc { ordering.reverse() } else { ordering };
-        match (self, other) {
-            (Self::Number(one, name), Self::Number(other, other_name)) => {
-                directed(one.cmp(other)).then_with(|| name.cmp(other_name))
-            }
-            (Self::Text(one) | Self::Number(_, one), Self::Text(other) | Self::Number(_, other)) => {
-                directed(one.cmp(other))
-            }
+        match number {
+            Some(_) => directed(self.0.cmp(&number)).then_with(|| self.1.as_str().cmp(text)),
+            None => directed(self.1.as_str().cmp(text)),
         }
     }
 }
 
-/// The text that entries must contain.
-pub(super) struct Search {
+/// Counts the entries that match a search, and lets through those that may be on the page.
+pub(super) struct Sieve {
     lowercase: String,
     scratch: String,
+    order: Order,
+    total: u64,
+    /// What comes after this is known to be past the page, so is not worth a copy of its name.
+    cutoff: Option<Rank>,
 }
 
-impl Search {
-    /// `Some` if these parts, joined, contain it.
+impl Sieve {
+    pub fn by_text(&mut self, text: &str) -> Option<Rank> {
+        self.rank(None, text)
+    }
+
+    pub fn by_number(&mut self, number: u64, name: &str) -> Option<Rank> {
+        self.rank(Some(number), name)
+    }
+
+    fn rank(&mut self, number: Option<u64>, text: &str) -> Option<Rank> {
+        self.total += 1;
+        let is_in_reach = self.cutoff.as_ref().is_none_or(|cutoff| cutoff.compare(number, text, self.order).is_ge());
+        is_in_reach.then(|| Rank(number, text.into()))
+    }
+
+    /// `Some` if these parts, joined, contain the search.
     pub fn within(&mut self, parts: &[&str]) -> Option<()> {
         if self.lowercase.is_empty() {
             return Some(());
@@ -103,19 +115,27 @@ impl<D: Driver> Operator<D> {
         &self,
         listing: Listing,
         ids: Vec<Id>,
-        rank: impl Fn(&Broker, &Id, &mut Search) -> Option<Rank> + Copy + Send + 'static,
+        rank: impl Fn(&Broker, &Id, &mut Sieve) -> Option<Rank> + Copy + Send + 'static,
         describe: impl Fn(&Broker, Id) -> Option<Item> + Copy + Send + 'static,
     ) -> Result<Page<Item>> {
         let limit = check_limit(listing.limit, Listing::MAX_LIMIT)?;
-        let search = Search { lowercase: listing.search.trim().to_lowercase(), scratch: String::new() };
-        let gather = move |broker: &Broker, id, (rows, search): &mut (Vec<_>, _)| {
-            rows.extend(rank(broker, &id, search).map(|rank| (rank, id)));
+        let (offset, order, lowercase) = (listing.offset as usize, listing.order, listing.search.trim().to_lowercase());
+        let sieve = Sieve { lowercase, scratch: String::new(), order, total: 0, cutoff: None };
+        let compare = move |(one, id): &(Rank, Id), (Rank(number, text), other_id): &(Rank, Id)| {
+            one.compare(*number, text, order).then_with(|| id.cmp(other_id))
         };
-        let (rows, _) = self.fold(ids, (Vec::new(), search), gather).await?;
-        let total = rows.len() as u64;
-        let page = window(rows, listing.offset as usize, limit, |(one, id), (other, other_id)| {
-            one.compare(other, listing.order).then_with(|| id.cmp(other_id))
-        });
+        let end = offset.saturating_add(limit);
+        let gather = move |broker: &Broker, id, (rows, sieve): &mut (Vec<_>, Sieve)| {
+            rows.extend(rank(broker, &id, sieve).map(|rank| (rank, id)));
+            // Selecting among the rows before a far page would make too long a step.
+            if end <= Listing::MAX_LIMIT as usize && rows.len() > 2 * end {
+                let (_, (first_beyond, _), _) = rows.select_nth_unstable_by(end, compare);
+                sieve.cutoff = Some(first_beyond.clone());
+                rows.truncate(end);
+            }
+        };
+        let (rows, Sieve { total, .. }) = self.fold(ids, (Vec::new(), sieve), gather).await?;
+        let page = window(rows, offset, limit, compare);
         let items = self.describe_each(page.into_iter().map(|(_, id)| id).collect(), describe).await?;
         Ok(Page { items, total })
     }

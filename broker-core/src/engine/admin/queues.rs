@@ -1,7 +1,7 @@
 //! Lists, creates, pauses, purges and deletes queues.
 
 use super::clients::connection_name;
-use super::listing::{Listing, Rank, Search};
+use super::listing::{Listing, Rank, Sieve};
 use super::{Consumer, Driver, Operator, Page, Queue, QueueDetail, Result, one_destination, reports};
 use crate::Broker;
 use crate::config::{Binding, Settings};
@@ -39,13 +39,8 @@ impl<D: Driver> Operator<D> {
     /// Lists the queues.
     pub async fn queues(&self, listing: Listing, sort: QueueSort) -> Result<Page<Queue>> {
         let keys = self.step(|broker| broker.engine.queues.values().copied().collect()).await?;
-        self.list(
-            listing,
-            keys,
-            move |broker, &key, search| broker.engine.rank_queue(key, sort, search),
-            describe_queue,
-        )
-        .await
+        self.list(listing, keys, move |broker, &key, sieve| broker.engine.rank_queue(key, sort, sieve), describe_queue)
+            .await
     }
 
     /// One queue, with what is attached to it.
@@ -128,13 +123,13 @@ impl Engine {
         Ok(())
     }
 
-    fn rank_queue(&self, key: BacklogKey, sort: QueueSort, search: &mut Search) -> Option<Rank> {
+    fn rank_queue(&self, key: BacklogKey, sort: QueueSort, sieve: &mut Sieve) -> Option<Rank> {
         let backlog = self.backlogs.get(key)?;
         let name = &backlog.queue()?.name;
-        search.within(&[Space::Queue.prefix(), name])?;
+        sieve.within(&[Space::Queue.prefix(), name])?;
         let depth = || backlog.depth(&self.log);
         let number = match sort {
-            QueueSort::Name => return Some(Rank::Text(name.clone())),
+            QueueSort::Name => return sieve.by_text(name),
             QueueSort::Ready => depth().ready,
             QueueSort::Unacked => depth().taken,
             QueueSort::Consumers => backlog.consumers.len() as u64,
@@ -142,7 +137,7 @@ impl Engine {
             QueueSort::OldestAgeMs => self.oldest_age_ms(backlog).unwrap_or(0),
             QueueSort::Stuck => self.diagnose(backlog, depth()).map_or(0, |_| 1 + depth().ready),
         };
-        Some(Rank::Number(number, name.clone()))
+        sieve.by_number(number, name)
     }
 
     pub(super) fn oldest_age_ms(&self, backlog: &Backlog) -> Option<u64> {

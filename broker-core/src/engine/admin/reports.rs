@@ -203,7 +203,7 @@ pub struct Usage {
 /// What has happened to messages since the broker started.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Traffic {
+pub struct Counters {
     /// Taken from producers.
     pub published: u64,
     /// Sent to consumers.
@@ -291,7 +291,7 @@ pub struct Totals {
     /// Non-persistent messages that left memory.
     pub temp: Usage,
     /// Counts since the start.
-    pub traffic: Traffic,
+    pub traffic: Counters,
     /// The longest of the stuck queues.
     pub stuck: Vec<Queue>,
     /// Who holds the most bytes.

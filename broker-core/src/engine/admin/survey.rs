@@ -2,7 +2,7 @@
 
 use super::clients::describe_durable;
 use super::queues::describe_queue;
-use super::{Driver, Holder, Link, Operator, Plugin, Queue, Result, Subscription, Totals, Traffic, Usage};
+use super::{Driver, Holder, Link, Operator, Plugin, Queue, Result, Subscription, Totals, Usage};
 use crate::Broker;
 use crate::engine::backlog::{BacklogKey, Kind};
 use alloc::{collections::BinaryHeap, format, vec::Vec};
@@ -100,7 +100,7 @@ impl<D: Driver> Operator<D> {
 /// The totals that need no pass over the backlogs.
 fn gauges(broker: &Broker) -> Totals {
     let engine = &broker.engine;
-    let (limits, counters, (store, temp)) = (&engine.config.limits, engine.counters, engine.log.disk_bytes());
+    let (limits, (store, temp)) = (&engine.config.limits, engine.log.disk_bytes());
     let links = engine.config.links.iter().enumerate().map(|(index, link)| {
         let status = broker.link_status(index);
         Link { name: link.name.clone(), online: status.online, outbox: status.outbox }
@@ -123,15 +123,7 @@ fn gauges(broker: &Broker) -> Totals {
         memory: Usage { used_bytes: engine.log.memory_bytes(), limit_bytes: limits.memory_bytes },
         store: Usage { used_bytes: store, limit_bytes: limits.store_bytes },
         temp: Usage { used_bytes: temp, limit_bytes: limits.temp_bytes },
-        traffic: Traffic {
-            published: counters.published,
-            delivered: counters.delivered,
-            acked: counters.acked,
-            expired: counters.expired,
-            dead_lettered: counters.dead_lettered,
-            dropped: counters.dropped,
-            unroutable: counters.unroutable,
-        },
+        traffic: engine.counters,
         links: links.collect(),
         plugins: plugins.collect(),
         ..Totals::default()

@@ -18,7 +18,8 @@ function panel({ load, unit, figures }) {
       `<text x="${NAME_WIDTH + width + 5}" y="${top + 11}">${formatFigure(figure)}</text>`
     );
   });
-  return `<text y="16"><tspan font-weight="bold">${load}</tspan><tspan dx="6" fill="#666">${unit}</tspan></text>${bars.join("")}`;
+  const title = `<tspan font-weight="bold">${load}</tspan><tspan dx="6" fill="#666">${unit}</tspan>`;
+  return `<text y="16">${title}</text>${bars.join("")}`;
 }
 
 /** `rows` are `{ load, unit, figures }`, with a figure for each broker that ran the load. */

@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import loadWabt from "wabt";
-import { repoRoot, startBroker, tempDir } from "../support/index.mjs";
+import { browse, repoRoot, startBroker, tempDir } from "../support/index.mjs";
 
 const wabt = await loadWabt();
 
@@ -98,14 +98,5 @@ export async function startWith(t, plugins, { config = "", login = {}, ...option
   return { broker, client: await broker.connect({ errors: "recoverable", ...login }) };
 }
 
-/** The messages in a queue, left where they are. */
-export async function browse(client, queue) {
-  const listing = await client.subscribe(queue, { browser: "true" });
-  const messages = [];
-  for (let frame = await listing.next(); frame.headers.browser !== "end"; frame = await listing.next()) {
-    messages.push(frame);
-  }
-  return messages;
-}
-
+export { browse };
 export const bodiesIn = async (client, queue) => (await browse(client, queue)).map((frame) => frame.text);

@@ -5,6 +5,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { mantou, run, tempDir, until } from "../support/index.mjs";
 
+export { browse } from "../support/index.mjs";
+
 export const PASSWORD = "correct horse: 电池";
 
 export async function hash(password) {
@@ -47,17 +49,6 @@ export async function served(client) {
   await client.send(destination, "still here");
   assert.equal((await subscription.next()).text, "still here");
   await subscription.unsubscribe();
-}
-
-/** The messages that wait in a queue, left where they are. */
-export async function browse(client, queue) {
-  const subscription = await client.subscribe(queue, { browser: "true" });
-  const messages = [];
-  for (let frame = await subscription.next(); frame.headers.browser !== "end"; frame = await subscription.next()) {
-    messages.push(frame);
-  }
-  await subscription.unsubscribe();
-  return messages;
 }
 
 /** Saves `config`, sends SIGHUP, and resolves with the log line that tells how it went. */

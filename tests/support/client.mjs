@@ -46,6 +46,17 @@ export async function connect(url, headers = {}, options = {}) {
   throw new StompError(reply);
 }
 
+/** The messages that wait in a queue, left where they are. */
+export async function browse(client, queue) {
+  const subscription = await client.subscribe(queue, { browser: "true" });
+  const messages = [];
+  for (let frame = await subscription.next(); frame.headers.browser !== "end"; frame = await subscription.next()) {
+    messages.push(frame);
+  }
+  await subscription.unsubscribe();
+  return messages;
+}
+
 /** The messages of one subscription: `next()`, `take(n)`, `texts(n)`, and `frames` for those not yet taken. */
 class Subscription extends Inbox {
   constructor(client, id) {

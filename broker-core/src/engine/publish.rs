@@ -217,10 +217,17 @@ impl Engine {
     /// What the message that was just deposited costs. Of its streams, the fullest is likely to hold it longest.
     #[inline]
     pub(super) fn last_charge(&self, message: &Message<'_>) -> Option<Charge> {
-        let streams = self.scratch.streams.iter().map(|&key| (key, self.log.stream(key)));
-        let kept = streams.filter(|(_, stream)| stream.keeping != Keeping::MemoryOnly);
-        let (stream, _) = kept.max_by_key(|(_, stream)| stream.footprint())?;
+        let is_kept = |key: &StreamKey| self.log.stream(*key).keeping != Keeping::MemoryOnly;
+        let stream = match self.scratch.streams[..] {
+            [only] => Some(only).filter(is_kept),
+            _ => self.fullest(self.scratch.streams.iter().copied().filter(is_kept)),
+        }?;
         Some(Charge { stream, bytes: message.encoded_len() as u64 })
+    }
+
+    #[inline(never)]
+    fn fullest(&self, streams: impl Iterator<Item = StreamKey>) -> Option<StreamKey> {
+        streams.max_by_key(|&key| self.log.stream(key).footprint())
     }
 
     /// Appends a message to the targets in `scratch.chosen`, past all limits. With `hold`, even a non-persistent one

@@ -8,7 +8,7 @@ use crate::config::Limits;
 use crate::excerpt::Excerpt;
 use crate::log::{Keeping, Log, StreamKey};
 use crate::map::{Map, Secret};
-use crate::message::Message;
+use crate::message::{Flags, Message};
 use crate::refusal::{Code, Refusal, Wait};
 use alloc::{format, string::String};
 use slotmap::{SecondaryMap, SlotMap};
@@ -91,7 +91,6 @@ impl Quotas {
         self.check_amount(account, quota, 1, limits)
     }
 
-    #[inline]
     fn check_amount(
         &self,
         account: Option<AccountKey>,
@@ -189,8 +188,17 @@ impl Engine {
     /// Whether an account has room for a message in the targets in `scratch.chosen`.
     #[inline]
     pub(super) fn admit_to_quota(&mut self, account: Option<AccountKey>, message: &Message<'_>) -> Result<(), Refusal> {
+        let Some(used) = account.and_then(|key| self.quotas.accounts.get(key)).map(|it| &it.used) else {
+            return Ok(());
+        };
+        let fits = used[Quota::Bytes as usize] + message.encoded_len() as u64 <= self.config.limits.user_bytes;
+        if fits && !message.flags.has(Flags::RETAIN) { Ok(()) } else { self.check_quotas(account, message) }
+    }
+
+    #[cold]
+    fn check_quotas(&mut self, account: Option<AccountKey>, message: &Message<'_>) -> Result<(), Refusal> {
         let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !self.feeds[feed].name.is_durable);
-        if account.is_none() || self.scratch.chosen.iter().all(is_plain) {
+        if self.scratch.chosen.iter().all(is_plain) {
             return Ok(());
         }
         let limits = &self.config.limits;

@@ -286,7 +286,9 @@ impl Engine {
         if let Some(queue) = self.backlogs[key].queue_mut().filter(|_| is_new) {
             queue.auto_delete = auto_delete;
         }
-        if is_new && self.backlogs[key].is_stored {
+        // A bound queue collects from now on, and whoever made it may still be waiting for it to be stored.
+        let is_bound = self.backlogs[key].queue().is_some_and(|queue| !queue.bindings.is_empty());
+        if (is_new || is_bound) && self.backlogs[key].is_stored {
             self.depend_on_all(id);
         }
         arguments.map_or(Ok(()), |arguments| self.apply_arguments(id, key, arguments))?;

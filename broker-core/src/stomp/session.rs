@@ -293,7 +293,7 @@ impl Session {
         let (id, version) = (cx.id, self.version);
         self.awaiting_mirrors.retain(|(subscription, receipt)| {
             let is_mirrored = cx.engine.is_mirrored(id, subscription);
-            if is_mirrored == Some(true) && self.replies.is_empty() {
+            if is_mirrored == Some(true) && self.replies.is_empty() && cx.engine.log.is_synced(cx.engine.ticket(id)) {
                 cx.reply(|bytes| output::receipt(bytes, version, receipt, false));
                 return false;
             }

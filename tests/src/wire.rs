@@ -1,6 +1,9 @@
 //! A simulated socket.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    rc::{Rc, Weak},
+};
 
 /// A connection, shared by a [`Node`](crate::Node) and its peer. What the node writes arrives at once, so
 /// "written" and "received" mean the same.
@@ -24,8 +27,27 @@ pub struct Wire {
     pub closed: Cell<bool>,
     /// The broker closed it for a reason, and all its output was written.
     pub closed_for_a_reason: Cell<bool>,
-    /// What the model objects to if the broker answers anything that is sent from now on.
-    pub objection: OnceCell<String>,
+    /// It stands if the broker answers anything that is sent from now on.
+    pub objection: OnceCell<Objection>,
+}
+
+/// Something that is wrong unless the broker had ended a session and had yet to say so.
+#[derive(Clone, Debug)]
+pub struct Objection {
+    text: String,
+    /// The other connection that it concerns, whose end would explain it too.
+    other: Weak<Wire>,
+}
+
+impl Objection {
+    pub fn new(text: String, other: &Rc<Wire>) -> Self {
+        Self { text, other: Rc::downgrade(other) }
+    }
+
+    pub fn raise(&self, wire: &Rc<Wire>) {
+        let stands = self.other.upgrade().is_some_and(|other| Rc::ptr_eq(&other, wire) || other.is_live());
+        assert!(!stands, "{}", self.text);
+    }
 }
 
 impl Wire {

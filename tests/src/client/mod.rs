@@ -18,6 +18,9 @@ use crate::{
 const EXPECTED_CODES: [&str; 8] =
     ["full", "too-large", "store-refused", "out-of-order", "slow-consumer", "timeout", "taken-over", "shutdown"];
 
+/// Longer than a producer waits at a limit.
+const PATIENCE_MS: u64 = 35_000;
+
 pub struct Client {
     index: usize,
     session: Option<Session>,
@@ -67,6 +70,13 @@ impl Client {
 
     /// Works toward having sent, consumed and acked everything. Returns whether there was anything to do.
     pub fn drain(&mut self, context: &mut Context) -> bool {
+        if let Some(session) = self.session.as_ref().filter(|session| session.has_met_a_limit)
+            && session.pending.front().is_some_and(|oldest| oldest.sent_ms + PATIENCE_MS < context.model.now_ms)
+        {
+            // The SUBSCRIBE that would make room may be behind many SENDs that each wait for it.
+            session.wire.reset.set(true);
+            return true;
+        }
         let fresh = self.session.is_none();
         let Some(session) = self.ready_session(context) else { return fresh };
         let sent_before = session.frames_sent;
@@ -87,7 +97,7 @@ impl Client {
 
     pub fn check_answered(&self) {
         let session = self.session.as_ref().filter(|session| session.connected).expect("stalled: never connected");
-        session.wire.objection.get().iter().for_each(|objection| panic!("{objection}"));
+        session.wire.objection.get().iter().for_each(|objection| objection.raise(&session.wire));
         let unanswered = session.pending.iter().find(|pending| pending.receipt.is_some());
         assert!(unanswered.is_none(), "stalled: client {} has no answer to {unanswered:?}", self.index);
     }
@@ -100,7 +110,8 @@ impl Client {
         for frame in frames {
             context.transcript.note(format_args!("client {} < {frame:?}", self.index), &[]);
             match frame.command() {
-                "CONNECTED" => session.connected = true,
+                // Its subscriptions get a moment to go ahead of what it sends again.
+                "CONNECTED" => (session.connected, session.resend_at_ms) = (true, Some(context.model.now_ms + 3)),
                 "MESSAGE" => session.handle_message(&frame, context),
                 "RECEIPT" => {
                     for effect in session.handle_receipt(frame.header("receipt-id")) {

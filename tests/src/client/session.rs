@@ -6,6 +6,7 @@ use super::{Context, consumer::Open};
 use crate::{
     Frame, Wire,
     model::{CopyId, Effect},
+    wire::Objection,
 };
 
 const RESEND_MS: u64 = 50;
@@ -22,6 +23,7 @@ pub struct Session {
     /// An error has left it unsure of what it holds, so it will reconnect.
     pub confused: bool,
     pub told_why: bool,
+    pub has_met_a_limit: bool,
     /// When to send again what has no receipt. Nothing new is sent until then.
     pub resend_at_ms: Option<u64>,
     pub frames_sent: u64,
@@ -36,7 +38,8 @@ pub struct Session {
 pub struct Pending {
     pub receipt: Option<u64>,
     pub effect: Effect,
-    objection: Option<String>,
+    pub sent_ms: u64,
+    objection: Option<Objection>,
 }
 
 impl Session {
@@ -45,7 +48,7 @@ impl Session {
         context.model.connections += 1;
         let (connection, life, wire) =
             (context.model.connections, context.nodes[node].life, context.nodes[node].connect());
-        let mut session = Self { client, connection, node, life, wire, resend_at_ms: Some(0), ..Self::default() };
+        let mut session = Self { client, connection, node, life, wire, ..Self::default() };
         let connect = Frame::new("CONNECT")
             .with("accept-version", "1.2")
             .with("client-id", client)
@@ -61,6 +64,7 @@ impl Session {
         self.pending.push_back(Pending {
             receipt: Some(self.frames_sent),
             effect,
+            sent_ms: context.model.now_ms,
             objection: self.wire.objection.get().cloned(),
         });
         self.write(&frame.with("receipt", self.frames_sent), context);
@@ -71,7 +75,7 @@ impl Session {
         if !context.random.one_in(context.scenario.odds.no_receipt) {
             return self.request(frame, effect, context);
         }
-        self.pending.push_back(Pending { receipt: None, effect, objection: None });
+        self.pending.push_back(Pending { receipt: None, effect, sent_ms: context.model.now_ms, objection: None });
         self.write(&frame, context);
     }
 
@@ -93,13 +97,14 @@ impl Session {
         let next = self.pending.iter().position(|pending| pending.receipt.is_some());
         let next = next.filter(|&next| self.pending[next].receipt == id.parse().ok());
         let next = next.unwrap_or_else(|| panic!("out of order: receipt {id}, while awaiting {:?}", self.pending));
-        self.pending[next].objection.iter().for_each(|objection| panic!("{objection}"));
+        self.pending[next].objection.iter().for_each(|objection| objection.raise(&self.wire));
         self.forget_ended(id.parse().ok());
         let certain = self.pending.drain(..=next).filter(|pending| pending.receipt.is_some() || !self.confused);
         certain.map(|pending| pending.effect).collect()
     }
 
     pub fn handle_error(&mut self, frame: &Frame, context: &mut Context) {
+        self.has_met_a_limit |= frame.header("code") == "full";
         self.told_why |= frame.get("fatal") == Some("true");
         let Some(id) = frame.get("receipt-id") else { return self.confused = true };
         let position = self.pending.iter().position(|pending| pending.receipt == id.parse().ok());

@@ -47,7 +47,9 @@ impl Model {
                 .check_order(index, copy, frame, nodes)
                 .and_then(|()| self.check_nothing_skipped(index, copy, nodes))
                 .and_then(|()| self.check_sole_holder(index, copy));
-            checked.unwrap_or_else(|objection| self.subscriptions[index].expect_closing(objection));
+            checked.unwrap_or_else(|objection| {
+                self.subscriptions[index].expect_closing(&self.subscriptions[index], objection)
+            });
         }
         self.record(index, copy, frame, nodes);
     }
@@ -136,7 +138,8 @@ impl Model {
         if let Some(state) = self.copies.get(&copy) {
             ensure!(!state.gone, "back after its ack had a receipt: {message:?}");
             if let Some(holder) = state.holder {
-                self.subscriptions[holder].expect_closing(format!("delivered twice at once: {message:?}"));
+                self.subscriptions[holder]
+                    .expect_closing(subscription, format!("delivered twice at once: {message:?}"));
             }
         }
         ensure!(subscription.held.len() < subscription.prefetch, "past the prefetch: {message:?}");
@@ -145,7 +148,7 @@ impl Model {
         if (state.sink.is(Trait::Exclusive) || (state.sink.is(Trait::Work) && group.is_some()))
             && let Some(previous) = state.pins.insert(group, index).filter(|&previous| previous != index)
         {
-            self.subscriptions[previous].expect_closing(format!("left its group: {message:?}"));
+            self.subscriptions[previous].expect_closing(subscription, format!("left its group: {message:?}"));
         }
         Ok(())
     }

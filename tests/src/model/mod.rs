@@ -14,6 +14,7 @@ pub use message::{Fate, Message, Stream, Tick, numbers_in};
 use crate::{
     Node, Tally, Wire,
     catalogue::{DELIVERY_LIMIT, Kind, MAX_MESSAGES, Sink, Trait},
+    wire::Objection,
 };
 
 /// A message in a sink: the sink's index and the message's number.
@@ -111,10 +112,10 @@ impl Subscription {
         !self.left && self.wire.is_live()
     }
 
-    /// Notes something that is wrong unless the broker has ended this session and has yet to say so.
-    fn expect_closing(&self, objection: String) {
+    /// Notes something that is wrong unless the broker has ended this session, or the other, and has yet to say so.
+    fn expect_closing(&self, other: &Self, text: String) {
         if self.is_live() {
-            self.wire.objection.get_or_init(|| objection);
+            self.wire.objection.get_or_init(|| Objection::new(text, &other.wire));
         }
     }
 }

@@ -36,3 +36,8 @@ fn any_bytes_in_any_pieces_get_the_same_answers_and_harm_nobody() {
 fn an_altered_store_is_opened_or_refused() {
     (0..2_000).for_each(|seed| arbitrary::log(&noise(&Random::new(seed), 20)));
 }
+
+#[test]
+fn a_checkpoint_that_calls_a_run_dead_does_not_get_its_segment_removed() {
+    arbitrary::log(b"\x27\x00\xff\x32\x00");
+}

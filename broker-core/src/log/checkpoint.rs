@@ -56,6 +56,7 @@ impl Checkpoint {
         let checkpoint: Self = postcard::from_bytes(record.body).ok()?;
         let is_inside = |(_, run): &(u64, Run)| {
             run.file == segment
+                && run.live > 0
                 && !run.positions.is_empty()
                 && !run.span.is_empty()
                 && u64::from(run.span.end) <= length

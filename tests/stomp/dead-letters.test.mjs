@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { sleep } from "../support/index.mjs";
-import { assertHeaders, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
+import { assertHeaders, AT_ONCE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
 import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
 
 const deadLetterTo = (queue) => ({
@@ -143,8 +143,8 @@ scenarios("queue arguments", () => {
     await (await s.subscribe(b, { ...deadLetterTo(a), "x-message-ttl": 20 })).unsubscribe();
     await s.send(a, "dizzy", { ...deadLetterTo(b), "x-message-ttl": 20, ...PERSISTENT });
     await sleep(1500);
-    const [inA, inB] = [await s.subscribe(`/amq${a}`), await s.subscribe(`/amq${b}`)];
-    assert.deepEqual([await s.rest(inA), await s.rest(inB)], [[], []]);
+    for (const queue of [`/amq${a}`, `/amq${b}`])
+      assert.deepEqual(await s.rest(await s.subscribe(queue), queue, AT_ONCE), []);
   });
 
   scenario("a cycle through a consumer's rejections is a retry loop, and goes on", LIKE_RABBITMQ, async (s) => {

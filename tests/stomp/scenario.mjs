@@ -18,6 +18,8 @@ export const MANTOU_ONLY = { peers: [] };
 
 export const LOGIN = { login: "guest", passcode: "guest" };
 export const PERSISTENT = { persistent: true };
+/** For a message that must not wait for a slow disk, during which it could expire. */
+export const AT_ONCE = { persistent: false };
 export const INDIVIDUAL = { ack: "client-individual" };
 export const SMALL_MEMORY = '[limits]\nmemory = "4 MiB"\n';
 /** Sent after the messages in question, to show without a wait that no others came. */

@@ -1,7 +1,7 @@
 // Expiry, priority and delay. Times are asserted from below only: a slow machine can make nothing early.
 import assert from "node:assert/strict";
 import { sleep } from "../support/index.mjs";
-import { assertHeaders, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
+import { assertHeaders, AT_ONCE, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
 import { lastingScenario, numbers, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
 
 const HOUR = 3_600_000;
@@ -46,7 +46,7 @@ scenarios("expiry", () => {
     await s.interlude();
     await s.send(`/amq${s.queue}`, "second", PERSISTENT);
     await sleep(400);
-    assert.deepEqual(await s.drain(`/amq${s.queue}`), []);
+    assert.deepEqual(await s.rest(await s.subscribe(`/amq${s.queue}`), `/amq${s.queue}`, AT_ONCE), []);
   });
 
   lastingScenario("x-expires removes an unused queue with its messages", LIKE_RABBITMQ, async (s) => {

@@ -33,7 +33,7 @@ function compileCore() {
     run("rustup", ["target", "add", TARGET]);
   }
   // Panic messages name source files, which must not show where this was built.
-  const sources = { [process.env.CARGO_HOME ?? join(homedir(), ".cargo")]: "cargo", [root]: "mantou" };
+  const sources = { [process.env.CARGO_HOME ?? join(homedir(), ".cargo")]: "cargo" };
   sources[run("rustc", ["--print", "sysroot"]).trim()] = "rust";
   const flags = Object.entries(sources).map(([folder, name]) => `--remap-path-prefix=${folder}=${name}`);
   const command = ["build", "--package", "mantou-web", "--target", TARGET, "--profile", "web"];

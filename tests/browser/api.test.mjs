@@ -2,10 +2,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Broker } from "mantou";
+import WebSocket from "ws";
 import { useBrowser } from "./harness.mjs";
 import * as helpers from "./page/helpers.js";
 
 const { codeOf, collect, drain, eventually, pause, publishAll, range, record } = helpers;
+globalThis.WebSocket ??= WebSocket;
 const newSite = useBrowser();
 
 function scenario(name, run, expected) {
@@ -299,9 +301,7 @@ scenario(
   "close waits for publishes, and other options than the running broker's are refused",
   async (broker, name) => {
     const second = await Broker.open({ name });
-    const other = await codeOf(
-      Broker.open({ name, plugins: [{ url: "http://localhost/a.wasm", destinations: ["q"] }] }),
-    );
+    const other = await codeOf(Broker.open({ name, upstream: { url: "ws://localhost:1/ws" } }));
     const published = second.publish("/queue/q", "last");
     await second.close();
     const afterwards = [second.publish("/queue/q", "x"), second.subscribe("/queue/q"), second.status()].map(codeOf);

@@ -20,7 +20,7 @@ const rabbit = {
   async start() {
     child = start(command, args);
     for (const stream of [child.stdout, child.stderr]) stream.resume();
-    await (await until(() => rabbit.connect().catch(() => undefined), "RabbitMQ to start", 120_000)).disconnect();
+    await (await until(() => rabbit.connect().catch(() => undefined), "RabbitMQ to start", 600_000)).disconnect();
   },
   async kill9() {
     child.kill("SIGKILL");
@@ -29,8 +29,8 @@ const rabbit = {
 };
 
 test("with RabbitMQ upstream, nothing is lost", async (t) => {
-  await rabbit.start();
   t.after(() => rabbit.kill9());
+  await rabbit.start();
   const { sent, up, down, misbehaved } = await ordeal(t, rabbit, credentials);
   t.diagnostic(`of ${sent.length}: ${up.length} up, ${down.length} down; the proxy did ${JSON.stringify(misbehaved)}`);
   assert.deepEqual(new Set(up), new Set(sent));

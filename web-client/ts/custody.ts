@@ -10,6 +10,8 @@ import type { Operation, Session } from "./session.js";
 /** How long a finished message is remembered. Its redelivery comes as soon as it has a consumer. */
 const REMEMBER_MS = 10 * 60_000;
 
+const ACKS_A_BATCH = 256;
+
 /** Reaches the other tabs, and this one too. */
 export interface Neighbours {
   announce(announcement: Announcement): void;
@@ -70,7 +72,8 @@ export class Custody {
     const last = this.#session.lastUnsent;
     if (isAcks(last) && last.receipt === undefined) {
       last.ids.push(id);
-      last.frames.push(ackFrame(id));
+      // Sent early, so that the broker refills the prefetch while the handlers go on.
+      if (last.frames.push(ackFrame(id)) === ACKS_A_BATCH) this.#session.flush();
       return last.stored;
     }
     const { promise: stored, resolve, reject } = defer();

@@ -121,13 +121,13 @@ export class Session {
     this.#writer.write(CONNECT, "");
     this.#connection.send(this.#writer.take());
     this.#unsent.prepend(this.#resubscriptions);
-    this.#flush();
+    this.flush();
   }
 
   /** Lets go of the connection, so that other tabs get the messages, until `resume`. */
   suspend(): void {
     this.#suspended = true;
-    this.#flush();
+    this.flush();
     const connection = this.#connection;
     if (connection) this.#reset();
     connection?.close();
@@ -153,11 +153,12 @@ export class Session {
     this.#flushScheduled = true;
     void (this.#inFlight.length === 0 ? Promise.resolve() : nextTask()).then(() => {
       this.#flushScheduled = false;
-      this.#flush();
+      this.flush();
     });
   }
 
-  #flush(): void {
+  /** Sends now what the window has room for. */
+  flush(): void {
     if (!this.#connection || this.#outOfOrder) return;
     const before = this.#inFlight.length;
     while (this.#unsent.length > 0 && this.#inFlight.length < this.#window && this.#bytesInFlight < WINDOW_BYTES) {

@@ -27,6 +27,8 @@ pub struct IndexedDbStore {
     database: RefCell<Option<Database>>,
     ballast_pieces: Cell<u32>,
     sweeper: Sweeper,
+    /// What the last read got beyond its range, with where that starts. The next read mostly begins with it.
+    surplus: Cell<Option<(FileId, u64, Vec<u8>)>>,
     /// Whether the last append of new messages was refused.
     full: Cell<bool>,
     /// Requests whose first attempt has failed, and that are still trying.
@@ -79,10 +81,6 @@ async fn time_out<T>(delay_ms: u32) -> Result<T, Setback> {
     Err(Setback::Unknown("IndexedDB does not answer".into()))
 }
 
-async fn read(database: &Database, file: FileId, offset: u64, length: u64) -> Result<Vec<u8>, Setback> {
-    records::read(database, file, offset, length).await?.ok_or_else(|| Setback::Lost("part of it is gone".into()))
-}
-
 /// Opens a database. One that has to be made gets the object store only if `create` is set.
 async fn connect(name: &str, create: bool) -> Result<Database, Setback> {
     let opening = Database::open(name).build()?;
@@ -113,6 +111,7 @@ impl IndexedDbStore {
     pub async fn open(name: String, listener: Listener) -> Result<(Self, Vec<StoredFile>), String> {
         let store = Self {
             sweeper: Sweeper::new(&name),
+            surplus: None.into(),
             name,
             database: None.into(),
             ballast_pieces: 0.into(),
@@ -210,7 +209,7 @@ impl IndexedDbStore {
         let database = self.database.borrow().clone().ok_or_else(|| Setback::Lost("it is closed".into()))?;
         let file = request.file;
         match request.operation {
-            Operation::Read { offset, length } => return read(&database, file, offset, length).await,
+            Operation::Read { offset, length } => return self.read(&database, file, offset, length).await,
             // The look queues behind the earlier transaction, so that one cannot land afterwards.
             Operation::Append { offset, .. } if again && records::extends_past(&database, file, offset).await? => {}
             Operation::Append { offset, ref bytes } if request.essential => {
@@ -224,6 +223,20 @@ impl IndexedDbStore {
             Operation::Remove => records::remove(&database, file).await?,
         }
         Ok(Vec::new())
+    }
+
+    async fn read(&self, database: &Database, file: FileId, offset: u64, length: u64) -> Result<Vec<u8>, Setback> {
+        let surplus = self.surplus.take().filter(|(id, start, _)| *id == file && *start <= offset);
+        let known = surplus.as_ref().and_then(|(_, start, bytes)| bytes.get((offset - start) as usize..));
+        let mut bytes = known.unwrap_or_default().to_vec();
+        if (bytes.len() as u64) < length {
+            bytes.append(&mut records::read(database, file, offset + bytes.len() as u64, offset + length).await?);
+        }
+        if (bytes.len() as u64) < length {
+            return Err(Setback::Lost("part of it is gone".into()));
+        }
+        self.surplus.set(Some((file, offset + length, bytes.split_off(length as usize))));
+        Ok(bytes)
     }
 
     /// New messages come only after the ballast, so that there is always room to make for their acks.
@@ -241,7 +254,7 @@ impl IndexedDbStore {
             records::add_ballast(database, pieces).await?;
             self.ballast_pieces.set(pieces + 1);
         }
-        let head = if joins_block { read(database, file, offset - filled, filled).await? } else { Vec::new() };
+        let head = if joins_block { self.read(database, file, offset - filled, filled).await? } else { Vec::new() };
         Ok(records::append(database, file, offset, bytes, (joins_block || filled == 0).then_some(&head)).await?)
     }
 

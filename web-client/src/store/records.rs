@@ -120,26 +120,24 @@ fn put(store: &ObjectStore, key: JsValue, bytes: &Uint8Array) -> Result<()> {
     store.put(bytes.buffer()).with_key(key).without_key_type().primitive().map(drop)
 }
 
-/// The bytes of a range, or `None` if the file does not have them all.
-pub async fn read(database: &Database, file: FileId, offset: u64, length: u64) -> Result<Option<Vec<u8>>> {
-    let skipped = offset % BLOCK_BYTES;
-    let range = stretch(file, (offset - skipped) as f64, (offset + length.max(1)).next_multiple_of(BLOCK_BYTES) as f64);
+/// The bytes from `offset` to the end of the block that has the byte before `end`, as far as the file goes.
+pub async fn read(database: &Database, file: FileId, offset: u64, end: u64) -> Result<Vec<u8>> {
+    let block_start = offset - offset % BLOCK_BYTES;
+    let range = stretch(file, block_start as f64, end.next_multiple_of(BLOCK_BYTES) as f64);
     let transaction = database.transaction(OBJECT_STORE).build()?;
     let store = transaction.object_store(OBJECT_STORE)?;
     let records = store.get_all::<ArrayBuffer>().with_query::<JsValue, _>(range).primitive()?.await?;
 
-    let mut bytes = vec![0; length as usize];
-    let (mut skip, mut rest) = (skipped as u32, bytes.as_mut_slice());
+    let (mut bytes, mut skip) = (Vec::new(), (offset - block_start) as u32);
     for record in records.rev() {
         let record = Uint8Array::new(&record?.into());
-        let start = skip.min(record.length());
-        let wanted = record.subarray(start, start.saturating_add(rest.len() as u32));
-        let target;
-        (target, rest) = rest.split_at_mut(wanted.length() as usize);
-        wanted.copy_to(target);
-        skip -= start;
+        let skipped = skip.min(record.length());
+        let start = bytes.len();
+        bytes.resize(start + (record.length() - skipped) as usize, 0);
+        record.subarray(skipped, record.length()).copy_to(&mut bytes[start..]);
+        skip -= skipped;
     }
-    Ok(rest.is_empty().then_some(bytes))
+    Ok(bytes)
 }
 
 /// A transaction that only deletes works on a full quota too.

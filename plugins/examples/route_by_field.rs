@@ -3,7 +3,7 @@
 
 use mantou_plugin::{Message, Verdict};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 
 #[derive(Deserialize)]
@@ -18,12 +18,10 @@ struct Settings {
 mantou_plugin::export!(check, Settings);
 
 fn check(message: &Message, settings: &Settings) -> Verdict {
-    let body: Value = serde_json::from_slice(message.body()).unwrap_or_default();
-    let route = match body.get(&settings.field) {
-        Some(Value::String(text)) => settings.routes.get(text),
-        Some(other) => settings.routes.get(&other.to_string()),
-        None => None,
-    };
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(message.body()).unwrap_or_default();
+    // A string counts by its content, and any other value as it is written.
+    let text = |value: &&RawValue| serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
+    let route = fields.get(&settings.field).and_then(|value| settings.routes.get(&text(value)));
     match route {
         Some(destination) => Verdict::accept().reroute(destination),
         None => Verdict::accept(),

@@ -186,7 +186,7 @@ pub struct Plugin {
     pub path: PathBuf,
     /// The destinations whose messages it sees.
     pub destinations: Vec<Pattern>,
-    /// Where it may send a message instead.
+    /// Where it may reroute a message although the sender may not send there.
     pub reroute: Vec<Pattern>,
     /// Its own settings: a JSON object.
     pub settings: serde_json::Value,

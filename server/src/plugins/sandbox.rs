@@ -4,7 +4,7 @@ use super::ticker::{self, Stopwatch};
 use anyhow::{anyhow, bail, ensure};
 use bytesize::ByteSize;
 use mantou_core::plugin::{Export, Instance, Module};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use wasmtime::{Memory, ResourceLimiter, Store, Trap, TypedFunc, UpdateDeadline};
 
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -22,7 +22,8 @@ pub(super) struct Limits {
 pub(super) struct Compiled {
     module: wasmtime::Module,
     limits: Limits,
-    created: Instant,
+    /// Reads the processor's counter. The system's clock would be the largest cost of a short call.
+    clock: quanta::Clock,
 }
 
 impl Compiled {
@@ -37,7 +38,7 @@ impl Compiled {
                 import.module()
             );
         }
-        Ok(Self { module, limits, created: Instant::now() })
+        Ok(Self { module, limits, clock: quanta::Clock::new() })
     }
 }
 
@@ -58,7 +59,7 @@ impl Module for Compiled {
     }
 
     fn clock_ns(&self) -> u64 {
-        self.created.elapsed().as_nanos() as u64
+        self.clock.delta_as_nanos(0, self.clock.raw())
     }
 }
 

@@ -101,11 +101,14 @@ test("a durable subscription cannot be resumed once its topic is forbidden", asy
   assert.equal((await moved.next()).text, "allowed");
 });
 
-test("a reload that is wrong, or that would let everyone in, changes nothing", async (t) => {
+test("a wrong reload changes nothing, and one with no users left lets nobody in", async (t) => {
   const broker = await startBroker({ t, config: unrestricted("ann") });
   const ann = await broker.connect(as("ann"));
   assert.match(await reload(broker, `${unrestricted("bob")}sned = []`), /cannot reload.*line 6.*`send`/);
-  assert.match(await reload(broker, ""), /cannot reload/);
   await served(ann);
   await refused(broker.connect(as("bob")), "unauthorized");
+
+  assert.match(await reload(broker, ""), /reloaded/);
+  await ann.closed;
+  for (const headers of [as("ann"), {}]) await refused(broker.connect(headers), "unauthorized");
 });

@@ -154,7 +154,7 @@ impl World {
         for _ in 0..50_000 {
             self.nodes.iter_mut().for_each(Node::time_out_sockets);
             let (clients, mut context) = self.clients();
-            if clients.iter_mut().fold(false, |busy, client| client.drain(&mut context) || busy) {
+            if clients.iter_mut().fold(false, |busy, client| busy | client.drain(&mut context)) {
                 calm_from = self.now.monotonic_ms;
             } else if self.now.monotonic_ms >= calm_from + CALM_MS {
                 return self.clients.iter().for_each(Client::check_answered);

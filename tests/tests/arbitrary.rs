@@ -40,4 +40,5 @@ fn an_altered_store_is_opened_or_refused() {
 #[test]
 fn a_checkpoint_that_calls_a_run_dead_does_not_get_its_segment_removed() {
     arbitrary::log(b"\x27\x00\xff\x32\x00");
+    arbitrary::log(b"\x31\x2e\xa6\x00\x00\x06\x0a");
 }

@@ -61,6 +61,7 @@ impl<T> Default for PatternMap<T> {
 }
 
 impl<T: Copy + PartialEq> PatternMap<T> {
+    #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.nodes[ROOT].is_empty()
     }

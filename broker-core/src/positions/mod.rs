@@ -47,10 +47,6 @@ impl Positions {
         self.floor + self.above_floor
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
     #[inline]
     pub fn contains(&self, position: u64) -> bool {
         position < self.floor || (self.above_floor > 0 && self.mask_at(position / 64) & bit(position) != 0)
@@ -125,11 +121,6 @@ impl Positions {
             }
         }
         count
-    }
-
-    pub fn union_with(&mut self, other: &Self) {
-        self.insert_range(0..other.floor);
-        other.spans_within(ALL_WORDS).for_each(|piece| self.add(piece));
     }
 
     pub fn intersect_with(&mut self, other: &Self) {

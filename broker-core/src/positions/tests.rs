@@ -50,12 +50,9 @@ proptest! {
     }
 
     #[test]
-    fn combines_as_a_plain_set_does((left, left_model) in sets(), (right, right_model) in sets()) {
-        let (mut union, mut intersection) = (left.clone(), left);
-        union.union_with(&right);
-        intersection.intersect_with(&right);
-        assert_same(&union, &(&left_model | &right_model));
-        assert_same(&intersection, &(&left_model & &right_model));
+    fn intersects_as_a_plain_set_does((mut left, left_model) in sets(), (right, right_model) in sets()) {
+        left.intersect_with(&right);
+        assert_same(&left, &(&left_model & &right_model));
     }
 
     #[test]

@@ -17,6 +17,9 @@ pub(super) enum Operator {
     Remainder,
 }
 
+/// An operation that fails where its result would not be exact.
+type Checked = fn(i64, i64) -> Option<i64>;
+
 impl Number {
     /// Reads a decimal number, with an optional sign, fraction and exponent.
     pub fn parse(text: &str) -> Option<Self> {
@@ -33,7 +36,7 @@ impl Number {
     /// Stays exact while the result fits. Division does not truncate, as in ActiveMQ.
     pub fn apply(self, operator: Operator, other: Self) -> Option<Self> {
         let (left, right) = (self.approximate(), other.approximate());
-        let (exact, approximate): (fn(i64, i64) -> Option<i64>, f64) = match operator {
+        let (exact, approximate): (Checked, f64) = match operator {
             Operator::Add => (i64::checked_add, left + right),
             Operator::Subtract => (i64::checked_sub, left - right),
             Operator::Multiply => (i64::checked_mul, left * right),

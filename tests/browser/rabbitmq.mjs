@@ -19,12 +19,16 @@ const rabbit = {
   connect: () => connect(`tcp://127.0.0.1:${stompPort}`, credentials),
   async start() {
     child = start(command, args);
-    for (const stream of [child.stdout, child.stderr]) stream.resume();
-    await (await until(() => rabbit.connect().catch(() => undefined), "RabbitMQ to start", 600_000)).disconnect();
+    let output = "";
+    for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
+    const tryToConnect = () => {
+      assert.equal(child.exitCode, null, `RabbitMQ has ended:\n${output}`);
+      return rabbit.connect().catch(() => undefined);
+    };
+    await (await until(tryToConnect, "RabbitMQ to start", 600_000)).disconnect();
   },
   async kill9() {
-    child.kill("SIGKILL");
-    await once(child, "exit");
+    if (child.kill("SIGKILL")) await once(child, "exit");
   },
 };
 

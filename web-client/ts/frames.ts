@@ -95,16 +95,21 @@ export class Frame {
     return this.#head.slice(0, this.#head.indexOf("\n"));
   }
 
-  /** A view of the body, whose buffer holds other frames too. */
-  get body(): Uint8Array {
-    return this.#bytes.subarray(this.#bodyStart, this.end);
+  copyBody(): Uint8Array {
+    return this.#bytes.slice(this.#bodyStart, this.end);
+  }
+
+  text(): string {
+    return decoder.decode(this.#bytes.subarray(this.#bodyStart, this.end));
   }
 
   header(name: string): string | undefined {
-    const line = this.#head.indexOf(`\n${name}:`);
-    if (line < 0) return undefined;
-    const start = line + name.length + 2;
-    return unescape(this.#head.slice(start, this.#head.indexOf("\n", start)));
+    const head = this.#head;
+    for (let at = head.indexOf(name); at >= 0; at = head.indexOf(name, at + 1)) {
+      const colon = at + name.length;
+      if (head[at - 1] === "\n" && head[colon] === ":")
+        return unescape(head.slice(colon + 1, head.indexOf("\n", colon)));
+    }
   }
 
   /** All of the headers. Of two with one name, the first counts. */

@@ -2,7 +2,6 @@
 import type { Custody } from "./custody.js";
 import { MantouError } from "./errors.js";
 import type { Frame } from "./frames.js";
-import { decoder } from "./platform.js";
 import type { Publisher } from "./publisher.js";
 import type { Session } from "./session.js";
 import type { Body, DeadLetter, Envelope, Message, PublishOptions } from "./types.js";
@@ -40,11 +39,11 @@ export class Received implements Envelope {
   }
 
   get body(): Uint8Array {
-    return (this.#body ??= this.#frame.body.slice());
+    return (this.#body ??= this.#frame.copyBody());
   }
 
   text(): string {
-    return decoder.decode(this.#frame.body);
+    return this.#frame.text();
   }
 
   json<T = unknown>(): T {

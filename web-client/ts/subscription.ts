@@ -160,7 +160,7 @@ export abstract class Consumer implements Subscription, Receiver {
   /** The next message, unless there is none or it is the page's turn. */
   protected nextDelivery(): Delivery | undefined {
     if (this.closing || this.#yielding || this.#waiting.length === 0) return undefined;
-    if (performance.now() > this.#sliceEnd) return void this.#yield(nextTask());
+    if (Date.now() > this.#sliceEnd) return void this.#yield(nextTask());
     const message = this.#waiting.shift()!;
     this.client.custody.begin(message.ackId, this);
     return message;
@@ -169,7 +169,7 @@ export abstract class Consumer implements Subscription, Receiver {
   #yield(until: Promise<void>): void {
     this.#yielding = until.then(() => {
       this.#yielding = undefined;
-      this.#sliceEnd = performance.now() + TIME_SLICE_MS;
+      this.#sliceEnd = Date.now() + TIME_SLICE_MS;
       this.wake();
     });
   }

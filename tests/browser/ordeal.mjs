@@ -3,7 +3,7 @@
 import { launchBrowser, until } from "../support/index.mjs";
 import { killBrowser, openBroker, openTab, serveSite } from "./harness.mjs";
 import { range as numbers } from "./page/helpers.js";
-import { misbehave, Proxy } from "./proxy.mjs";
+import { misbehave, FaultyProxy } from "./proxy.mjs";
 
 const COUNT = 10_000;
 const [UP, DOWN] = ["/queue/orders", "/topic/prices"];
@@ -14,7 +14,7 @@ const [UP, DOWN] = ["/queue/orders", "/topic/prices"];
  */
 export async function ordeal(t, server, credentials = {}) {
   const site = await serveSite({ t });
-  const proxy = await Proxy.start(t, server.wsPort);
+  const proxy = await FaultyProxy.start(t, server.wsPort);
   let browser = await launchBrowser({ t });
   let page = await openTab(browser, site);
   const open = () => openBroker(page, { upstream: { url: proxy.url, share: [UP, DOWN], ...credentials } });

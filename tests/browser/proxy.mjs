@@ -7,7 +7,7 @@ export function seeded(seed) {
   return () => (seed = (seed * 48271) % 2147483647) / 2147483647;
 }
 
-export class Proxy {
+export class FaultyProxy {
   /** While set, new connections are reset. */
   refusing = false;
   /** Called with the size of each chunk, before it is passed on. */
@@ -15,7 +15,7 @@ export class Proxy {
   #pairs = new Set();
 
   static async start(t, port) {
-    const proxy = new Proxy();
+    const proxy = new FaultyProxy();
     const server = createServer((client) => proxy.#accept(client, port));
     await once(server.listen(0, "127.0.0.1"), "listening");
     proxy.url = `ws://127.0.0.1:${server.address().port}/ws`;

@@ -6,7 +6,7 @@ import { freePort, launchBrowser, mantou, startBroker } from "../support/index.m
 import { openBroker, openTab, serveSite, useBrowser } from "./harness.mjs";
 import { ordeal } from "./ordeal.mjs";
 import { range as numbers } from "./page/helpers.js";
-import { Proxy } from "./proxy.mjs";
+import { FaultyProxy } from "./proxy.mjs";
 
 const newSite = useBrowser();
 const share = ["/queue/orders", "/queue/secret", "/topic/prices.>", "/topic/secret"];
@@ -202,7 +202,7 @@ test("a server that has lost its store raises a gap", async (t) => {
 
 test("on a network that swallows packets, the link gives up by itself and takes its client id over", async (t) => {
   const server = await startBroker({ t });
-  const proxy = await Proxy.start(t, server.wsPort);
+  const proxy = await FaultyProxy.start(t, server.wsPort);
   const page = await linkedTab(t, proxy.url);
   await untilStatus(page, "link", "online");
   proxy.swallow();

@@ -1,6 +1,7 @@
 //! The IndexedDB store: what to do when a transaction is refused, fails or never ends.
 
 use super::records::{self, BLOCK_BYTES, OBJECT_STORE};
+use super::stretch::Stretch;
 use super::sweeper::Sweeper;
 use crate::{clock, listener::Listener};
 use futures_lite::future::or;
@@ -27,8 +28,10 @@ pub struct IndexedDbStore {
     database: RefCell<Option<Database>>,
     ballast_pieces: Cell<u32>,
     sweeper: Sweeper,
-    /// What the last read got beyond its range, with where that starts. The next read mostly begins with it.
-    surplus: Cell<Option<(FileId, u64, Vec<u8>)>>,
+    /// What the last read got beyond its range. The next one mostly begins with it.
+    surplus: RefCell<Stretch>,
+    /// The journal's last block, which is needed again when it is joined.
+    open_block: RefCell<Stretch>,
     /// Whether the last append of new messages was refused.
     full: Cell<bool>,
     /// Requests whose first attempt has failed, and that are still trying.
@@ -111,7 +114,8 @@ impl IndexedDbStore {
     pub async fn open(name: String, listener: Listener) -> Result<(Self, Vec<StoredFile>), String> {
         let store = Self {
             sweeper: Sweeper::new(&name),
-            surplus: None.into(),
+            surplus: RefCell::default(),
+            open_block: RefCell::default(),
             name,
             database: None.into(),
             ballast_pieces: 0.into(),
@@ -174,7 +178,12 @@ impl IndexedDbStore {
             self.sweeper.request();
         }
         match (result, request.operation) {
-            (Ok(_), Operation::Append { bytes, .. }) => Outcome::Done(bytes),
+            (Ok(_), Operation::Append { offset, bytes }) => {
+                if request.file.kind == FileKind::Journal {
+                    self.open_block.borrow_mut().append(request.file, offset, &bytes);
+                }
+                Outcome::Done(bytes)
+            }
             (Ok(bytes), _) => Outcome::Done(bytes),
             (Err(full @ Setback::Full), Operation::Append { .. }) => Outcome::Refused(full.reason()),
             (Err(setback), _) => Outcome::Failed(setback.reason()),
@@ -220,22 +229,22 @@ impl IndexedDbStore {
                 self.set_full(matches!(result, Err(Setback::Full)));
                 result?;
             }
-            Operation::Remove => records::remove(&database, file).await?,
+            // A removal cannot be refused, so it is tried again.
+            Operation::Remove => records::remove(&database, file).await.map_err(|_| Setback::Unknown(String::new()))?,
         }
         Ok(Vec::new())
     }
 
     async fn read(&self, database: &Database, file: FileId, offset: u64, length: u64) -> Result<Vec<u8>, Setback> {
-        let surplus = self.surplus.take().filter(|(id, start, _)| *id == file && *start <= offset);
-        let known = surplus.as_ref().and_then(|(_, start, bytes)| bytes.get((offset - start) as usize..));
-        let mut bytes = known.unwrap_or_default().to_vec();
+        let recall = |known: &RefCell<Stretch>| known.borrow().starting_at(file, offset).map(<[u8]>::to_vec);
+        let mut bytes = recall(&self.open_block).or_else(|| recall(&self.surplus)).unwrap_or_default();
         if (bytes.len() as u64) < length {
             bytes.append(&mut records::read(database, file, offset + bytes.len() as u64, offset + length).await?);
         }
         if (bytes.len() as u64) < length {
             return Err(Setback::Lost("part of it is gone".into()));
         }
-        self.surplus.set(Some((file, offset + length, bytes.split_off(length as usize))));
+        self.surplus.replace(Stretch::new(file, offset + length, bytes.split_off(length as usize)));
         Ok(bytes)
     }
 

@@ -3,6 +3,7 @@
 mod indexed_db;
 mod memory;
 mod records;
+mod stretch;
 mod sweeper;
 
 pub use indexed_db::IndexedDbStore;

@@ -28,6 +28,8 @@ impl Link {
                 LinkEvent::Dial(_) => nodes[EDGE].broker.link_failed(0, "unreachable".into()),
                 LinkEvent::Online => model.count("link online"),
                 LinkEvent::Offline(_) | LinkEvent::Synced(_) => {}
+                // A hub whose disk has never taken a write gets a new id with each start.
+                LinkEvent::Gap(why) if why.contains("another store") && nodes[HUB].disk.has_refused_acks => {}
                 _ => panic!("unexpected: {event:?}"),
             }
         }

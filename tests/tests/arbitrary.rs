@@ -39,6 +39,7 @@ fn an_altered_store_is_opened_or_refused() {
 
 #[test]
 fn a_checkpoint_that_calls_a_run_dead_does_not_get_its_segment_removed() {
-    arbitrary::log(b"\x27\x00\xff\x32\x00");
-    arbitrary::log(b"\x31\x2e\xa6\x00\x00\x06\x0a");
+    for edits in [b"\x27\x00\xff\x32\x00", b"\x31\x2e\xa6\x00\x00", b"\xa3\x01\x00\xee\x00", b"\x5d\x07\x8b\xfe\x00"] {
+        arbitrary::log(edits);
+    }
 }

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
+import { startAdmin } from "../admin/support.mjs";
 import { freePort, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
 import { drain, drainTexts, numbers, startOn, tool } from "./brokers.mjs";
@@ -15,7 +16,6 @@ after(() => cluster.stop());
 
 const BINARY = Buffer.of(0, 255, 10, 128);
 const HEADING = '{"mantou_export":{"version":1}}';
-const env = { MANTOU_ADMIN_PASSWORD: "pw" };
 const durable = (name) => ({ "durable-subscription-name": name, ack: "client-individual" });
 const parse = (text) => text.trim().split("\n").map((line) => JSON.parse(line));
 const messagesOf = (text) => parse(text).flatMap((line) => line.message ?? []);
@@ -34,7 +34,8 @@ async function fill(broker) {
   await client.sendAll("/queue/ranked", ["low", "high"], (i) => ({ "x-max-priority": 9, priority: 1 + 7 * i }));
   await client.send("/queue/later", "in a day", { AMQ_SCHEDULED_DELAY: 86_400_000 });
   await client.send("/queue/upstream", "outgoing");
-  await client.subscribe("/exchange/amq.direct/red", { "x-queue-name": "bound", durable: true, "auto-delete": false });
+  await broker.api("PUT", "exchanges/colours", { kind: "direct" });
+  await broker.api("POST", "exchanges/colours/bindings", { queue: "bound", key: "red" });
 
   const ann = await subscribeAs(broker, "ann", "/topic/prices.>");
   const away = [
@@ -64,7 +65,7 @@ async function assertFilled(broker, firstId) {
   assert.deepEqual([headers["a:b"], headers["message-id"], headers.redelivered], ["c\\d\ne", firstId, "true"]);
   await client.send("/queue/ranked", "middle", { priority: 5 });
   assert.deepEqual(await (await client.subscribe("/queue/ranked")).texts(3), ["high", "middle", "low"]);
-  await client.send("/exchange/amq.direct/red", "routed");
+  await client.send("/exchange/colours/red", "routed");
   assert.deepEqual(await drainTexts(broker, "/queue/bound"), ["routed"]);
   assert.deepEqual(await drainTexts(broker, "/queue/later"), []);
   assert.equal((await (await client.subscribe("/topic/prices.tea", { "activemq.retroactive": true })).next()).text, "retained");
@@ -84,7 +85,7 @@ async function assertFilled(broker, firstId) {
 test("everything survives a move from files to PostgreSQL and back, under a new store id", async (t) => {
   const hubPort = await freePort();
   const config = `[[upstream]]\nname = "hub"\nurl = "tcp://127.0.0.1:${hubPort}"\nshare = ["/queue/upstream"]`;
-  const source = await startBroker({ t, config, env });
+  const source = await startAdmin(t, { config });
   const firstId = await fill(source);
   const sourceId = (await source.connect()).connected["store-id"];
   const first = await tool(["export", "--data-dir", source.dataDir]);
@@ -194,6 +195,7 @@ test("a bad or cut file is refused by its line, and leaves nothing behind", asyn
     [fileOf('{"queue":{"name":"/queue/q","settings":{"max_mesages":1}}}'), /line 2: unknown field `max_mesages`/],
     [fileOf(message(undefined, { body_base64: "*" })), /line 2: `body_base64` is not Base64/],
     [fileOf(message("a", { destination: "/topic/t" })), /line 2: .*\/topic\/t.* is not a queue/],
+    [fileOf(message("a", { queues: [{ name: "/queue/q" }, { name: "q" }] })), /line 2: it names one place twice/],
     [fileOf(message("a", { feeds: { 4: 0 } })), /line 2: no feed with the id 4/],
     [fileOf(message("a", { headers: { "content-length": "9" } })), /line 2: .*`content-length`/],
     [fileOf(message("a", { seq: 1e19 })), /line 2: .*too large/],

@@ -1,6 +1,7 @@
 // Several brokers on one database.
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
+import { startAdmin } from "../admin/support.mjs";
 import { until } from "../support/index.mjs";
 import { drainTexts, health, isListening, serving, startOn, startStandby } from "./brokers.mjs";
 import { startPostgres, startProxy } from "./postgres.mjs";
@@ -19,12 +20,15 @@ async function assertStandsBy(broker) {
 test("a standby keeps its STOMP ports closed, and SIGTERM hands over without waiting for the lease", async (t) => {
   const url = (await cluster.database()).urlWith({ lease: "1h" });
   const master = await startOn(t, url);
-  const standby = await startStandby(t, url);
+  const standby = await startAdmin(t, { args: ["--store", url], wait: false });
+  await until(() => health(standby));
   await assertStandsBy(standby);
+  assert.equal((await standby.api("GET", "overview")).role, "standby");
   await (await master.connect()).send("/queue/q", "handed over");
 
   assert.deepEqual(await master.stop(), { code: 0, signal: null });
   assert.deepEqual(await drainTexts(await serving(standby), "/queue/q"), ["handed over"]);
+  assert.equal((await standby.api("GET", "overview")).role, "active");
 });
 
 test("a standby stops on SIGTERM", async (t) => {

@@ -23,7 +23,7 @@ test("a backlog larger than memory outlives the broker, and the tables shrink on
   await broker.restart({ args: ["--store", database.url] });
   const bodiesBack = (await drain(broker, "/queue/big")).map((message) => message.body);
   assert.ok(Buffer.concat(bodiesBack).equals(Buffer.concat(bodies)));
-  await until(async () => (await database.tableBytes()) < 3e6, "the tables to shrink");
+  await until(async () => (await database.tableBytes()) < 4e6, "the tables to shrink");
 });
 
 test("non-persistent messages spill to the local disk, not to the database", async (t) => {
@@ -31,7 +31,7 @@ test("non-persistent messages spill to the local disk, not to the database", asy
   const broker = await startOn(t, database.url, { config: '[limits]\nmemory = "4 MiB"' });
   const bodies = numbers(400).map((number) => number.padEnd(50_000));
   await (await broker.connect()).sendAll("/queue/light", bodies, { persistent: false });
-  assert.ok((await database.tableBytes()) < 2e6);
+  assert.ok((await database.tableBytes()) < 4e6);
   assert.deepEqual(await drainTexts(broker, "/queue/light"), bodies);
 });
 
@@ -96,20 +96,20 @@ test("a full disk refuses new messages, lets acks through, and heals", async (t)
   const broker = await startOn(t, database.url, { config: '[limits]\nproducer-wait = "1s"' });
   const client = await broker.connect({ errors: "recoverable" });
   await client.sendAll("/queue/q", ["acked", "kept"]);
-  // There is room for small writes only: in the files that exist, in those to come, and in the ballast.
+  // There is room for small writes only, in the files that exist and in those to come, and none for the ballast.
   await database.sql(`
     CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-      IF length(NEW.bytes) > 4000 THEN
-        RAISE 'No space left on device' USING ERRCODE = 'disk_full';
-      END IF;
+      IF length(NEW.bytes) > 4000 THEN RAISE disk_full; END IF;
       RETURN NEW;
     END $$;
     CREATE FUNCTION fill_disk() RETURNS event_trigger LANGUAGE plpgsql AS $$ DECLARE name text; BEGIN
-      FOR name IN SELECT relname FROM pg_class WHERE relname ~ '^mantou_(file_[0-9]+|ballast)$' LOOP
+      IF TG_TAG = 'CREATE TABLE AS' THEN RAISE disk_full; END IF;
+      FOR name IN SELECT relname FROM pg_class WHERE relname ~ '^mantou_file_[0-9]+$' LOOP
         EXECUTE format('CREATE OR REPLACE TRIGGER t BEFORE INSERT ON %s FOR EACH ROW EXECUTE FUNCTION full_disk()', name);
       END LOOP;
     END $$;
-    CREATE EVENT TRIGGER fill ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION fill_disk();
+    CREATE EVENT TRIGGER fill ON ddl_command_end WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS')
+      EXECUTE FUNCTION fill_disk();
     CREATE TABLE first ()`);
 
   await assert.rejects(client.send("/queue/q", "x".repeat(20_000)), /disk is full/);

@@ -111,7 +111,7 @@ impl Journal {
         let bytes = read_whole(files, file)?;
         let length = written_len(file.id, &bytes)?;
         let mut journal = Self { length: length as u64, ..Self::default() };
-        let mut is_first_batch = true;
+        let (mut is_first_batch, mut is_committed) = (true, true);
         for piece in pieces(file.id, &bytes[..length])? {
             let (record, is_sound) = match piece {
                 Piece::Sound(record) => (record, true),
@@ -121,6 +121,7 @@ impl Journal {
                     continue;
                 }
             };
+            is_committed = record.kind == Kind::Commit;
             match record.kind {
                 Kind::Message => journal.extend_streams(record, is_sound),
                 Kind::Note => record::put(&mut journal.notes, Kind::Note, |bytes| bytes.extend(record.body)),
@@ -131,6 +132,8 @@ impl Journal {
                 Kind::Commit | Kind::Index => {}
             }
         }
+        // Whatever took the end of the last batch may have taken later ones whole.
+        journal.has_lost_notes |= !is_committed;
         Ok((length > 0).then_some(journal))
     }
 

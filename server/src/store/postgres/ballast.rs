@@ -1,14 +1,17 @@
 //! Disk space held back, so that a full database still has room for the acks that will empty it.
+//!
+//! It is a table that is made and dropped whole: on a full disk even TRUNCATE fails, since it starts new files.
 
-use super::schema::ROW_BYTES;
 use super::session::Trouble;
 use std::time::{Duration, Instant};
 use tokio_postgres::Client;
 
-/// Half a mebibyte, which holds many thousands of acks.
-const ROWS: u32 = 64;
+/// Rows of 100 bytes, which no compression shortens.
+const ROWS: u32 = 15_000;
 /// How long after the disk was full to look for room again.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// After each refusal the core starts a new file, whose rows in PostgreSQL's catalog use up room until its next vacuum.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(200);
 
 /// What one connection knows of `mantou_ballast`.
 #[derive(Default)]
@@ -24,14 +27,18 @@ impl Ballast {
     pub async fn lay(&mut self, client: &Client, epoch: i64) -> Result<(), Trouble> {
         match self {
             Self::Laid => return Ok(()),
-            Self::Released(at) if at.elapsed() < RETRY_AFTER => return Err(Trouble::Full("only acks fit".into())),
-            _ => *self = Self::Unknown,
+            Self::Released(at) if at.elapsed() < RETRY_AFTER => {
+                tokio::time::sleep(REFUSAL_PAUSE).await;
+                return Err(Trouble::Full("only acks fit".into()));
+            }
+            Self::Released(at) => *at = Instant::now(),
+            Self::Unknown => {}
         }
-        let fill = format!(
-            "INSERT INTO mantou_ballast SELECT repeat('0', {ROW_BYTES})::bytea
-             FROM mantou_fence({epoch}), generate_series(1, {ROWS}) WHERE NOT EXISTS (SELECT FROM mantou_ballast)"
+        let create = format!(
+            "SELECT mantou_fence({epoch});
+             CREATE TABLE IF NOT EXISTS mantou_ballast AS SELECT ''::name AS filler FROM generate_series(1, {ROWS})"
         );
-        client.batch_execute(&fill).await?;
+        client.batch_execute(&create).await?;
         *self = Self::Laid;
         Ok(())
     }
@@ -41,11 +48,9 @@ impl Ballast {
         if matches!(self, Self::Released(_)) {
             return Ok(false);
         }
-        if matches!(self, Self::Laid) {
-            tracing::warn!("the database's disk is full: new messages wait, acks go on");
-        }
+        client.batch_execute(&format!("SELECT mantou_fence({epoch}); DROP TABLE IF EXISTS mantou_ballast")).await?;
+        tracing::warn!("the database's disk is full: new messages wait, acks go on");
         *self = Self::Released(Instant::now());
-        client.batch_execute(&format!("SELECT mantou_fence({epoch}); TRUNCATE mantou_ballast")).await?;
         Ok(true)
     }
 }

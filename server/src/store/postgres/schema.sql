@@ -22,10 +22,6 @@ CREATE TABLE mantou_files (
     former_name text
 );
 
--- Emptied when the disk is full, to make room for the acks that free the rest.
-CREATE TABLE mantou_ballast (bytes bytea NOT NULL);
-ALTER TABLE mantou_ballast ALTER bytes SET STORAGE PLAIN;
-
 -- Fails unless `held` is the lease's epoch, and keeps it so until the transaction ends.
 CREATE FUNCTION mantou_fence(held bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -93,9 +93,11 @@ impl Writer {
         offset: u64,
         bytes: &[u8],
     ) -> Result<Result<(), NoRoom>, Trouble> {
+        // A compaction would fill the little room that the ballast leaves, and then no ack could be written.
+        let may_use_reserve = job.essential && job.file.kind == FileKind::Journal;
         loop {
             let append = async {
-                if !job.essential {
+                if !may_use_reserve {
                     self.ballast.lay(&self.session, self.epoch).await?;
                 }
                 self.append(term, job.file, offset, bytes).await
@@ -106,13 +108,18 @@ impl Writer {
             };
             let released = self.ballast.release(&self.session, self.epoch).await?;
             let table = term.catalog().get(&job.file).copied();
-            match table {
-                Some(_) if offset == 0 => self.remove(term, job.file).await?,
+            let tidied = match table {
+                Some(_) if offset == 0 => self.remove(term, job.file).await,
                 // The insert filled pages before it failed.
-                Some(table) if released => self.session.batch_execute(&format!("VACUUM {table}")).await?,
-                _ => {}
+                Some(table) if released => {
+                    self.session.batch_execute(&format!("VACUUM {table}")).await.map_err(Into::into)
+                }
+                _ => Ok(()),
+            };
+            if !matches!(tidied, Err(Trouble::Full(_))) {
+                tidied?;
             }
-            if !(released && job.essential) {
+            if !(released && may_use_reserve) {
                 return Ok(Err(NoRoom(cause)));
             }
         }

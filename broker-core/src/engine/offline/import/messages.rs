@@ -50,6 +50,8 @@ impl Import {
         if places.retained || !places.retained_for.is_empty() {
             self.retain(&message, places, sender.as_deref())?;
         }
+        self.targets.sort_unstable();
+        require(self.targets.is_sorted_by(|one, next| one.0 < next.0), || "it names one place twice".into())?;
         if let Some((user, &(stream, _))) = sender.zip(self.targets.first()) {
             *self.charges.entry((stream, user)).or_default() += message.encoded_len() as u64;
         }
@@ -59,7 +61,6 @@ impl Import {
     fn place(&mut self, stream: u64, position: u64, message: &Message<'_>) -> Result<(), ImportError> {
         let tally = self.tallies.entry(stream).or_default();
         require(position >= tally.next, || format!("position {position} of its feed is not after the one before"))?;
-        require(self.targets.iter().all(|(other, _)| *other != stream), || "it names one place twice".into())?;
         tally.add(position, message);
         self.targets.push((stream, position));
         Ok(())

@@ -15,6 +15,8 @@ use alloc::{format, string::String, vec::Vec};
 
 /// What a transaction may hold although memory is full.
 const SMALL_BYTES: u64 = 64 << 10;
+/// Not `size_of`, so that 32-bit and 64-bit builds count alike.
+const SEND_OVERHEAD_BYTES: usize = 96;
 /// However small transactions must be, the copies of a composite SEND may take as much as this many largest messages.
 const COMPOSITE_MESSAGES: u64 = 4;
 
@@ -48,7 +50,7 @@ struct Part {
 
 impl Transaction {
     pub fn bytes(&self) -> u64 {
-        let parts = self.sends.len() * size_of::<Send>() + self.acks.len() * size_of::<(MessageId, Verdict)>();
+        let parts = self.sends.len() * SEND_OVERHEAD_BYTES + self.acks.len() * size_of::<(MessageId, Verdict)>();
         (self.encoded.len() + parts) as u64
     }
 

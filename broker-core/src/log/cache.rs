@@ -4,6 +4,8 @@ use alloc::{collections::VecDeque, vec::Vec};
 use core::{cell::Cell, ops::Range};
 
 const BLOCK_BYTES: usize = 64 << 10;
+/// Not `size_of`, so that 32-bit and 64-bit builds count alike.
+const BLOCK_OVERHEAD_BYTES: usize = 72;
 const SPARE_BLOCKS: usize = 32;
 
 /// Encoded messages, in the order of their positions.
@@ -48,7 +50,7 @@ impl Block {
 
     #[inline]
     fn footprint(&self) -> u64 {
-        (size_of::<Self>() + self.bytes.capacity() + 8 * self.entries.capacity()) as u64
+        (BLOCK_OVERHEAD_BYTES + self.bytes.capacity() + 8 * self.entries.capacity()) as u64
     }
 }
 

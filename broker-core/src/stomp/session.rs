@@ -15,6 +15,8 @@ use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
 
 /// With this much waiting, a connection is not read, and its heart-beats are not timed.
 const WAITING_BYTES: usize = 1 << 20;
+/// Not `size_of`, so that 32-bit and 64-bit builds count alike.
+const WAITING_OVERHEAD_BYTES: usize = 80;
 /// Nor is it read while it is owed this many replies.
 const REPLIES_OWED: usize = 1 << 17;
 
@@ -318,7 +320,7 @@ impl Session {
 
 impl Waiting {
     fn footprint(&self) -> usize {
-        size_of::<Self>() + if let Self::Frame(raw) | Self::Oversized(raw, _) = self { raw.len() } else { 0 }
+        WAITING_OVERHEAD_BYTES + if let Self::Frame(raw) | Self::Oversized(raw, _) = self { raw.len() } else { 0 }
     }
 }
 

@@ -12,7 +12,7 @@ const [UP, DOWN] = ["/queue/orders", "/topic/prices"];
  * `server` has `wsPort`, `connect()`, `kill9()` and `start()`. Resolves with what each end has stored, beside what
  * was `sent`, and with how often the proxy misbehaved.
  */
-export async function ordeal(t, server, credentials = {}) {
+export async function ordeal(t, server, { credentials, meanBytes = 600_000 } = {}) {
   const site = await serveSite({ t });
   const proxy = await FaultyProxy.start(t, server.wsPort);
   let browser = await launchBrowser({ t });
@@ -34,7 +34,7 @@ export async function ordeal(t, server, credentials = {}) {
     await open();
   };
   const mishaps = [reload, restartServer, restartBrowser, reload, restartBrowser, restartServer, reload, reload];
-  const misbehaved = misbehave(proxy, { seed: 7, meanBytes: 600_000 });
+  const misbehaved = misbehave(proxy, { seed: 7, meanBytes });
   const share = COUNT / mishaps.length;
   for (const [round, mishap] of mishaps.entries()) {
     const producer = await server.connect();

@@ -35,7 +35,8 @@ const rabbit = {
 test("with RabbitMQ upstream, nothing is lost", async (t) => {
   t.after(() => rabbit.kill9());
   await rabbit.start();
-  const { sent, up, down, misbehaved } = await ordeal(t, rabbit, credentials);
+  // Far fewer bytes pass the proxy than with Mantou.
+  const { sent, up, down, misbehaved } = await ordeal(t, rabbit, { credentials, meanBytes: 80_000 });
   t.diagnostic(`of ${sent.length}: ${up.length} up, ${down.length} down; the proxy did ${JSON.stringify(misbehaved)}`);
   assert.deepEqual(new Set(up), new Set(sent));
   assert.deepEqual(new Set(down), new Set(sent));

@@ -16,7 +16,7 @@ const EXPECTED_EVENTS: [&str; 20] = [
     "store-refused",
     "out-of-order",
     "slow-consumer",
-    "taken-over",
+    "swallowed",
     "power cut",
     "kill",
     "stopped",

@@ -1,17 +1,19 @@
 //! TLS: the listeners' certificate, which can be replaced while they run, and the authorities that clients trust.
 
 use crate::config::TlsFiles;
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
+    CertificateError, ClientConfig, RootCertStore, ServerConfig,
     crypto::aws_lc_rs::default_provider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 use std::{
+    io,
     path::Path,
     sync::{Arc, PoisonError, RwLock},
 };
-use tokio_rustls::TlsAcceptor;
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, client::TlsStream};
 
 /// The server's certificate. Clones share it.
 #[derive(Clone, Debug)]
@@ -52,6 +54,35 @@ pub fn client_config(ca_file: Option<&Path>) -> anyhow::Result<Arc<ClientConfig>
     let builder =
         ClientConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(builder.with_root_certificates(trusted_roots(ca_file)?).with_no_client_auth()))
+}
+
+/// Does a client's handshake with `host`.
+pub(crate) async fn connect(
+    config: Arc<ClientConfig>,
+    host: &str,
+    socket: TcpStream,
+) -> anyhow::Result<TlsStream<TcpStream>> {
+    let name = ServerName::try_from(host.to_owned())?;
+    let kind = if matches!(name, ServerName::IpAddress(_)) { "IP" } else { "DNS" };
+    TlsConnector::from(config).connect(name, socket).await.map_err(|error| {
+        if !server_showed_an_authority(&error) {
+            return error.into();
+        }
+        anyhow!(
+            "the broker's certificate is marked as an authority's (CA:TRUE), as a plain `openssl req -x509` does, \
+             so it cannot stand for a server. Give the broker one made with `openssl req -x509 -newkey rsa:2048 \
+             -nodes -days 365 -subj /CN=mantou -addext basicConstraints=CA:FALSE \
+             -addext subjectAltName={kind}:{host} -keyout key.pem -out certificate.pem`"
+        )
+    })
+}
+
+fn server_showed_an_authority(error: &io::Error) -> bool {
+    matches!(
+        error.get_ref().and_then(|cause| cause.downcast_ref()),
+        Some(rustls::Error::InvalidCertificate(CertificateError::Other(cause)))
+            if matches!(cause.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+    )
 }
 
 /// The authorities in a PEM file, or else the system's.

@@ -1,7 +1,7 @@
 //! `mantou config`.
 
 use crate::config::{Listener, ServeArgs, Settings, StoreChoice};
-use crate::{logging::printable, plugins, tls::Tls};
+use crate::{logging::printable, plugins, store::postgres::Database, tls::Tls};
 use anyhow::Context;
 use bytesize::ByteSize;
 use std::{
@@ -26,6 +26,10 @@ pub fn run(Arguments::Check { file, mut serve }: Arguments) -> anyhow::Result<()
         file.or(serve.config_file()).context("there is no mantou.toml here: name a file, or run `mantou init`")?;
     serve.config = Some(file.clone());
     let settings = Settings::load(&serve)?;
+    settings.check()?;
+    if let StoreChoice::Postgres(url) = &settings.store {
+        Database::parse(url.expose())?;
+    }
     settings.tls.as_ref().map(Tls::load).transpose()?;
     settings.plugins.iter().try_for_each(|plugin| plugins::load(plugin).map(drop))?;
     let mut stdout = io::stdout().lock();

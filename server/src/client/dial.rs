@@ -3,10 +3,8 @@
 use super::Address;
 use super::stream::{self, Reader, Socket, Writer};
 use anyhow::{Context, anyhow};
-use rustls::pki_types::ServerName;
 use std::{path::PathBuf, time::Duration};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::ClientRequestBuilder;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,8 +43,7 @@ impl Dialer {
         tcp.set_nodelay(true)?;
         let socket: Box<dyn Socket> = if address.tls {
             let config = self.tls.get_or_try_init(async || crate::tls::client_config(self.ca_file.as_deref())).await?;
-            let name = ServerName::try_from(address.host.clone())?;
-            Box::new(TlsConnector::from(config.clone()).connect(name, tcp).await?)
+            Box::new(crate::tls::connect(config.clone(), &address.host, tcp).await?)
         } else {
             Box::new(tcp)
         };

@@ -4,13 +4,13 @@ use super::{
     Secret,
     file::Folder,
     problem::Problem,
-    values::{List, Parsed},
+    values::{Choice, List, LiteralPath, Parsed},
 };
 use argon2::password_hash::phc::PasswordHash;
 use jsonwebtoken::{Algorithm, DecodingKey};
 use mantou_core::pattern::Pattern;
 use serde::{Deserialize, Serialize};
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{fmt, str::FromStr};
 use toml::Spanned;
 use url::{Host, Url};
 
@@ -120,7 +120,7 @@ pub(super) struct UserTable {
     send: List<Template>,
     #[serde(default)]
     subscribe: List<Template>,
-    admin: Option<Role>,
+    admin: Option<Choice<Role>>,
 }
 
 impl UserTable {
@@ -130,7 +130,12 @@ impl UserTable {
         }
         let Parsed(Argon2idHash(password_hash)) = self.password;
         let permissions = permissions(self.send, self.subscribe);
-        Ok(User { name: self.name.into_inner(), password_hash, permissions, admin: self.admin })
+        Ok(User {
+            name: self.name.into_inner(),
+            password_hash,
+            permissions,
+            admin: self.admin.map(|Choice(role)| role),
+        })
     }
 }
 
@@ -178,8 +183,8 @@ pub(super) struct JwtTable {
     audience: String,
     algorithm: Spanned<Signature>,
     secret: Option<Parsed<Secret>>,
-    secret_file: Option<Spanned<PathBuf>>,
-    public_key: Option<Spanned<PathBuf>>,
+    secret_file: Option<Spanned<LiteralPath>>,
+    public_key: Option<Spanned<LiteralPath>>,
     user_claim: Option<String>,
     #[serde(default)]
     send: List<Template>,
@@ -200,7 +205,8 @@ enum Signature {
 impl JwtTable {
     pub fn resolve(self, folder: Folder) -> Result<TokenIssuer, Problem> {
         let secret = folder.secret(self.secret, self.secret_file)?;
-        let public_key = |path: &Spanned<PathBuf>, parse: fn(&[u8]) -> jsonwebtoken::errors::Result<DecodingKey>| {
+        let public_key = |path: &Spanned<LiteralPath>,
+                          parse: fn(&[u8]) -> jsonwebtoken::errors::Result<DecodingKey>| {
             let pem = folder.read(path)?;
             let key = parse(pem.as_bytes()).ok().filter(|_| !pem.contains("PRIVATE KEY"));
             key.ok_or_else(|| Problem::at(path, "this file is not a PEM public key for that algorithm"))

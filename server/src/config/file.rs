@@ -6,9 +6,9 @@ use super::{
     limits::{LimitsTable, set},
     problem::{Problem, check_unique},
     routing::{self, BindingTable, ExchangeTable, PluginTable, PolicyTable, UpstreamTable},
-    values::{BindAddress, List, Origin, Parsed},
+    values::{BindAddress, Choice, List, LiteralPath, Origin, Parsed},
 };
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use serde::Deserialize;
 use std::{
     fs,
@@ -25,10 +25,10 @@ struct File {
     admin: Option<Parsed<BindAddress>>,
     origins: Option<List<Origin>>,
     store: Option<Parsed<StoreChoice>>,
-    data_dir: Option<PathBuf>,
+    data_dir: Option<LiteralPath>,
     #[serde(rename = "static")]
-    static_dir: Option<PathBuf>,
-    archive: Option<PathBuf>,
+    static_dir: Option<LiteralPath>,
+    archive: Option<LiteralPath>,
     server_name: Option<Spanned<String>>,
     tls: Option<TlsTable>,
     log: LogTable,
@@ -45,8 +45,8 @@ struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [tls] table")]
 struct TlsTable {
-    certificate: PathBuf,
-    key: PathBuf,
+    certificate: LiteralPath,
+    key: LiteralPath,
     listeners: Option<Vec<Port>>,
 }
 
@@ -62,32 +62,44 @@ enum Port {
 #[serde(deny_unknown_fields, expecting = "a [log] table")]
 struct LogTable {
     level: Option<Parsed<LevelFilter>>,
-    format: Option<LogFormat>,
+    format: Option<Choice<LogFormat>>,
 }
 
 pub(super) fn load(args: &ServeArgs) -> anyhow::Result<Settings> {
     let path = args.config_file();
-    let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-    let text = path.as_ref().map(read).transpose()?.unwrap_or_default();
+    let text = path.as_deref().map(read_text).transpose()?.unwrap_or_default();
     let path = path.unwrap_or_default();
     let folder = Folder(path.parent().unwrap_or(&path));
     let settings = toml::from_str(&text).map_err(Problem::from).and_then(|file: File| file.resolve(args, folder));
     settings.map_err(|problem| anyhow!(problem.describe(&path, &text)))
 }
 
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    // No text has a NUL, though UTF-8 allows it.
+    let text = valid.split_once('\0').map_or(valid, |(before, _)| before);
+    if text.len() < bytes.len() {
+        bail!("{}, line {}: this is not UTF-8 text; save the file as UTF-8", path.display(), text.split('\n').count());
+    }
+    Ok(text.into())
+}
+
 impl File {
     fn resolve(mut self, args: &ServeArgs, folder: Folder) -> Result<Settings, Problem> {
         let mut settings = Settings { access: self.access(args, folder)?, ..Settings::default() };
         self.apply_listeners(args, folder, &mut settings);
-        let in_folder = |path: Option<PathBuf>| path.map(|path| folder.path(path));
+        let in_folder = |path: Option<LiteralPath>| path.map(|path| folder.path(path));
         let store_flag = args.store.as_ref().map(|store| store.expose().parse()).transpose();
         let store_flag = store_flag.map_err(|error| Problem::within(None, error))?;
         set(&mut settings.store, store_flag.or(self.store.map(|Parsed(store)| store)));
-        set(&mut settings.data_dir, args.data_dir.clone().or(in_folder(self.data_dir)));
+        let data_flag = args.data_dir.clone().map(LiteralPath::try_from).transpose();
+        let data_flag = data_flag.map_err(|error| Problem::within(None, format!("the data directory {error}")))?;
+        set(&mut settings.data_dir, data_flag.map(|LiteralPath(path)| path).or(in_folder(self.data_dir)));
         settings.static_dir = args.static_dir.clone().or(in_folder(self.static_dir));
         settings.archive_dir = in_folder(self.archive);
         set(&mut settings.log.level, args.log_level.or(self.log.level.map(|Parsed(level)| level)));
-        set(&mut settings.log.format, args.log_format.or(self.log.format));
+        set(&mut settings.log.format, args.log_format.or(self.log.format.map(|Choice(format)| format)));
         self.limits.apply(args, &mut settings)?;
         settings.plugins = self.plugin.into_iter().map(|table| table.resolve(folder)).collect::<Result<_, _>>()?;
 
@@ -143,17 +155,15 @@ impl Folder<'_> {
         self.0.join(path)
     }
 
-    pub fn read(self, entry: &Spanned<PathBuf>) -> Result<String, Problem> {
-        let path = self.path(entry.get_ref());
-        fs::read_to_string(&path)
-            .map_err(|error| Problem::at(entry, format!("cannot read {}: {error}", path.display())))
+    pub fn read(self, entry: &Spanned<LiteralPath>) -> Result<String, Problem> {
+        read_text(&self.path(entry.get_ref())).map_err(|error| Problem::at(entry, format!("{error:#}")))
     }
 
     /// A secret that is written in place, or kept in a file of its own.
     pub fn secret(
         self,
         in_place: Option<Parsed<Secret>>,
-        file: Option<Spanned<PathBuf>>,
+        file: Option<Spanned<LiteralPath>>,
     ) -> Result<Option<Secret>, Problem> {
         match (in_place, file) {
             (Some(_), Some(file)) => Err(Problem::at(&file, "give the secret or its file, not both")),

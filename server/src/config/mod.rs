@@ -2,6 +2,7 @@
 
 mod access;
 mod args;
+mod check;
 mod file;
 mod limits;
 mod problem;
@@ -14,7 +15,6 @@ pub(crate) use values::secret_line;
 pub use values::{Secret, parse_duration, parse_size};
 
 use crate::client::Address;
-use anyhow::bail;
 use mantou_core::pattern::Pattern;
 use serde::Deserialize;
 use std::{
@@ -28,7 +28,7 @@ use tracing::level_filters::LevelFilter;
 /// The file that `mantou init` writes, and that is read from the working directory when no other is named.
 pub const DEFAULT_FILE: &str = "mantou.toml";
 
-/// Everything that a server needs to start: checked, with percentages and relative paths worked out.
+/// Everything that a server needs to start: with percentages and relative paths worked out.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// STOMP over TCP.
@@ -89,21 +89,6 @@ impl Settings {
         let settings = file::load(args)?;
         settings.check_exposure()?;
         Ok(settings)
-    }
-
-    /// Refuses settings under which strangers could connect without a login.
-    pub fn check_exposure(&self) -> anyhow::Result<()> {
-        let addresses = [self.stomp.address, self.ws.address].into_iter();
-        let listeners = addresses.filter(|it| !it.ip().to_canonical().is_loopback()).map(|it| it.to_string());
-        let origins = self.access.origins.iter().flatten().filter(|it| !self.access.allows_origin(it)).cloned();
-        match self.access.is_open().then(|| listeners.chain(origins).next()).flatten() {
-            Some(exposed) => bail!(
-                "{exposed} is beyond loopback and no user is configured, so anyone could read and send. \
-                 Add a [[user]] to the config file (`mantou init` writes one), with a name, \
-                 a password from `mantou hash-password`, and where it may send and subscribe"
-            ),
-            None => Ok(()),
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     file::Folder,
     limits::{bytes, ms},
     problem::{Problem, check_unique, suggest},
-    values::{Amount, Destinations, List, Parsed, Percent, Period, Size},
+    values::{Amount, Destinations, List, LiteralPath, Parsed, Percent, Period, Size},
 };
 use crate::client::Address;
 use mantou_core::{
@@ -128,7 +128,7 @@ impl BindingTable {
 #[serde(deny_unknown_fields, expecting = "a [[plugin]] table")]
 pub(super) struct PluginTable {
     name: Option<String>,
-    path: PathBuf,
+    path: LiteralPath,
     destinations: Spanned<List<Destinations>>,
     #[serde(default)]
     reroute: List<Destinations>,
@@ -178,9 +178,9 @@ pub(super) struct UpstreamTable {
     url: Spanned<List<Address>>,
     login: Option<String>,
     passcode: Option<Parsed<Secret>>,
-    passcode_file: Option<Spanned<PathBuf>>,
+    passcode_file: Option<Spanned<LiteralPath>>,
     virtual_host: Option<String>,
-    ca_file: Option<PathBuf>,
+    ca_file: Option<LiteralPath>,
     share: List<Destinations>,
 }
 

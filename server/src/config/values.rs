@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer, de};
 use std::{
     fmt::{self, Display},
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
 };
@@ -22,6 +23,42 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
             other => return Err(de::Error::custom(format!("expected text in quotes, not {}", other.type_str()))),
         };
         text.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// One of an enum's names. A value of another type, such as `true`, is a wrong name too, so the names are offered.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Choice<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Choice<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(name) => name,
+            other => other.to_string(),
+        };
+        T::deserialize(de::value::StringDeserializer::new(name)).map(Self)
+    }
+}
+
+/// A path that no shell has seen, in which a leading `~` would be a folder of that name.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub(super) struct LiteralPath(pub PathBuf);
+
+impl TryFrom<PathBuf> for LiteralPath {
+    type Error = String;
+
+    fn try_from(path: PathBuf) -> Result<Self, String> {
+        if path.to_string_lossy().starts_with('~') {
+            return Err(format!("{path:?} starts with `~`, which only a shell expands; write the full path"));
+        }
+        Ok(Self(path))
+    }
+}
+
+impl AsRef<Path> for LiteralPath {
+    fn as_ref(&self) -> &Path {
+        &self.0
     }
 }
 
@@ -115,6 +152,10 @@ impl FromStr for Amount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(fraction) = text.trim().parse::<f64>().ok().filter(|it| 0.0 < *it && *it < 1.0) {
+            let percent = (fraction * 100.0).round().max(1.0);
+            return Err(format!("{text:?} is less than a byte; did you mean \"{percent}%\"?"));
+        }
         if text.contains('%') { text.parse().map(Self::Share) } else { parse_size(text).map(Self::Bytes) }
     }
 }

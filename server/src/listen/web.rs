@@ -3,7 +3,6 @@
 use super::gate::Admission;
 use super::{Arrival, Entrance, Port, http, transport::Transport};
 use crate::{auth::Authenticator, runtime::Framing};
-use anyhow::{Context, ensure};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -25,12 +24,8 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub fn new(authenticator: Authenticator, folder: Option<&Path>) -> anyhow::Result<Self> {
-        if let Some(folder) = folder {
-            let failure = || format!("cannot serve {} (--static)", folder.display());
-            ensure!(folder.metadata().with_context(failure)?.is_dir(), "{}: it is not a folder", failure());
-        }
-        Ok(Self { authenticator, files: folder.map(ServeDir::new) })
+    pub fn new(authenticator: Authenticator, folder: Option<&Path>) -> Self {
+        Self { authenticator, files: folder.map(ServeDir::new) }
     }
 }
 

@@ -66,7 +66,7 @@ struct Services {
 impl Server {
     /// Starts a server on the current tokio runtime, and returns once it serves or is a standby.
     pub async fn start(mut settings: Settings) -> anyhow::Result<Self> {
-        settings.check_exposure()?;
+        settings.check()?;
         settings.broker.authenticate = !settings.access.is_open();
         let gates = Gates::new(settings.connections, descriptors::raise_limit());
         // Before any port, so that a second broker is told what it really has in common with the first.
@@ -142,7 +142,7 @@ impl Services {
         let authenticator = Authenticator::new(&settings)?;
         Ok(Self {
             tls: settings.tls.as_ref().map(Tls::load).transpose()?,
-            site: Site::new(authenticator.clone(), settings.static_dir.as_deref())?,
+            site: Site::new(authenticator.clone(), settings.static_dir.as_deref()),
             authenticator,
             plugins,
             gates,

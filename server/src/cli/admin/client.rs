@@ -1,6 +1,6 @@
 //! A client of the admin API.
 
-use crate::config::{Secret, Settings, secret_line};
+use crate::config::{Listener, Secret, ServeArgs, Settings, secret_line};
 use crate::{admin::Problem, auth::ADMIN_PASSWORD_FILE, logging::printable, tls};
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -10,10 +10,10 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Method, Request, header};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::{path::PathBuf, time::Duration};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::{net::TcpStream, time::timeout};
-use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,16 +23,19 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(super) struct Target {
-    /// The broker's admin port, as HOST:PORT or a URL
-    #[arg(long, env = "MANTOU_ADMIN", value_name = "ADDRESS", default_value = "127.0.0.1:8161")]
-    admin: String,
+    /// The broker's admin port, as HOST:PORT or a URL [default: the config file's, or 127.0.0.1:8161]
+    #[arg(long, env = "MANTOU_ADMIN", value_name = "ADDRESS")]
+    admin: Option<String>,
     /// The admin to log in as
     #[arg(long, env = "MANTOU_ADMIN_USER", default_value = "admin")]
     user: String,
     /// Their password [default: on this machine, the one in the data directory]
     #[arg(long, env = "MANTOU_ADMIN_PASSWORD", hide_env_values = true)]
     password: Option<Secret>,
-    /// The broker's data directory [default: mantou-data]
+    /// The broker's config file [default: mantou.toml, if there is one]
+    #[arg(long, env = "MANTOU_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The broker's data directory [default: the config file's, or mantou-data]
     #[arg(long, env = "MANTOU_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// A PEM file of the authorities to trust for https [default: the system's]
@@ -41,8 +44,19 @@ pub(super) struct Target {
 }
 
 impl Target {
+    /// Read only for what the options leave open, since the file may be private to the broker's user.
+    fn settings(&self) -> anyhow::Result<Settings> {
+        let mut flags = ServeArgs::default();
+        flags.config.clone_from(&self.config);
+        Settings::load(&flags)
+    }
+
     fn url(&self) -> anyhow::Result<Url> {
-        let address = self.admin.trim();
+        let Some(address) = self.admin.as_deref().map(str::trim) else { return local_url(self.settings()?.admin) };
+        // `serve` reads the same variable, and takes a port alone.
+        if let Ok(port) = address.parse() {
+            return local_url(Listener { address: (Ipv4Addr::LOCALHOST, port).into(), tls: false });
+        }
         let url = if address.contains("://") { Url::parse(address) } else { Url::parse(&format!("http://{address}")) };
         let url = url.context("--admin is not an address such as 127.0.0.1:8161")?;
         ensure!(matches!(url.scheme(), "http" | "https"), "--admin starts with http or https, not {}", url.scheme());
@@ -53,11 +67,12 @@ impl Target {
     /// The password in the data directory is this machine's broker's, so it is sent nowhere else.
     fn password(&self, is_local: bool) -> anyhow::Result<String> {
         const ADVICE: &str = "no password: set MANTOU_ADMIN_PASSWORD";
-        if let Some(password) = &self.password {
+        if let Some(password) = self.password.as_ref().filter(|password| !password.expose().is_empty()) {
             return Ok(password.expose().into());
         }
         ensure!(is_local, ADVICE);
-        let file = self.data_dir.clone().unwrap_or_else(|| Settings::default().data_dir).join(ADMIN_PASSWORD_FILE);
+        let configured = || self.settings().map(|settings| settings.data_dir);
+        let file = self.data_dir.clone().map_or_else(configured, Ok)?.join(ADMIN_PASSWORD_FILE);
         let text = std::fs::read_to_string(&file);
         let text = text.with_context(|| format!("{ADVICE}, or --data-dir; cannot read {}", file.display()))?;
         Ok(secret_line(&text).into())
@@ -79,9 +94,19 @@ impl Target {
         if url.scheme() == "http" {
             return Ok((speak_http(socket).await?, is_local));
         }
-        let connector = TlsConnector::from(tls::client_config(self.ca.as_deref())?);
-        Ok((speak_http(connector.connect(host.to_owned().try_into()?, socket).await?).await?, is_local))
+        let config = tls::client_config(self.ca.as_deref())?;
+        Ok((speak_http(tls::connect(config, host, socket).await?).await?, is_local))
     }
+}
+
+/// Where a listener is reached from its own machine.
+fn local_url(Listener { mut address, tls }: Listener) -> anyhow::Result<Url> {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    Ok(Url::parse(&format!("{}://{address}", if tls { "https" } else { "http" }))?)
 }
 
 async fn speak_http(

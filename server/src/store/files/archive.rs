@@ -4,7 +4,7 @@
 //! or unmounted delays only the move, which is tried again with the next segment and at the next start.
 
 use super::folder::{create_private_folder, private_file};
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use mantou_core::store::FileId;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -22,7 +22,6 @@ impl Archive {
     pub fn open(data: &Path, path: PathBuf) -> anyhow::Result<Self> {
         create_private_folder(data).with_context(|| format!("cannot use {} as the data directory", data.display()))?;
         create_private_folder(&path).with_context(|| format!("cannot use {} as the archive", path.display()))?;
-        ensure!(path.canonicalize()? != data.canonicalize()?, "the archive cannot be the data directory itself");
         let archive = Self { data: data.into(), path };
         archive.collect();
         Ok(archive)

@@ -1,0 +1,89 @@
+//! What makes settings unfit to serve with, as far as can be told without opening or creating anything.
+
+use super::{Settings, StoreChoice};
+use anyhow::{Context, bail, ensure};
+use std::{
+    net::SocketAddr,
+    path::{self, Component, Path, PathBuf},
+};
+
+impl Settings {
+    /// Refuses settings that a server could not start with, or should not.
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.check_exposure()?;
+        self.check_ports()?;
+        self.check_static_folder()?;
+        self.check_store_folders()
+    }
+
+    /// Refuses settings under which strangers could connect without a login.
+    pub(super) fn check_exposure(&self) -> anyhow::Result<()> {
+        let addresses = [self.stomp.address, self.ws.address].into_iter();
+        let listeners = addresses.filter(|it| !it.ip().to_canonical().is_loopback()).map(|it| it.to_string());
+        let origins = self.access.origins.iter().flatten().filter(|it| !self.access.allows_origin(it)).cloned();
+        match self.access.is_open().then(|| listeners.chain(origins).next()).flatten() {
+            Some(exposed) => bail!(
+                "{exposed} is beyond loopback and no user is configured, so anyone could read and send. \
+                 Add a [[user]] to the config file (`mantou init` writes one), with a name, \
+                 a password from `mantou hash-password`, and where it may send and subscribe"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn check_ports(&self) -> anyhow::Result<()> {
+        let [stomp, ws, admin] =
+            [("stomp", self.stomp.address), ("ws", self.ws.address), ("admin", self.admin.address)];
+        for ((one_name, one), (other_name, other)) in [(stomp, ws), (stomp, admin), (ws, admin)] {
+            ensure!(
+                !covers(one, other) && !covers(other, one),
+                "`{one_name}` ({one}) and `{other_name}` ({other}) have the same port; give each its own"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_static_folder(&self) -> anyhow::Result<()> {
+        let Some(folder) = &self.static_dir else { return Ok(()) };
+        let failure = || format!("cannot serve {} (--static)", folder.display());
+        ensure!(folder.metadata().with_context(failure)?.is_dir(), "{}: it is not a folder", failure());
+        Ok(())
+    }
+
+    fn check_store_folders(&self) -> anyhow::Result<()> {
+        if self.store == StoreChoice::Memory {
+            return Ok(());
+        }
+        let place = |folder: &Path, role| {
+            real_folder(folder).with_context(|| format!("cannot use {} as the {role}", folder.display()))
+        };
+        let data = place(&self.data_dir, "data directory")?;
+        if let Some(archive) = &self.archive_dir {
+            ensure!(place(archive, "archive")? != data, "the archive cannot be the data directory itself");
+        }
+        Ok(())
+    }
+}
+
+/// Whether listening on `wide` takes `narrow` too. `[::]` takes IPv4 as well.
+fn covers(wide: SocketAddr, narrow: SocketAddr) -> bool {
+    let everywhere = wide.ip().is_unspecified() && (wide.is_ipv6() || narrow.is_ipv4());
+    wide.port() != 0 && wide.port() == narrow.port() && (everywhere || wide.ip() == narrow.ip())
+}
+
+/// The canonical path of a folder that may be yet to be made.
+fn real_folder(folder: &Path) -> anyhow::Result<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in path::absolute(folder)?.components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+        }
+        if real.symlink_metadata().is_ok() {
+            ensure!(real.is_dir(), "{} is not a folder", real.display());
+            real = real.canonicalize()?;
+        }
+    }
+    Ok(real)
+}

@@ -3,8 +3,8 @@
 // The parts are quiet, checkpoint, compaction, purge, arrivals and tls. `--persistent` times persistent messages.
 import { readdirSync, readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { folderBytes, makeCertificate, MiB, range } from "../tests/server/helpers.mjs";
-import { sleep } from "../tests/support/index.mjs";
+import { folderBytes, MiB, range } from "../tests/server/helpers.mjs";
+import { certificate, sleep } from "../tests/support/index.mjs";
 import { withBroker } from "./support/broker.mjs";
 import { load, pinned } from "./support/load.mjs";
 
@@ -89,8 +89,8 @@ const parts = {
     }),
 
   async tls() {
-    const { file, flags } = await makeCertificate();
-    const fanout = ["/topic/tls", "--consumers", 200, "--window", 64, "--size", "4 KiB", "--ca", file];
+    const { files, flags } = await certificate();
+    const fanout = ["/topic/tls", "--consumers", 200, "--window", 64, "--size", "4 KiB", "--ca", files.certificate];
     for (const [name, wrapper] of [["pinned", pinned(0, [])], ["unpinned", []]]) {
       await withBroker({ args: flags, wrapper }, async (broker) => {
         const { deliveries, seconds } = await load(`tls://127.0.0.1:${broker.stompPort}`, fanout);

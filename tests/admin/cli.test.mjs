@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { test } from "node:test";
-import { freePort, mantou, mantouBin, run, startBroker } from "../support/index.mjs";
+import { certificate, freePort, mantou, mantouBin, run, startBroker } from "../support/index.mjs";
 import { durable, numbered, ODD_NAMES, PASSWORD, startAdmin } from "./support.mjs";
 
 const LISTS = ["queues", "topics", "subscriptions", "connections"];
@@ -98,8 +100,26 @@ test("a failure is one line and exit code 1; wrong usage is 2", async (t) => {
 
 test("on the broker's machine, the password in the data directory is enough", async (t) => {
   const broker = await startBroker({ t });
-  const { stdout } = await mantou(["queues", "--admin", broker.adminUrl, "--data-dir", broker.dataDir]);
-  assert.equal(stdout, "No queues.\n");
+  for (const address of [broker.adminUrl, String(broker.adminPort)]) {
+    const { stdout } = await mantou(["queues", "--admin", address, "--data-dir", broker.dataDir]);
+    assert.equal(stdout, "No queues.\n");
+  }
+});
+
+test("the config file tells the port, TLS and the data directory, unless options do", async (t) => {
+  const { files } = await certificate();
+  const config = `[tls]\ncertificate = "${files.certificate}"\nkey = "${files.key}"`;
+  const broker = await startBroker({ t, config });
+  const cwd = dirname(broker.configFile);
+  const env = { MANTOU_CA: files.certificate, MANTOU_ADMIN_PASSWORD: "" };
+  const answered = { code: 0, stdout: "No queues.\n", stderr: "" };
+  writeFileSync(broker.configFile, `data-dir = "data"\nadmin = "0.0.0.0:${broker.adminPort}"\n${config}`);
+  assert.deepEqual(await mantou(["queues"], { cwd, env }), answered);
+  assert.deepEqual(await mantou(["queues", "--config", broker.configFile], { env }), answered);
+
+  writeFileSync(broker.configFile, "not TOML");
+  const options = ["--admin", `https://127.0.0.1:${broker.adminPort}`, "--data-dir", broker.dataDir];
+  assert.deepEqual(await mantou(["queues", ...options], { cwd, env }), answered);
 });
 
 test("bash completes subcommands and their values", async () => {

@@ -7,17 +7,19 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { WebSocketServer } from "ws";
 import {
+  certificate,
   encodeFrame,
   FrameParser,
   freePort,
   mantou,
   mantouBin,
+  run,
   startBroker,
   tempDir,
   until,
 } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
-import { browse, certificate, PASSWORD, table, user } from "./support.mjs";
+import { browse, PASSWORD, table, user } from "./support.mjs";
 
 const broker = await startBroker();
 after(() => broker.kill9());
@@ -121,6 +123,21 @@ test("over TLS the certificate and the login are checked, and each failure is on
   await fails(`send /queue/a x -u 127.0.0.1:${await freePort()}`, /^error: cannot connect.*refused.*\n$/);
   assert.doesNotMatch(await fails("send /queue/a x -u tcp://ann:hunter2@127.0.0.1:1", /passcode/), /hunter2/);
   assert.equal((await command("send /queue/a x -H nocolon")).code, 2);
+});
+
+test("an authority's certificate on a broker is refused with a command that makes a fit one", async (t) => {
+  const cwd = tempDir();
+  const files = { certificate: join(cwd, "certificate.pem"), key: join(cwd, "key.pem") };
+  const openssl = async (words) => assert.equal((await run("openssl", words.split(" "), { cwd })).code, 0);
+  await openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out certificate.pem");
+  const own = await startBroker({ t, config: table("[tls]", files) });
+  const env = { MANTOU_CA: files.certificate };
+  const send = `send /queue/a x -u tls://127.0.0.1:${own.stompPort}`;
+  await fails(`queues --admin https://127.0.0.1:${own.adminPort}`, /marked as an authority's/, { env });
+  const advice = await fails(send, /marked as an authority's/, { env });
+  await openssl(advice.match(/made with `openssl (.*)`/)[1]);
+  await own.restart();
+  await succeeds(send, { env });
 });
 
 test("with a list of addresses, both carry on through a crash, and no line is stored twice", async (t) => {

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { createPublicKey } from "node:crypto";
-import { mkdirSync, readFileSync, statfsSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, statfsSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { totalmem } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { assemble, pluginText } from "../plugins/support.mjs";
-import { mantou, tempDir } from "../support/index.mjs";
-import { certificate, HASH, table, user } from "./support.mjs";
+import { certificate, freePort, mantou, tempDir } from "../support/index.mjs";
+import { HASH, table, user } from "./support.mjs";
 
 /** Runs `mantou config check` on a file with this content, from the file's folder. */
 function check(content, { args = [], env, folder = tempDir() } = {}) {
@@ -44,6 +44,7 @@ test("every example in the file of init is valid", async () => {
     join(folder, "issuer.pem"),
     createPublicKey(readFileSync(files.key)).export({ type: "spki", format: "pem" }),
   );
+  mkdirSync(join(folder, "www"));
   assemble("require_json", pluginText(), folder);
   writeFileSync(join(folder, "hub-passcode"), "secret\n");
   const template = (await mantou(["init", "-"])).stdout;
@@ -126,7 +127,14 @@ const MISTAKES = [
   [table("[[jwt]]", { issuer: "i", audience: "a", algorithm: "RS256", "public-key": "no.pem" }), /line 5.*no\.pem/],
   [table("[tls]", { certificate: "no.pem", key: "no.pem" }), /no\.pem/],
   ['origins = ["shop.example"]', /line 1.*not an origin/],
-  [Buffer.from("\ufeff[limits]", "utf16le"), /UTF-8/],
+  [Buffer.from("\ufeff[limits]", "utf16le"), /line 1: .*save the file as UTF-8/],
+  [Buffer.from("[limits]", "utf16le"), /line 1: .*save the file as UTF-8/],
+  [Buffer.from("[limits]\r\n\r\n# café\r\n", "latin1"), /line 3: .*save the file as UTF-8/],
+  ['\ndata-dir = "~/m"', /line 2 \(`data-dir`\).*only a shell expands/],
+  [table("[tls]", { certificate: "a.pem", key: "~/key.pem" }), /line 3 \(`key`\).*only a shell expands/],
+  ["[limits]\nmemory = 0.6", /line 2.*did you mean "60%"\?/],
+  [user("ann", { admin: true }), /line 4 \(`admin`\).*`read-only`, `full`/],
+  ['store = "postgres://localhost/db?sslmode=perhaps"', /sslmode/],
 ];
 
 test("a mistake is refused with its line, its cause and the nearest spelling", async () => {
@@ -135,6 +143,27 @@ test("a mistake is refused with its line, its cause and the nearest spelling", a
     assert.equal(code, 1, String(content));
     assert.match(stderr, words);
   }
+});
+
+test("check refuses what serve refuses, in the same words", async () => {
+  const port = await freePort();
+  for (const [entries, words, args = []] of [
+    [{ archive: "mantou-data" }, /archive cannot be the data directory/],
+    [{ "data-dir": "new/data", archive: "link/new/old/../data/" }, /archive cannot be the data directory/],
+    [{ archive: "mantou.toml/old" }, /as the archive: .*mantou\.toml is not a folder/],
+    [{ static: "missing" }, /cannot serve missing/],
+    [{ stomp: port, ws: port }, /`stomp` .* and `ws` .* have the same port/],
+    [{ ws: port, admin: `0.0.0.0:${port}` }, /`ws` .* and `admin` .* have the same port/],
+    [{}, /data directory "~\/m".*only a shell expands/, ["--data-dir=~/m"]],
+  ]) {
+    const folder = tempDir();
+    symlinkSync(".", join(folder, "link"));
+    const checked = await check(table("", { stomp: 0, ws: 0, admin: 0, ...entries }), { folder, args });
+    assert.equal(checked.code, 1);
+    assert.match(checked.stderr, words);
+    assert.deepEqual(await mantou(["serve", ...args], { cwd: folder }), checked);
+  }
+  await settings(table("", { stomp: `127.0.0.1:${port}`, ws: `127.0.0.2:${port}`, archive: "mantou-data/old" }));
 });
 
 test("an error never shows a secret", async () => {

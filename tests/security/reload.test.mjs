@@ -4,8 +4,8 @@ import { writeFileSync } from "node:fs";
 import { get } from "node:https";
 import { dirname } from "node:path";
 import { test } from "node:test";
-import { connect, startBroker } from "../support/index.mjs";
-import { as, browse, certificate, hash, refused, reload, served, table, unrestricted, user } from "./support.mjs";
+import { certificate, connect, startBroker } from "../support/index.mjs";
+import { as, browse, hash, refused, reload, served, table, unrestricted, user } from "./support.mjs";
 
 const secure = (broker) => [`tls://127.0.0.1:${broker.stompPort}`, `wss://127.0.0.1:${broker.wsPort}/ws`];
 

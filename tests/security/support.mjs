@@ -1,9 +1,8 @@
-// Users, tokens and certificates for the tests of this folder.
+// Users and tokens for the tests of this folder.
 import assert from "node:assert/strict";
 import { createHmac, sign } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { mantou, run, tempDir, until } from "../support/index.mjs";
+import { writeFileSync } from "node:fs";
+import { mantou, until } from "../support/index.mjs";
 
 export { browse } from "../support/index.mjs";
 
@@ -70,16 +69,4 @@ export function token(alg, key, claims) {
       ? createHmac("sha256", key).update(signed).digest()
       : sign("sha256", Buffer.from(signed), { key, dsaEncoding: "ieee-p1363" });
   return `${signed}.${signature.toString("base64url")}`;
-}
-
-/** A self-signed certificate for 127.0.0.1: the paths `certificate` and `key`, and `ca`, its text. */
-export async function certificate(folder = tempDir()) {
-  const files = { certificate: join(folder, "certificate.pem"), key: join(folder, "key.pem") };
-  const { code, stderr } = await run("openssl", [
-    ..."req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=mantou".split(" "),
-    ..."-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE".split(" "),
-    ...["-out", files.certificate, "-keyout", files.key],
-  ]);
-  assert.equal(code, 0, stderr);
-  return { files, ca: readFileSync(files.certificate, "utf8") };
 }

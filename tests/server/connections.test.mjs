@@ -1,8 +1,8 @@
 // Limits on connections, file descriptors and what stalled clients can hold.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { connect, open, run, startBroker, until } from "../support/index.mjs";
-import { drain, makeCertificate, MiB, numbered, peakMemory, range, roundTrip } from "./helpers.mjs";
+import { certificate, connect, open, run, startBroker, until } from "../support/index.mjs";
+import { drain, MiB, numbered, peakMemory, range, roundTrip } from "./helpers.mjs";
 
 const eventually = (attempt) => until(() => attempt().catch(() => false), "a connection to be let in");
 
@@ -87,7 +87,7 @@ async function stall(url, options) {
 
 for (const scheme of ["tcp", "ws", "tls"]) {
   test(`1,000 stalled 16 MiB frames over ${scheme} stay within the memory limit plus 100 MiB`, async (t) => {
-    const { ca, flags } = scheme === "tls" ? await makeCertificate() : {};
+    const { ca, flags } = scheme === "tls" ? await certificate() : {};
     const broker = await startBroker({ t, args: flags, config: `[limits]\nmemory = "64 MiB"` });
     const url = `${scheme}://127.0.0.1:${scheme === "ws" ? broker.wsPort : broker.stompPort}`;
     const client = await connect(url, {}, { ca });

@@ -1,6 +1,5 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { certificate } from "../security/support.mjs";
 
 export const MiB = 1 << 20;
 
@@ -52,12 +51,6 @@ export async function drain(client, destination, count) {
   }
   await subscription.unsubscribe();
   return numbers;
-}
-
-/** A certificate for 127.0.0.1: its `file`, its text as `ca`, and the `flags` that serve it. */
-export async function makeCertificate() {
-  const { files, ca } = await certificate();
-  return { file: files.certificate, ca, flags: ["--tls-certificate", files.certificate, "--tls-key", files.key] };
 }
 
 /** A wrapper that pins the broker to the first core that this process may use. */

@@ -1,17 +1,17 @@
 // What must hold alike on TCP and WebSocket, with and without TLS.
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
-import { connect, encodeFrame, open, startBroker } from "../support/index.mjs";
-import { drain, makeCertificate, MiB, numbered, oneCore, range, roundTrip } from "./helpers.mjs";
+import { certificate, connect, encodeFrame, open, startBroker } from "../support/index.mjs";
+import { drain, MiB, numbered, oneCore, range, roundTrip } from "./helpers.mjs";
 
-const certificate = await makeCertificate();
-const options = { ca: certificate.ca };
+const { ca, flags } = await certificate();
+const options = { ca };
 const config = `[limits]\nmessage = "4 MiB"\nconnect-time = "3 s"`;
 const setups = [
   ["plain", { config }, ["tcp", "ws"]],
-  ["TLS", { config, args: certificate.flags }, ["tls", "wss"]],
+  ["TLS", { config, args: flags }, ["tls", "wss"]],
   // With one core, encryption runs on the broker's own thread.
-  ["TLS on one core", { config, args: certificate.flags, wrapper: oneCore() }, ["tls", "wss"]],
+  ["TLS on one core", { config, args: flags, wrapper: oneCore() }, ["tls", "wss"]],
 ];
 
 describe("transports", { concurrency: true }, () => {

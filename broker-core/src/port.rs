@@ -59,6 +59,7 @@ pub(crate) struct Port {
     pub opened_at_ms: u64,
     pub heard_at_ms: u64,
     pub spoke_at_ms: u64,
+    taken_at_ms: u64,
     pub frame_began_at_ms: Option<u64>,
     pub timer_ms: Option<u64>,
 }
@@ -118,6 +119,11 @@ impl Port {
         self.output.bytes.len() < if wires.output_bytes < budget / 2 { WINDOW_BYTES } else { NARROW_WINDOW_BYTES }
     }
 
+    /// Whether the host took more than a window's worth at or before `at_ms`, and is still writing it.
+    pub fn has_large_write_since(&self, at_ms: u64) -> bool {
+        self.writing.is_some_and(|length| length > 2 * WINDOW_BYTES) && self.taken_at_ms <= at_ms
+    }
+
     pub fn is_reading_replies(&self) -> bool {
         self.reply_bytes < REPLY_BYTES
     }
@@ -128,6 +134,7 @@ impl Port {
             return None;
         }
         (self.writing, self.reply_bytes, self.spoke_at_ms) = (Some(self.output.bytes.len()), 0, now_ms);
+        self.taken_at_ms = now_ms;
         Some(mem::take(&mut self.output))
     }
 

@@ -305,3 +305,12 @@ test("the sender's name cannot be forged", async (t) => {
   ann.write("SEND\nuser-id:root\ndestination:/queue/own.stamped\nuser-id:root\n\n\0");
   for (const message of await subscription.take(2)) assert.equal(message.headers["user-id"], "ann");
 });
+
+test("a subscriber cannot have a topic's sends refused unless it may send there", async (t) => {
+  const ann = await logIn(t, "ann");
+  const veto = { durable: true, "x-max-length": 0, "x-overflow": "reject-publish" };
+  await assert.rejects(ann.subscribe("/topic/one.*", veto), { code: "forbidden" });
+  await ann.send("/queue/own.full", "x", { "x-max-length": 1, "x-overflow": "reject-publish" });
+  await assert.rejects(ann.subscribe("/topic/one.*", { "x-queue-name": "own.full" }), { code: "forbidden" });
+  await ann.subscribe("/topic/own.veto", { ...veto, durable: false });
+});

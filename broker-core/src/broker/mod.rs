@@ -55,9 +55,7 @@ pub struct Broker {
     links: Vec<Link>,
     /// The ids of the stores upstream of this one, with commas between them.
     upstreams: String,
-    /// The connections whose next message waits for others' output to be written.
-    starved: Vec<ConnectionId>,
-    output_after_turn: usize,
+    starved: outlet::Starved,
     /// How many of the sessions that want attention had it in the last turn, and whether any of them waits for room.
     attended: usize,
     has_blocked: bool,
@@ -81,8 +79,7 @@ impl Broker {
             wires: Wires::default(),
             intake: intake::Intake::default(),
             upstreams: String::new(),
-            starved: Vec::new(),
-            output_after_turn: 0,
+            starved: outlet::Starved::default(),
             attended: 0,
             has_blocked: false,
             retried_at_ms: 0,
@@ -184,7 +181,7 @@ impl Broker {
         if let Some(open) = self.connections.get_mut(connection) {
             open.port.output_written(connection, &mut self.wires, output);
             self.engine.output_written(connection);
-            self.is_behind |= !self.starved.is_empty();
+            self.is_behind |= !self.starved.connections.is_empty();
         }
     }
 

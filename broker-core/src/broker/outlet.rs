@@ -1,30 +1,94 @@
 //! Turns the engine's deliveries into frames: MESSAGEs for clients, SENDs for upstreams.
 
-use super::{Connection, Role};
+use super::{Broker, Connection, Role};
 use crate::ConnectionId;
 use crate::engine::{Delivery, Outlet};
 use crate::link::Link;
 use crate::port::Wires;
-use alloc::{boxed::Box, vec::Vec};
+use crate::refusal::Code;
+use alloc::{boxed::Box, format, vec::Vec};
 use slotmap::SlotMap;
 
 /// Past the budget, messages larger than this wait, or one sent to many subscribers would be copied for all at once.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 
-pub(super) struct Outlets<'a> {
-    pub connections: &'a mut SlotMap<ConnectionId, Box<Connection>>,
-    pub wires: &'a mut Wires,
-    pub links: &'a mut [Link],
-    pub starved: &'a mut Vec<ConnectionId>,
+/// The output of one turn, which the host writes while it is still in the processor's cache.
+const TURN_BYTES: usize = 256 << 10;
+/// Each time that large messages have waited this long, they get one more budget, up to the whole of memory.
+const PATIENCE_MS: u64 = 500;
+const BUDGETS_IN_MEMORY: u64 = 4;
+/// When even that is used up, the connections that have not finished a large write in this time are closed.
+const STALL_MS: u64 = 10_000;
+
+/// The connections whose next message is large, and waits for others' output to be written.
+#[derive(Debug, Default)]
+pub(super) struct Starved {
+    pub connections: Vec<ConnectionId>,
+    pub retry_at_ms: Option<u64>,
+    since_ms: Option<u64>,
+    output_bytes: usize,
+}
+
+impl Broker {
+    pub(super) fn dispatch(&mut self) {
+        let now_ms = self.engine.now.monotonic_ms;
+        let waited_ms = self.starved.since_ms.map_or(0, |since_ms| now_ms - since_ms);
+        let is_due = self.starved.retry_at_ms.take_if(|at_ms| *at_ms <= now_ms).is_some();
+        if is_due && waited_ms >= STALL_MS {
+            self.close_stalled();
+        }
+        let Self { connections, wires, links, starved, engine, .. } = self;
+        if is_due || wires.output_bytes < starved.output_bytes {
+            starved.connections.drain(..).for_each(|id| engine.resume_client(id));
+        }
+        let part = |parts: u64| {
+            (engine.config.limits.memory_bytes / BUDGETS_IN_MEMORY * parts).try_into().unwrap_or(usize::MAX)
+        };
+        let (budget, large_budget) = (part(1), part((1 + waited_ms / PATIENCE_MS).min(BUDGETS_IN_MEMORY)));
+        let enough_bytes = wires.output_bytes + TURN_BYTES;
+        engine.dispatch(&mut Outlets {
+            enough_bytes,
+            connections,
+            wires,
+            links,
+            starved: &mut starved.connections,
+            budget,
+            large_budget,
+        });
+        starved.output_bytes = wires.output_bytes;
+        let is_waiting = !starved.connections.is_empty();
+        starved.since_ms = is_waiting.then(|| starved.since_ms.unwrap_or(now_ms));
+        starved.retry_at_ms = is_waiting.then(|| starved.retry_at_ms.unwrap_or(now_ms + PATIENCE_MS));
+    }
+
+    fn close_stalled(&mut self) {
+        let before_ms = self.engine.now.monotonic_ms - STALL_MS;
+        let stalled = self.connections.iter().filter(|(_, open)| open.port.has_large_write_since(before_ms));
+        for id in stalled.map(|(id, _)| id).collect::<Vec<_>>() {
+            let reason = format!("a large message went unread for {STALL_MS} ms while others waited for memory");
+            self.with_session(id, |session, cx| session.close(cx, None, Some(Code::SlowConsumer.because(reason))));
+        }
+    }
+}
+
+struct Outlets<'a> {
+    connections: &'a mut SlotMap<ConnectionId, Box<Connection>>,
+    wires: &'a mut Wires,
+    links: &'a mut [Link],
+    starved: &'a mut Vec<ConnectionId>,
     /// What all connections' output may take.
-    pub budget: usize,
+    budget: usize,
+    /// What it may take before large messages wait.
+    large_budget: usize,
+    /// What it takes when this turn has added enough to it.
+    enough_bytes: usize,
 }
 
 impl Outlet for Outlets<'_> {
     #[inline]
     fn has_room(&mut self, client: ConnectionId, body_bytes: usize) -> bool {
         let Some(connection) = self.connections.get(client) else { return false };
-        if body_bytes > SMALL_BODY_BYTES && self.wires.output_bytes >= self.budget.max(3 * body_bytes) {
+        if body_bytes > SMALL_BODY_BYTES && self.wires.output_bytes >= self.large_budget.max(3 * body_bytes) {
             self.starved.push(client);
             return false;
         }
@@ -42,6 +106,10 @@ impl Outlet for Outlets<'_> {
             Role::Client(session) => session.write_delivery(bytes, delivery),
             Role::Upstream(link) => self.links[*link].write_send(bytes, delivery),
         });
+    }
+
+    fn has_had_enough(&self) -> bool {
+        self.wires.output_bytes >= self.enough_bytes
     }
 
     fn end_browsing(&mut self, client: ConnectionId, subscription: &str, destination: &str) {

@@ -1,6 +1,5 @@
 //! One turn of the broker: all the work that inputs and time have made due.
 
-use super::outlet::Outlets;
 use super::{Broker, Phase, Role};
 use crate::engine::Notice;
 use crate::refusal::Code;
@@ -51,7 +50,11 @@ impl Broker {
         let retry = (self.engine.has_freed_room && self.has_blocked).then(|| self.retry_at_ms());
         let timer = self.wires.timers.peek().map(|Reverse((at, _))| *at);
         let links = self.links.iter().filter(|_| self.phase == Phase::Serving).map(|link| link.deadline_ms());
-        [self.engine.deadline_ms(), timer, retry, self.intake.deadline_ms].into_iter().chain(links).flatten().min()
+        [self.engine.deadline_ms(), timer, retry, self.intake.deadline_ms, self.starved.retry_at_ms]
+            .into_iter()
+            .chain(links)
+            .flatten()
+            .min()
     }
 
     /// Finishes writes, sends their receipts, says goodbye on each connection, and raises [`Event::Stopped`].
@@ -129,15 +132,5 @@ impl Broker {
         let (waits, is_blocked) = attended.unwrap_or_default();
         self.has_blocked |= is_blocked;
         waits
-    }
-
-    fn dispatch(&mut self) {
-        let budget = (self.engine.config.limits.memory_bytes / 4).try_into().unwrap_or(usize::MAX);
-        if self.wires.output_bytes < self.output_after_turn {
-            self.starved.drain(..).for_each(|id| self.engine.resume_client(id));
-        }
-        let Self { connections, wires, links, starved, engine, .. } = self;
-        engine.dispatch(&mut Outlets { connections, wires, links, starved, budget });
-        self.output_after_turn = self.wires.output_bytes;
     }
 }

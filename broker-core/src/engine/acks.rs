@@ -83,6 +83,18 @@ impl Engine {
         self.depend_on_all(id);
     }
 
+    /// Frees the prefetch that a subscription has spent on a backlog which is being removed.
+    pub(super) fn write_off(&mut self, key: SubscriptionKey, backlog: BacklogKey) {
+        let subscription = &mut self.subscriptions[key];
+        for unacked in subscription.unacked.iter_mut().filter(|unacked| unacked.backlog == backlog && !unacked.is_done)
+        {
+            unacked.is_done = true;
+            subscription.in_flight -= 1;
+            subscription.in_flight_bytes -= u64::from(unacked.body_bytes);
+        }
+        self.make_room(key);
+    }
+
     #[inline]
     fn make_room(&mut self, key: SubscriptionKey) {
         let subscription = &mut self.subscriptions[key];

@@ -25,9 +25,9 @@ pub(super) struct Promised {
 }
 
 fn promise_for(promised: &mut Vec<Promised>, backlog: BacklogKey) -> &mut Promised {
-    match promised.iter().position(|promise| promise.backlog == backlog) {
-        Some(index) => &mut promised[index],
-        None => promised.push_mut(Promised { backlog, added: [0; 2], freed: [0; 2] }),
+    match promised.binary_search_by_key(&backlog, |promise| promise.backlog) {
+        Ok(index) => &mut promised[index],
+        Err(index) => promised.insert_mut(index, Promised { backlog, added: [0; 2], freed: [0; 2] }),
     }
 }
 
@@ -66,7 +66,11 @@ impl Engine {
                     }
                 }
             }
-            if message.is_persistent() { self.admit_to_journal()? } else { self.admit_to_memory(target)? }
+            let is_temporary = |key: BacklogKey| matches!(self.backlogs[key].kind, Kind::Temporary { .. });
+            match message.is_persistent() && !matches!(target, Target::Backlog(key) if is_temporary(key)) {
+                true => self.admit_to_journal()?,
+                false => self.admit_to_memory(target, message)?,
+            }
         }
         Ok(())
     }
@@ -88,7 +92,7 @@ impl Engine {
     }
 
     #[inline]
-    fn admit_to_memory(&mut self, target: Target) -> Result<(), Refusal> {
+    fn admit_to_memory(&mut self, target: Target, message: &Message<'_>) -> Result<(), Refusal> {
         let pressure = self.log.pressure();
         if pressure == Pressure::Low {
             return Ok(());
@@ -99,7 +103,8 @@ impl Engine {
             Target::Feed(key) => self.log.stream(self.feeds[key].transient).resident_bytes(),
         };
         // An empty destination always takes one message, or one huge message would shut all others out.
-        if held == 0 && self.log.memory_bytes() < limit + limit / 4
+        // Its own frame is counted in memory while it waits.
+        if held == 0 && self.log.memory_bytes() < limit + limit / 4 + message.encoded_len() as u64
             || pressure == Pressure::High && held < limit / SMALL_PART_OF_MEMORY
         {
             return Ok(());

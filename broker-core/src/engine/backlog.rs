@@ -345,7 +345,8 @@ impl Engine {
 
     /// Removes a backlog with its messages. Its consumers stay subscribed to whatever else they have.
     pub(super) fn remove_backlog(&mut self, key: BacklogKey) {
-        for consumer in self.backlogs[key].consumers.clone() {
+        while let Some(&consumer) = self.backlogs[key].consumers.last() {
+            self.write_off(self.consumers[consumer].subscription, key);
             self.unlink_consumer(consumer);
         }
         match &self.backlogs[key].kind {

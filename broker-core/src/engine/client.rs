@@ -23,6 +23,8 @@ pub(super) struct Client {
     /// What no-local compares: the user and the client id, or else something unique.
     pub identity: String,
     pub subscriptions: Map<String, SubscriptionKey>,
+    /// How many backlogs its subscriptions are attached to, all told.
+    pub consumers: usize,
     pub transactions: Vec<Transaction>,
     /// Its temporary queues, by the names that it gave them.
     pub temporary_queues: Map<String, BacklogKey>,
@@ -86,6 +88,7 @@ impl Engine {
             client_id,
             identity,
             subscriptions: self.secret.map(),
+            consumers: 0,
             transactions: Vec::new(),
             temporary_queues: self.secret.map(),
             refused: self.secret.map(),

@@ -7,6 +7,13 @@ use super::subscribe::{Consumer, ConsumerKey, Standing, SubscriptionKey};
 use crate::pattern::Space;
 use alloc::vec::Vec;
 
+/// A connection's subscriptions end newest first, so searching from the back keeps that linear.
+fn remove_last<T: PartialEq>(items: &mut Vec<T>, item: T) {
+    if let Some(index) = items.iter().rposition(|other| *other == item) {
+        items.remove(index);
+    }
+}
+
 impl Engine {
     pub(super) fn attach(&mut self, subscription: SubscriptionKey, key: BacklogKey) {
         let (client, backlog) = (self.subscriptions[subscription].client, &mut self.backlogs[key]);
@@ -15,7 +22,14 @@ impl Engine {
             return;
         }
         attached.push(subscription);
-        let consumer = Consumer { subscription, backlog: key, passed: Vec::new(), standing: Standing::InTurn };
+        let consumer = Consumer {
+            subscription,
+            backlog: key,
+            passed: Vec::new(),
+            standing: Standing::InTurn,
+            since_seq: self.next_seq,
+        };
+        self.clients[client].consumers += 1;
         let consumer = self.consumers.insert(consumer);
         self.subscriptions[subscription].consumers.push(consumer);
         backlog.consumers.push(consumer);
@@ -86,16 +100,15 @@ impl Engine {
         let Some(consumer) = self.consumers.remove(key) else { return };
         let (subscription, backlog) =
             (&mut self.subscriptions[consumer.subscription], &mut self.backlogs[consumer.backlog]);
-        subscription
-            .consumers
-            .iter()
-            .rposition(|&other| other == key)
-            .map(|index| subscription.consumers.remove(index));
-        backlog.consumers.retain(|&other| other != key);
-        backlog.turns.retain(|&other| other != key);
+        remove_last(&mut subscription.consumers, key);
+        remove_last(&mut backlog.consumers, key);
+        if consumer.standing == Standing::InTurn {
+            backlog.turns.iter().rposition(|&other| other == key).and_then(|index| backlog.turns.remove(index));
+        }
+        self.clients[subscription.client].consumers -= 1;
         let route = (subscription.client, backlog.id);
         if let Some(attached) = self.ack_routes.get_mut(&route) {
-            attached.retain(|&other| other != consumer.subscription);
+            remove_last(attached, consumer.subscription);
             if attached.is_empty() {
                 self.ack_routes.swap_remove(&route);
             }
@@ -134,7 +147,7 @@ impl Engine {
     /// Gives a consumer that waited for room its turns again.
     pub(super) fn unpark(&mut self, key: ConsumerKey) {
         let Some(consumer) = self.consumers.get_mut(key) else { return };
-        consumer.standing = Standing::InTurn;
+        (consumer.standing, consumer.since_seq) = (Standing::InTurn, self.next_seq);
         let backlog = consumer.backlog;
         self.backlogs[backlog].turns.push_back(key);
         self.wake(backlog);

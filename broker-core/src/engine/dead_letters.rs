@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::acks::REJECTED;
-use super::backlog::{Backlog, BacklogKey, Kind, Next, Place, Span};
+use super::backlog::{Backlog, BacklogKey, Kind, Next, Place, Queue, Span};
 use super::exchanges::exchange_and_key;
 use super::queues::DEAD_LETTER_QUEUE;
 use super::routing::{Route, Target, parse_destination};
@@ -93,8 +93,7 @@ impl Engine {
         // Each message brings its own key, so every key must be allowed.
         let every_key = format!("/exchange/{exchange}/#");
         let (client, (space, name)) = (&self.clients[id], parse_destination(&every_key)?);
-        let is_allowed = |user: &crate::Principal| user.send.iter().any(|allowed| allowed.covers(space, name));
-        client.check(client.principal.as_ref().is_none_or(is_allowed), "send to", space, name)
+        client.check(client.may_send_to_all(space, name), "send to", space, name)
     }
 
     /// Dead-letters the messages that consumers have given up on.
@@ -189,12 +188,24 @@ impl Engine {
         let mut letter =
             Message { flags, expires_at_ms: None, headers: &block, destination: destination.as_bytes(), ..*message };
         self.choose(None, &letter, &route);
-        if self.scratch.chosen.is_empty() {
+        if self.scratch.chosen.is_empty() || (cause.is_automatic() && self.would_multiply(span.backlog, message)) {
+            self.scratch.chosen.clear();
             let queue = self.open_unowned_queue(DEAD_LETTER_QUEUE);
             self.scratch.chosen.push(Target::Backlog(queue));
             letter.destination = b"/queue/DLQ";
         }
         self.move_message(span, &letter);
+    }
+
+    /// Whether a dead letter that has died by itself before would go back to where it did, and to other places too.
+    /// Each copy would then make more copies, long before any one of them had gone round.
+    fn would_multiply(&self, source: BacklogKey, message: &Message<'_>) -> bool {
+        let Some(path) = headers::get(message.headers, "dead-letter-path") else { return false };
+        let is_on_path = |queue: &Queue| path.split(|&byte| byte == b',').any(|seen| seen == queue.name.as_bytes());
+        self.scratch.chosen.iter().any(|&target| match target {
+            Target::Backlog(key) => self.scratch.chosen.len() > 1 && self.backlogs[key].queue().is_some_and(is_on_path),
+            Target::Feed(feed) => self.backlogs[source].feed() == Some(feed),
+        })
     }
 
     /// Puts a message in the targets in `scratch.chosen` and settles the taken one that it stands for, as one step.

@@ -2,6 +2,7 @@
 
 use super::acks::Unacked;
 use super::backlog::{Backlog, BacklogKey, Kind, MessageId, Next, Place, Span};
+use super::expiry::is_now_or_never;
 use super::subscribe::{AckMode, ConsumerKey, Standing};
 use super::{DurableScope, Engine};
 use crate::ConnectionId;
@@ -27,6 +28,8 @@ pub(crate) trait Outlet {
     /// Once this is false, it is asked again only after [`Engine::resume_client`].
     fn has_room(&mut self, client: ConnectionId, body_bytes: usize) -> bool;
     fn deliver(&mut self, client: ConnectionId, delivery: &Delivery<'_>);
+    /// Whether the host should write what there is before more backlogs are served.
+    fn has_had_enough(&self) -> bool;
     /// A browsing subscription has been shown everything.
     fn end_browsing(&mut self, client: ConnectionId, subscription: &str, destination: &str);
 }
@@ -71,13 +74,18 @@ impl Engine {
             self.held.insert(key);
             return;
         }
-        let mut idle = 0;
+        let (mut idle, mut unowned) = (0, None);
         while *steps > 0
             && let Some(&consumer) = self.backlogs[key].turns.front().filter(|_| idle < self.backlogs[key].turns.len())
         {
-            match self.take_turn(key, consumer, outlet, steps) {
+            match self.take_turn(key, consumer, unowned.take(), outlet, steps) {
                 Turn::Used => idle = 0,
                 Turn::Idle => idle += 1,
+                // Groups are known by a hash, so their owner's selector may not want this one.
+                Turn::Foreign(owner, place) if !self.is_selected_by(owner, place) => {
+                    (unowned, *steps) = (Some(place), *steps + 1);
+                    continue;
+                }
                 Turn::Foreign(owner, place) => {
                     self.lend_turn(consumer, owner, place, outlet, steps);
                     idle = 0;
@@ -97,6 +105,15 @@ impl Engine {
         }
     }
 
+    fn is_selected_by(&self, consumer: ConsumerKey, place: Place) -> bool {
+        let (consumer, backlog) = (&self.consumers[consumer], &self.backlogs[self.consumers[consumer].backlog]);
+        let selector = self.subscriptions[consumer.subscription].selector.as_ref().filter(|_| backlog.has_unselected());
+        selector.is_none_or(|selector| {
+            let message = self.log.peek(backlog.lanes[usize::from(place.lane)].stream, place.position);
+            message.is_none_or(|message| selector.matches(&|name| message.header(name)))
+        })
+    }
+
     /// Lets a group's owner take its message at once, since otherwise every rival would have to pass over it.
     fn lend_turn(
         &mut self,
@@ -108,18 +125,28 @@ impl Engine {
     ) {
         let key = self.consumers[owner].backlog;
         if *steps > 0 && self.consumers[owner].standing == Standing::InTurn {
-            match self.take_turn(key, owner, outlet, steps) {
+            match self.take_turn(key, owner, None, outlet, steps) {
                 Turn::Used => return,
-                Turn::Foreign(_, earlier) => return pass_over(&mut self.consumers[owner].passed, earlier),
+                Turn::Foreign(third, earlier) if self.is_selected_by(third, earlier) => {
+                    return pass_over(&mut self.consumers[owner].passed, earlier);
+                }
                 Turn::Left => self.backlogs[key].turns.retain(|&other| other != owner),
-                Turn::Idle | Turn::Exhausted => {}
+                Turn::Foreign(..) | Turn::Idle | Turn::Exhausted => {}
             }
         }
         pass_over(&mut self.consumers[lender].passed, place);
     }
 
-    /// Gives a consumer one message, or as many as it will take if it has no rival.
-    fn take_turn(&mut self, key: BacklogKey, turn: ConsumerKey, outlet: &mut impl Outlet, steps: &mut u32) -> Turn {
+    /// Gives a consumer one message, or as many as it will take if it has no rival. The message at `unowned`
+    /// counts as in no group.
+    fn take_turn(
+        &mut self,
+        key: BacklogKey,
+        turn: ConsumerKey,
+        unowned: Option<Place>,
+        outlet: &mut impl Outlet,
+        steps: &mut u32,
+    ) -> Turn {
         let (backlog, consumer) = (&mut self.backlogs[key], &mut self.consumers[turn]);
         let subscription = &mut self.subscriptions[consumer.subscription];
         let (id, client) = (subscription.client, &mut self.clients[subscription.client]);
@@ -145,14 +172,15 @@ impl Engine {
             }
             *steps -= 1;
             let body_bytes = message.body.len() as u64;
-            if backlog.expiry_of(&message).is_some_and(|at| at <= self.now.unix_ms) {
+            let is_awaited = |at| message.seq >= consumer.since_seq && is_now_or_never(&message, at);
+            if backlog.expiry_of(&message).is_some_and(|at| at <= self.now.unix_ms && !is_awaited(at)) {
                 return if self.expire_message(key, place) { Turn::Used } else { Turn::Exhausted };
             }
             let is_wanted = selector.is_none_or(|selector| selector.matches(&|name| message.header(name)));
             if let Some(group) = message.group.filter(|_| has_groups && is_wanted) {
                 let groups = backlog.groups.get_or_insert_with(|| Box::new(self.secret.map()));
                 let owner = *groups.entry(group).or_insert(turn);
-                if owner != turn {
+                if owner != turn && unowned != Some(place) {
                     return Turn::Foreign(owner, place);
                 }
             }

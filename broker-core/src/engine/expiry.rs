@@ -1,6 +1,6 @@
 //! Expiry. A delivery never hands out an expired message; sweeps find those that no consumer reaches.
 
-use super::backlog::{Backlog, BacklogKey, Kind, Place, is_unsynced};
+use super::backlog::{Backlog, BacklogKey, Kind, Place, Span, is_unsynced};
 use super::dead_letters::Cause;
 use super::upkeep::Timer;
 use super::{Engine, FeedKey};
@@ -28,12 +28,18 @@ pub(crate) struct Sweep {
 /// When a message expires, where messages live for `ttl_ms` at most.
 #[inline]
 pub(super) fn expiry(message: &Message<'_>, ttl_ms: Option<u64>) -> Option<u64> {
-    // A message lives through its last millisecond, so that a time of 0 still reaches a consumer who is waiting.
+    // A time of 0 counts as 1 ms, which `is_now_or_never` looks for.
     let by_ttl = ttl_ms.map(|ttl| message.timestamp_ms.saturating_add(ttl.max(1)));
     match (message.expires_at_ms, by_ttl) {
         (Some(own), Some(by_ttl)) => Some(own.min(by_ttl)),
         (own, by_ttl) => own.or(by_ttl),
     }
+}
+
+/// Whether a message has a time to live of 0: it is for a consumer who is waiting, however long its sync takes.
+#[inline]
+pub(super) fn is_now_or_never(message: &Message<'_>, expires_at_ms: u64) -> bool {
+    expires_at_ms == message.timestamp_ms + 1
 }
 
 impl Backlog {
@@ -57,6 +63,17 @@ impl Engine {
             || backlog.lanes.iter().any(|lane| self.log.stream(lane.stream).has_expiring)
         {
             self.plan_sweep(key, self.now.unix_ms);
+        }
+    }
+
+    /// As `recheck_expiry`, for messages that are ready again. It spares a sweep if they are at hand to look at.
+    pub(super) fn recheck_expiry_of(&mut self, span: &Span) {
+        let stream = self.backlogs[span.backlog].lanes[usize::from(span.lane)].stream;
+        for position in span.positions.clone() {
+            let Some(message) = self.log.peek(stream, position) else { return self.recheck_expiry(span.backlog) };
+            if let Some(at) = self.backlogs[span.backlog].expiry_of(&message) {
+                self.plan_sweep(span.backlog, at);
+            }
         }
     }
 

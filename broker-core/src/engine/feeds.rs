@@ -36,11 +36,15 @@ impl Source {
     /// What policies and permissions know it as.
     pub fn subject(&self) -> Option<(Space, Cow<'_, str>)> {
         match self {
-            Self::Exchange { exchange, key } if exchange == TOPICS => Some((Space::Topic, key.into())),
-            Self::Exchange { exchange, key } => Some((Space::Exchange, format!("{exchange}/{key}").into())),
+            Self::Exchange { exchange, key } => Some(subject_of(exchange, key)),
             Self::Loans { .. } => None,
         }
     }
+}
+
+/// What policies and permissions know an exchange's key as.
+pub(super) fn subject_of<'a>(exchange: &str, key: &'a str) -> (Space, Cow<'a, str>) {
+    if exchange == TOPICS { (Space::Topic, key.into()) } else { (Space::Exchange, format!("{exchange}/{key}").into()) }
 }
 
 /// All that decides which messages a feed gets.
@@ -200,7 +204,9 @@ impl Engine {
         let most = self.feeds[key].online.iter().map(|&key| behind(key)).max().filter(|_| is_over(self));
         // A subscriber with room for more has only not had its turn, as after one very large message.
         let is_laggard = |&&key: &&BacklogKey| {
-            most.is_some_and(|most| behind(key) > (most / 2).max(2)) && self.backlogs[key].turns.is_empty()
+            let backlog = &self.backlogs[key];
+            let is_holding = backlog.turns.is_empty() || backlog.depth(&self.log).taken_bytes > bound;
+            most.is_some_and(|most| behind(key) > (most / 2).max(2)) && is_holding
         };
         for &backlog in self.feeds[key].online.iter().filter(is_laggard) {
             for &consumer in &self.backlogs[backlog].consumers {

@@ -233,6 +233,7 @@ impl Engine {
         self.wake_feeds();
         let mut steps = STEPS_A_TURN;
         while steps > 0
+            && !outlet.has_had_enough()
             && let Some(key) = self.awake.pop_front()
         {
             let Some(backlog) = self.backlogs.get_mut(key) else { continue };

@@ -2,8 +2,10 @@
 
 use super::backlog::QueueBinding;
 use super::client::Client;
+use super::feeds::subject_of;
 use super::queues::virtual_topic;
 use super::{Engine, Notice};
+use crate::config::{Overflow, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{Space, split_destination};
 use crate::refusal::{Code, Refusal};
@@ -26,6 +28,18 @@ impl Client {
         // A virtual topic's queue is only another way to read the topic.
         let topic = virtual_topic(name).filter(|_| space == Space::Queue);
         self.principal.as_ref().is_none_or(covered) && topic.is_none_or(|topic| self.may_subscribe(Space::Topic, topic))
+    }
+
+    /// `pattern` may have wildcards, and all that it matches must be allowed.
+    pub fn may_send_to_all(&self, space: Space, pattern: &str) -> bool {
+        self.principal.as_ref().is_none_or(|user| user.send.iter().any(|allowed| allowed.covers(space, pattern)))
+    }
+
+    /// A subscriber that has sends refused when it is full can stop a topic, which only its senders may.
+    pub fn check_veto(&self, arguments: &Settings, exchange: &str, key: &str) -> Result<(), Refusal> {
+        let (space, name) = subject_of(exchange, key);
+        let is_allowed = arguments.overflow != Some(Overflow::Reject) || self.may_send_to_all(space, &name);
+        self.check(is_allowed, "ask for reject-publish on (which needs send on)", space, &name)
     }
 
     pub fn check_send(&self, space: Space, name: &str) -> Result<(), Refusal> {

@@ -6,6 +6,7 @@ use super::plugins::Amendment;
 use super::producers::Producer;
 use super::quotas::Charge;
 use super::routing::{Route, Target};
+use super::temporary::OWN_PREFIX;
 use crate::ConnectionId;
 use crate::config::Settings;
 use crate::excerpt::Excerpt;
@@ -150,6 +151,9 @@ impl Engine {
         route: &mut Route,
         has_met_plugins: &mut bool,
     ) -> Result<Option<Box<Amendment>>, Refusal> {
+        if draft.message.schedule.is_some() && draft.message.destination.starts_with(OWN_PREFIX.as_bytes()) {
+            return Err(Code::Invalid.because("a message to one's own /temp-queue/ cannot be delayed"));
+        }
         let amendment = match route.watchers.is_empty() {
             true => None,
             false => self.consult_plugins(id, &draft.message, route, has_met_plugins)?,

@@ -108,7 +108,7 @@ impl Engine {
                 span.positions.clone().for_each(|position| _ = passed.remove(position));
             }
         }
-        self.recheck_expiry(span.backlog);
+        self.recheck_expiry_of(span);
         self.wake(span.backlog);
     }
 

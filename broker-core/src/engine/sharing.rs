@@ -61,6 +61,13 @@ impl Engine {
             .map(|(index, _)| index)
     }
 
+    /// Whether a message to this destination crosses a link.
+    pub fn is_shared(&self, destination: &[u8]) -> bool {
+        let parts = str::from_utf8(destination).unwrap_or_default().split(',');
+        let mut names = parts.filter_map(|part| split_destination(part.trim()).ok());
+        names.any(|(space, name)| self.links_sharing(space, name).next().is_some())
+    }
+
     /// The link whose upstream has every queue that a subscription's pattern matches.
     pub(super) fn link_lending(&self, queue: &str) -> Option<usize> {
         let covers =

@@ -128,6 +128,8 @@ pub(super) struct Consumer {
     /// For each lane, the positions that it has looked at and does not want.
     pub passed: Vec<Positions>,
     pub standing: Standing,
+    /// It has had room for the messages from this sequence number on.
+    pub since_seq: u64,
 }
 
 impl Engine {
@@ -140,7 +142,8 @@ impl Engine {
             let name = Excerpt(request.name);
             return Err(Code::Invalid.because(format!("this connection already has a subscription with the id {name}")));
         }
-        if client.subscriptions.len() >= limit {
+        // A wildcard counts once for each queue that it takes from.
+        if client.subscriptions.len().max(client.consumers) >= limit {
             return Err(Code::Limit.because(format!("this connection has {limit} subscriptions, the limit")));
         }
         let parts = split_composite(request.destination)?;
@@ -204,6 +207,7 @@ impl Engine {
             // It ignores keys, so a permission for some keys only must not open it.
             self.clients[id].check_subscribe(space, exchange)?;
         }
+        request.arguments.map_or(Ok(()), |arguments| self.clients[id].check_veto(arguments, exchange, binding_key))?;
         if let Some(queue) = request.queue_name {
             let binding = QueueBinding { exchange: exchange.into(), key: binding_key.into(), is_implied: false };
             return self.subscribe_through_queue(key, queue, binding, request);
@@ -311,6 +315,9 @@ impl Engine {
         self.check_binding(id, name, &binding)?;
         let auto_delete = request.auto_delete || matches!(request.durability, Durability::No);
         let queue = self.open_queue_for(id, name, auto_delete, request.arguments)?;
+        if self.backlogs[queue].queue().is_some_and(|queue| !queue.bindings.contains(&binding)) {
+            self.clients[id].check_veto(&self.backlogs[queue].arguments, &binding.exchange, &binding.key)?;
+        }
         self.bind(queue, binding);
         self.attach(key, queue);
         self.depend_on_all(id);

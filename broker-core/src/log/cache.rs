@@ -1,11 +1,11 @@
 //! The messages of one stream that are in memory, packed into blocks.
 
-use alloc::{collections::VecDeque, vec::Vec};
+use alloc::{collections::VecDeque, sync::Arc, vec::Vec};
 use core::{cell::Cell, ops::Range};
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// Not `size_of`, so that 32-bit and 64-bit builds count alike.
-const BLOCK_OVERHEAD_BYTES: usize = 72;
+const BLOCK_OVERHEAD_BYTES: usize = 80;
 const SPARE_BLOCKS: usize = 32;
 
 /// Encoded messages, in the order of their positions.
@@ -14,6 +14,8 @@ pub struct Block {
     /// It has every message in this range that anyone can still want.
     pub positions: Range<u64>,
     bytes: Vec<u8>,
+    /// In place of `bytes`, one large message that other streams have too.
+    shared: Option<Arc<Vec<u8>>>,
     /// Each message's position, counted from the block's first, and where it ends in `bytes`.
     entries: Vec<(u32, u32)>,
     /// Whether it was read since eviction last looked.
@@ -22,7 +24,7 @@ pub struct Block {
 
 impl Block {
     pub fn with_capacity(positions: Range<u64>, bytes: usize) -> Self {
-        Self { positions, bytes: Vec::with_capacity(bytes), entries: Vec::new(), hot: Cell::new(true) }
+        Self { positions, bytes: Vec::with_capacity(bytes), hot: Cell::new(true), ..Self::default() }
     }
 
     #[inline]
@@ -45,12 +47,22 @@ impl Block {
     fn entry(&self, index: usize) -> (u64, &[u8]) {
         let start = index.checked_sub(1).map_or(0, |before| self.entries[before].1);
         let (position, end) = self.entries[index];
-        (self.positions.start + u64::from(position), &self.bytes[start as usize..end as usize])
+        (
+            self.positions.start + u64::from(position),
+            &self.shared.as_deref().unwrap_or(&self.bytes)[start as usize..end as usize],
+        )
     }
 
     #[inline]
     fn footprint(&self) -> u64 {
-        (BLOCK_OVERHEAD_BYTES + self.bytes.capacity() + 8 * self.entries.capacity()) as u64
+        let bytes = self.shared.as_deref().unwrap_or(&self.bytes);
+        (BLOCK_OVERHEAD_BYTES + bytes.capacity() + 8 * self.entries.capacity()) as u64
+    }
+
+    /// What it adds to the pool, where shared bytes count once.
+    fn own_footprint(&self) -> u64 {
+        let elsewhere = self.shared.as_ref().filter(|shared| Arc::strong_count(shared) > 1);
+        self.footprint() - elsewhere.map_or(0, |shared| shared.capacity() as u64)
     }
 }
 
@@ -62,7 +74,14 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// Takes in bytes that several streams' blocks are about to share.
+    pub fn share(&mut self, bytes: Vec<u8>) -> Arc<Vec<u8>> {
+        self.bytes += bytes.capacity() as u64;
+        Arc::new(bytes)
+    }
+
     fn recycle(&mut self, mut block: Block) {
+        self.bytes -= block.own_footprint();
         if block.bytes.capacity() == BLOCK_BYTES && self.spare.len() < SPARE_BLOCKS {
             block.bytes.clear();
             block.entries.clear();
@@ -97,9 +116,17 @@ impl Cache {
         block.positions.end = position + 1;
     }
 
+    /// Adds the stream's newest message without a copy of it.
+    pub fn push_shared(&mut self, pool: &mut Pool, position: u64, encoded: &Arc<Vec<u8>>) {
+        let (positions, entries) = (position..position + 1, [(0, encoded.len() as u32)].into());
+        self.insert(pool, Block { positions, entries, shared: Some(encoded.clone()), ..Block::default() });
+    }
+
     #[cold]
     fn make_room(&mut self, pool: &mut Pool, position: u64, length: usize) {
-        let fits = |block: &Block| block.positions.end == position && block.bytes.len() + length <= BLOCK_BYTES;
+        let fits = |block: &Block| {
+            block.positions.end == position && block.shared.is_none() && block.bytes.len() + length <= BLOCK_BYTES
+        };
         if !self.blocks.back().is_some_and(fits) {
             self.open_block(pool, position, length);
         }
@@ -117,7 +144,7 @@ impl Cache {
 
     fn open_block(&mut self, pool: &mut Pool, position: u64, length: usize) {
         // A stream that filled a block is busy. Others start small, since there may be very many of them.
-        let busy = self.blocks.back().is_some_and(|block| block.positions.end == position);
+        let busy = self.blocks.back().is_some_and(|block| block.positions.end == position && block.shared.is_none());
         let block = match busy && length <= BLOCK_BYTES / 2 {
             true => pool.spare.pop().unwrap_or_else(|| Block::with_capacity(0..0, BLOCK_BYTES)),
             false => Block::with_capacity(0..0, length),
@@ -128,7 +155,7 @@ impl Cache {
     /// Adds a block that overlaps no other.
     pub fn insert(&mut self, pool: &mut Pool, block: Block) {
         self.bytes += block.footprint();
-        pool.bytes += block.footprint();
+        pool.bytes += block.own_footprint();
         self.blocks.insert(self.find(block.positions.start), block);
     }
 
@@ -172,20 +199,20 @@ impl Cache {
     pub fn release_below(&mut self, pool: &mut Pool, floor: u64) {
         while let Some(block) = self.blocks.pop_front_if(|block| block.positions.end <= floor) {
             self.bytes -= block.footprint();
-            pool.bytes -= block.footprint();
             pool.recycle(block);
         }
     }
 
     /// Frees the blocks whose positions are `unwanted`.
     pub fn release_where(&mut self, pool: &mut Pool, unwanted: impl Fn(&Range<u64>) -> bool) {
-        let before = self.bytes;
-        self.blocks.retain(|block| {
+        self.blocks.retain_mut(|block| {
             let goes = unwanted(&block.positions);
-            self.bytes -= if goes { block.footprint() } else { 0 };
+            if goes {
+                self.bytes -= block.footprint();
+                pool.recycle(core::mem::take(block));
+            }
             !goes
         });
-        pool.bytes -= before - self.bytes;
         if self.blocks.capacity() > 4 * self.blocks.len() {
             self.blocks.shrink_to_fit();
         }
@@ -204,6 +231,5 @@ impl Cache {
                 pool.recycle(block);
             }
         }
-        pool.bytes -= before - self.bytes;
     }
 }

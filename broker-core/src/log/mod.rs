@@ -36,6 +36,9 @@ pub(crate) use reading::Load;
 use slotmap::SlotMap;
 use volume::Volume;
 
+/// From this size, a message that goes to several streams is in memory once.
+const SHARED_BYTES: usize = 2 << 10;
+
 slotmap::new_key_type! { pub(crate) struct StreamKey; }
 
 /// Where a stream's messages go besides memory.
@@ -283,9 +286,17 @@ impl Log {
         if message.flags.has(crate::message::Flags::AWAITS_SYNC) {
             self.add_to_batch(message, streams);
         }
+        let shared = (streams.len() > 1 && length >= SHARED_BYTES).then(|| {
+            let mut encoded = Vec::with_capacity(length);
+            message.encode(&mut encoded);
+            self.pool.share(encoded)
+        });
         for &key in streams {
             let stream = &mut self.streams[key];
-            stream.cache.push(&mut self.pool, stream.end, length, |bytes| message.encode(bytes));
+            match &shared {
+                Some(encoded) => stream.cache.push_shared(&mut self.pool, stream.end, encoded),
+                None => stream.cache.push(&mut self.pool, stream.end, length, |bytes| message.encode(bytes)),
+            }
             stream.end += 1;
             stream.body_bytes += message.body.len() as u64;
             stream.has_expiring |= message.expires_at_ms.is_some();

@@ -61,9 +61,12 @@ pub enum PatternError {
 /// Splits a destination in any spelling into its space and its name.
 pub fn split_destination(destination: &str) -> Result<(Space, &str), PatternError> {
     let after = |prefix| destination.strip_prefix(prefix);
-    let (space, name) = if let Some(name) = after("/queue/").or_else(|| after("/amq/queue/")) {
+    let (space, name) = if let Some(name) =
+        after("/queue/").or_else(|| after("/amq/queue/")).or_else(|| after("queue://"))
+    {
         (Space::Queue, name)
-    } else if let Some(name) = after("/topic/").or_else(|| after("/exchange/amq.topic/")) {
+    } else if let Some(name) = after("/topic/").or_else(|| after("/exchange/amq.topic/")).or_else(|| after("topic://"))
+    {
         (Space::Topic, name)
     } else if let Some(name) = after("/exchange/") {
         (Space::Exchange, name)

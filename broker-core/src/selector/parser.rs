@@ -153,6 +153,9 @@ impl<'a> Parser<'a> {
     fn primary(&mut self) -> Parsed<'a> {
         let rest = self.from_token;
         Ok(match self.advance()? {
+            Token::Name(name) if matches!(name.as_str(), "JMSMessageID" | "JMSRedelivered") => {
+                return self.fail("JMSMessageID and JMSRedelivered belong to a delivery, so cannot be selected on");
+            }
             Token::Name(name) => header(name),
             Token::Text(text) => Expression::Text(text),
             Token::Number(number) => Expression::Number(number),

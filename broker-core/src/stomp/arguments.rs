@@ -6,6 +6,20 @@ use crate::config::{Overflow, Settings};
 use crate::refusal::{Code, Refusal};
 use alloc::{format, string::String};
 
+/// The headers that `read` looks at.
+pub(super) const NAMES: [&str; 10] = [
+    "x-max-length",
+    "x-max-length-bytes",
+    "x-overflow",
+    "x-expires",
+    "x-message-ttl",
+    "x-max-priority",
+    "x-delivery-limit",
+    "x-single-active-consumer",
+    "x-dead-letter-exchange",
+    "x-dead-letter-routing-key",
+];
+
 /// What a frame's `x-` headers set, if they set anything.
 pub(super) fn read(frame: &Frame<'_>) -> Result<Option<Settings>, Refusal> {
     let overflow = match frame.escaped("x-overflow") {

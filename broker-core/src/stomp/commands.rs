@@ -89,6 +89,11 @@ impl Session {
         }
         block.extend_from_slice(&self.stamp);
         let arguments = if envelope.has_arguments { arguments::read(frame)? } else { None };
+        // A message that is sent on with its headers must not reconfigure the next queue. An upstream still needs them.
+        if arguments.is_some() && !cx.engine.is_shared(&destination) {
+            let all = core::mem::take(block);
+            headers::copy_without(block, &all, &arguments::NAMES);
+        }
         let draft = Draft {
             message: Message { destination: &destination, headers: block, ..message },
             producer: envelope.producer(frame)?,

@@ -182,7 +182,9 @@ fn is_command(text: &[u8]) -> bool {
 #[cold]
 fn diagnose_head(head: &[u8], bad_line: Option<&[u8]>, limits: &FrameLimits) -> Parsed {
     let command = head.split(|byte| matches!(byte, b'\r' | b'\n' | 0)).next().unwrap_or_default();
-    if !is_command(command) {
+    if command == b"AMQP" {
+        malformed("this port speaks STOMP only, so an AMQP client must switch to a STOMP one".into())
+    } else if !is_command(command) {
         malformed(format!("{} is not a STOMP command", quote(command)))
     } else if head.contains(&0) {
         malformed(format!("the {} frame has a NUL before the blank line that ends its headers", quote(command)))

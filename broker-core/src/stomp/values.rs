@@ -48,8 +48,9 @@ impl Version {
         while bytes.any(|&byte| byte == b'\\') {
             if bytes.next().is_none_or(|escaped| !defined.contains(escaped)) {
                 let (text, version) = (quote(text), self.name());
-                let reason =
-                    format!("the header {text} has an escape that STOMP {version} does not define; write \\\\ for \\");
+                let reason = format!(
+                    "the header text {text} has an escape that STOMP {version} does not define; write \\\\ for \\"
+                );
                 return Err(Code::Malformed.because(reason));
             }
         }

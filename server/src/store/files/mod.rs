@@ -21,6 +21,9 @@ use std::sync::{Arc, mpsc};
 use std::{io, thread};
 use writer::Writer;
 
+/// How much nicer the threads are that nobody waits for, so that on one core they do not delay the broker.
+const BACKGROUND: i32 = 10;
+
 /// The store in a data directory, which it holds against other brokers until it is dropped.
 pub struct FileStore {
     folder: Arc<Folder>,
@@ -36,13 +39,14 @@ impl FileStore {
     pub fn open(path: &Path, archive: Option<PathBuf>) -> anyhow::Result<Self> {
         let folder = Arc::new(Folder::open(path, archive)?);
         let files = folder.recover().with_context(|| format!("cannot open the store in {}", path.display()))?;
-        let lane = |name| Lane::start(name, Writer::new(folder.clone())).context("cannot start a thread");
+        let lane =
+            |name, niceness| Lane::start(name, niceness, Writer::new(folder.clone())).context("cannot start a thread");
         Ok(Self {
             files,
-            journal: lane("store-journal")?,
-            upkeep: lane("store-upkeep")?,
-            paging: lane("store-paging")?,
-            removal: lane("store-removal")?,
+            journal: lane("store-journal", 0)?,
+            upkeep: lane("store-upkeep", BACKGROUND)?,
+            paging: lane("store-paging", 0)?,
+            removal: lane("store-removal", BACKGROUND)?,
             folder,
         })
     }
@@ -77,9 +81,15 @@ impl Drop for FileStore {
 struct Lane(Option<(mpsc::Sender<Job>, thread::JoinHandle<()>)>);
 
 impl Lane {
-    fn start(name: &str, mut writer: Writer) -> io::Result<Self> {
+    fn start(name: &str, niceness: i32, mut writer: Writer) -> io::Result<Self> {
         let (sender, jobs) = mpsc::channel::<Job>();
-        let work = move || jobs.iter().for_each(|job| perform(&mut writer, job));
+        let work = move || {
+            // Only on Linux does this stop at the calling thread.
+            if cfg!(target_os = "linux") {
+                let _ = rustix::process::nice(niceness);
+            }
+            jobs.iter().for_each(|job| perform(&mut writer, job));
+        };
         Ok(Self(Some((sender, thread::Builder::new().name(name.into()).spawn(work)?))))
     }
 }

@@ -1,7 +1,8 @@
 //! Attaches subscriptions to backlogs, and keeps track of whose turn it can be.
 
 use super::Engine;
-use super::backlog::{BacklogKey, Kind, Lane};
+use super::backlog::{BacklogKey, Kind};
+use super::lane::Lane;
 use super::queues::is_system_queue;
 use super::subscribe::{Consumer, ConsumerKey, Standing, SubscriptionKey};
 use crate::pattern::Space;

@@ -1,7 +1,8 @@
 //! The streams that all subscriptions with one pattern and selector share.
 
-use super::backlog::{BacklogKey, Lane};
+use super::backlog::BacklogKey;
 use super::exchanges::TOPICS;
+use super::lane::Lane;
 use super::routing::Target;
 use super::sharing::Mirror;
 use super::{Engine, Notice};

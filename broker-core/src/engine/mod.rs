@@ -1,7 +1,7 @@
 //! Queues, topics, subscriptions and every rule about messages. It knows no wire syntax.
 //!
 //! Whatever consumers take messages from is a [`Backlog`]: a queue, or a subscription to a topic. A backlog holds no
-//! messages, only cursors ([`Lane`](backlog::Lane)s) into the log's streams. A queue has streams of its own. All
+//! messages, only cursors ([`Lane`](lane::Lane)s) into the log's streams. A queue has streams of its own. All
 //! subscriptions with one pattern and selector read the streams of one [`Feed`], so a publish costs the same however
 //! many there are.
 
@@ -18,6 +18,7 @@ mod durables;
 mod exchanges;
 mod expiry;
 mod feeds;
+mod lane;
 mod ledger;
 mod notes;
 pub mod offline;

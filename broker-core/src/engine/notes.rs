@@ -3,9 +3,10 @@
 //! State changes at once and is stored after. Only what depends on a message, which the store may refuse, waits for
 //! its batch or is taken back with it.
 
-use super::backlog::{Backlog, BacklogKey, Kind, Lane, Place, Queue, Span};
+use super::backlog::{Backlog, BacklogKey, Kind, Place, Queue, Span};
 use super::durables::DurableName;
 use super::feeds::FeedName;
+use super::lane::Lane;
 use super::producers::Unsynced;
 use super::quotas::AccountKey;
 use super::{Engine, Notice, Verdict};

@@ -1,8 +1,9 @@
 //! Creates queues on first use, and removes the backlogs that nobody uses.
 
 use super::Engine;
-use super::backlog::{BacklogKey, Kind, Lane, Queue, QueueBinding};
+use super::backlog::{BacklogKey, Kind, Queue, QueueBinding};
 use super::exchanges::TOPICS;
+use super::lane::Lane;
 use super::quotas::{AccountKey, Quota};
 use super::upkeep::Timer;
 use crate::log::{Keeping, StreamKey};

@@ -1,8 +1,9 @@
 //! Rebuilds the engine from the notes that recovery found.
 
 use super::Engine;
-use super::backlog::{BacklogKey, Kind, Lane};
+use super::backlog::{BacklogKey, Kind};
 use super::contents::{Contents, StoredFact};
+use super::lane::Lane;
 use super::ledger::{Fact, Topic};
 use super::notes::{BacklogNote, Definition, LaneNote};
 use super::publish::SEQ_RESERVE;

@@ -1,6 +1,7 @@
 //! The last retained message of each topic. They live in one backlog, and the ledger says where.
 
-use super::backlog::{BacklogKey, Lane, Place, Span};
+use super::backlog::{BacklogKey, Place, Span};
+use super::lane::Lane;
 use super::ledger::{Fact, Topic};
 use super::quotas::AccountKey;
 use super::{Engine, FeedKey};

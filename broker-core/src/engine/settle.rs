@@ -1,7 +1,8 @@
 //! Ends a message's stay in a backlog, or hands it back, and tells the log what no backlog needs any more.
 
 use super::Engine;
-use super::backlog::{BacklogKey, Lane, Span};
+use super::backlog::{BacklogKey, Span};
+use super::lane::Lane;
 use crate::log::{Keeping, StreamKey};
 use crate::positions::Positions;
 use alloc::collections::BTreeSet;

@@ -2,10 +2,11 @@
 
 use super::Engine;
 use super::acks::Unacked;
-use super::backlog::{BacklogKey, Kind, Lane, QueueBinding};
+use super::backlog::{BacklogKey, Kind, QueueBinding};
 use super::durables::DurableName;
 use super::exchanges::exchange_and_key;
 use super::feeds::{FeedName, Source};
+use super::lane::Lane;
 use super::queues::{is_system_queue, virtual_topic};
 use super::routing::{parse_destination, split_composite};
 use super::temporary::OWN_PREFIX;

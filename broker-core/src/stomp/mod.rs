@@ -4,7 +4,6 @@ mod arguments;
 mod commands;
 mod connect;
 pub mod frame;
-mod likeness;
 mod output;
 mod replies;
 pub(crate) mod send;

@@ -129,7 +129,8 @@ pub(crate) struct Backlog {
     pub turns: VecDeque<ConsumerKey>,
     /// The one consumer that gets messages, if there is such a rule.
     pub exclusive: Option<ConsumerKey>,
-    pub groups: Option<Box<Map<u16, ConsumerKey>>>,
+    /// The owner of the groups with each hash, and a longer hash of the first of them.
+    pub groups: Option<Box<Map<u16, (ConsumerKey, u64)>>>,
     /// Taken, and waiting to be dead-lettered.
     pub condemned: VecDeque<(Place, Option<String>)>,
     pub sweep: Sweep,

@@ -116,7 +116,7 @@ impl Engine {
         }
         if let Some(groups) = &mut backlog.groups {
             // Its groups are free again, so the others must look again at what they passed over.
-            groups.retain(|_, owner| *owner != key);
+            groups.retain(|_, (owner, _)| *owner != key);
             backlog.consumers.iter().for_each(|&other| self.consumers[other].passed.clear());
         }
         if backlog.exclusive == Some(key) {

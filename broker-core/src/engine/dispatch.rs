@@ -81,8 +81,7 @@ impl Engine {
             match self.take_turn(key, consumer, unowned.take(), outlet, steps) {
                 Turn::Used => idle = 0,
                 Turn::Idle => idle += 1,
-                // Groups are known by a hash, so their owner's selector may not want this one.
-                Turn::Foreign(owner, place) if !self.is_selected_by(owner, place) => {
+                Turn::Foreign(owner, place) if self.is_stray(owner, place) => {
                     (unowned, *steps) = (Some(place), *steps + 1);
                     continue;
                 }
@@ -105,13 +104,16 @@ impl Engine {
         }
     }
 
-    fn is_selected_by(&self, consumer: ConsumerKey, place: Place) -> bool {
-        let (consumer, backlog) = (&self.consumers[consumer], &self.backlogs[self.consumers[consumer].backlog]);
+    /// Whether a message only shares a hash with its owner's group, and the owner's selector would leave it for good.
+    fn is_stray(&self, owner: ConsumerKey, place: Place) -> bool {
+        let (consumer, backlog) = (&self.consumers[owner], &self.backlogs[self.consumers[owner].backlog]);
         let selector = self.subscriptions[consumer.subscription].selector.as_ref().filter(|_| backlog.has_unselected());
-        selector.is_none_or(|selector| {
-            let message = self.log.peek(backlog.lanes[usize::from(place.lane)].stream, place.position);
-            message.is_none_or(|message| selector.matches(&|name| message.header(name)))
-        })
+        let message = || self.log.peek(backlog.lanes[usize::from(place.lane)].stream, place.position);
+        let Some((selector, message)) = selector.and_then(|selector| Some((selector, message()?))) else {
+            return false;
+        };
+        let first = backlog.groups.as_ref().zip(message.group).and_then(|(groups, group)| groups.get(&group));
+        first.is_some_and(|&(_, name)| name != group_name(&message)) && !selector.matches(&|name| message.header(name))
     }
 
     /// Lets a group's owner take its message at once, since otherwise every rival would have to pass over it.
@@ -127,7 +129,7 @@ impl Engine {
         if *steps > 0 && self.consumers[owner].standing == Standing::InTurn {
             match self.take_turn(key, owner, None, outlet, steps) {
                 Turn::Used => return,
-                Turn::Foreign(third, earlier) if self.is_selected_by(third, earlier) => {
+                Turn::Foreign(third, earlier) if !self.is_stray(third, earlier) => {
                     return pass_over(&mut self.consumers[owner].passed, earlier);
                 }
                 Turn::Left => self.backlogs[key].turns.retain(|&other| other != owner),
@@ -179,7 +181,7 @@ impl Engine {
             let is_wanted = selector.is_none_or(|selector| selector.matches(&|name| message.header(name)));
             if let Some(group) = message.group.filter(|_| has_groups && is_wanted) {
                 let groups = backlog.groups.get_or_insert_with(|| Box::new(self.secret.map()));
-                let owner = *groups.entry(group).or_insert(turn);
+                let (owner, _) = *groups.entry(group).or_insert_with(|| (turn, group_name(&message)));
                 if owner != turn && unowned != Some(place) {
                     return Turn::Foreign(owner, place);
                 }
@@ -252,6 +254,11 @@ impl Engine {
             self.purge(key);
         }
     }
+}
+
+/// Tells apart the groups that share a [`Message::group`].
+fn group_name(message: &Message<'_>) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(&message.header("JMSXGroupID").unwrap_or_default())
 }
 
 /// Notes that a consumer does not want a message. All before it in the lane is passed or taken already.

@@ -19,17 +19,18 @@ web: setup-build
 plugins: setup-build
 	scripts/build-plugins
 
-# The Rust tests share the release build, so that the large dependencies are compiled once.
-test: setup lint build plugins
+# Everything shares the release profile, so that the large dependencies are built once. `cargo test` leaves the binary.
+test: lint plugins
 	cargo test --release --locked
-	node --test --test-concurrency=2 tests/*/*.test.mjs
+	node --test --test-concurrency=3 tests/*/*.test.mjs
 
 lint: setup web
 	cargo fmt --all --check
-	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked -p mantou-web --target wasm32-unknown-unknown -- -D warnings
-	cargo build --locked -p mantou-core --target wasm32v1-none
 	npm run lint
+	cargo clippy --release --locked --all-targets -- -D warnings
+	cargo clippy --release --locked -p mantou-bindgen -- -D warnings
+	cargo clippy --profile web --locked -p mantou-web --target wasm32-unknown-unknown -- -D warnings
+	cargo build --profile web --locked -p mantou-core --target wasm32v1-none
 
 # Reproduces docs/performance.md's comparison with ActiveMQ, RabbitMQ and NATS.
 bench: setup-build server

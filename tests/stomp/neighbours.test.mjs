@@ -97,10 +97,9 @@ test("a time to live of 0 reaches a consumer that is waiting, and no later one",
   assert.deepEqual(await subscription.texts(20), bodies);
 });
 
-test("the parts of a composite destination can be spelt as in ActiveMQ", async (t) => {
+test("the parts of a composite destination can have ActiveMQ's topic:// for a prefix", async (t) => {
   const client = await (await startBroker({ t })).connect();
   const subscription = await client.subscribe("/topic/b");
-  await client.send("/topic/a,b", "bare");
   await client.send("/queue/a,topic://b", "with a scheme");
-  assert.deepEqual(await subscription.texts(2), ["bare", "with a scheme"]);
+  assert.deepEqual(await subscription.texts(1), ["with a scheme"]);
 });

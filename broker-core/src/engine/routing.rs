@@ -13,7 +13,7 @@ use crate::config::{Overflow, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{Space, check_name, split_destination};
 use crate::refusal::{Code, Refusal};
-use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use alloc::{format, string::String, vec::Vec};
 
 /// The most destinations in a composite one.
 const PARTS: usize = 100;
@@ -55,19 +55,17 @@ pub(super) struct TopicTraffic {
     pub used_at_ms: u64,
 }
 
-/// The distinct parts of a destination such as `/queue/a,/topic/b`. In `/topic/a,b` both are topics, as in ActiveMQ.
-pub(super) fn split_composite(destination: &str) -> Result<Vec<Cow<'_, str>>, Refusal> {
+/// The distinct parts of a destination such as `/queue/a,/topic/b`.
+pub(super) fn split_composite(destination: &str) -> Result<Vec<&str>, Refusal> {
     if !destination.contains(',') {
-        return Ok([destination.into()].into());
+        return Ok([destination].into());
     }
-    let (mut parts, starts_with_topic) = (Vec::new(), destination.starts_with("/topic/"));
+    let mut parts = Vec::new();
     for part in destination.split(',').map(str::trim) {
         if parts.len() == PARTS {
             let destination = Excerpt(destination);
             return Err(Code::Invalid.because(format!("{destination} has more than {PARTS} parts, the limit")));
         }
-        let is_bare = split_destination(part) == Ok((Space::Queue, part));
-        let part = if is_bare && starts_with_topic { format!("/topic/{part}").into() } else { Cow::from(part) };
         if !parts.contains(&part) {
             parts.push(part);
         }

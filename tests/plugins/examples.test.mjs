@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before, test } from "node:test";
-import { launchBrowser, mantou, repoRoot, serveStatic, startBroker, tempDir } from "../support/index.mjs";
-import { example, FAULTS, faulty, pluginConfig, startWith } from "./support.mjs";
+import { launchBrowser, mantou, repoRoot, serveStatic, startBroker, tempDir, until } from "../support/index.mjs";
+import { bodiesIn, example, FAULTS, faulty, pluginConfig, startWith } from "./support.mjs";
 
 const ORDERS = "/queue/orders";
 const QUEUES = [ORDERS, "/queue/orders.eu", "/queue/orders.seven"];
@@ -173,4 +173,21 @@ test("a page's plugin does not judge what comes down from the server", async (t)
     ORDERS,
   );
   assert.equal(received, "not JSON");
+});
+
+test("each message of a burst with the same headers is judged by itself", async (t) => {
+  const { settings } = EXAMPLES.route_by_field;
+  const plugins = [
+    { path: example("require_json"), destinations: [ORDERS] },
+    { path: example("route_by_field"), destinations: [ORDERS], settings },
+  ];
+  const broker = await startBroker({ t, config: pluginConfig(plugins) });
+  const client = await broker.connect({ errors: "recoverable" });
+  const [eu, seven, home] = ['{"region":"eu"}', '{"region":7}', "{}"];
+  const burst = [eu, seven, home, home, "not JSON", home, eu, eu, home];
+  client.write(burst.map((body) => `SEND\ndestination:${ORDERS}\n\n${body}\0`).join(""));
+  const browser = await broker.connect();
+  await until(async () => (await bodiesIn(browser, ORDERS)).length === 4);
+  assert.deepEqual(await bodiesIn(browser, "/queue/orders.eu"), [eu, eu, eu]);
+  assert.deepEqual(await bodiesIn(browser, "/queue/orders.seven"), [seven]);
 });

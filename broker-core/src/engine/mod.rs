@@ -262,6 +262,7 @@ impl Engine {
     pub fn flush(&mut self, buffered: u64) {
         self.log.set_memory_elsewhere(buffered + self.scheduler.footprint() + self.upkeep.transaction_bytes);
         self.has_freed_room |= self.log.relieve();
+        self.log.resume_compaction();
         if let Some(scope) = self.log.due() {
             self.seal(scope);
         }
@@ -281,7 +282,12 @@ impl Engine {
             return Some(self.now.monotonic_ms);
         }
         let wall = [self.upkeep.next_timer_ms(), self.next_due_ms()].map(|at| at.map(|at| self.monotonic(at)));
-        let monotonic = [self.log.seal_at_ms(), self.upkeep.tick_at_ms, self.plugins.pacing.resume_at_ms];
+        let monotonic = [
+            self.log.seal_at_ms(),
+            self.log.compaction_due_ms(),
+            self.upkeep.tick_at_ms,
+            self.plugins.pacing.resume_at_ms,
+        ];
         wall.into_iter().chain(monotonic).flatten().min()
     }
 

@@ -3,7 +3,7 @@
 use super::Engine;
 use super::backlog::BacklogKey;
 use super::plugins::Amendment;
-use super::producers::Producer;
+use super::producers::{Claim, Producer};
 use super::quotas::Charge;
 use super::routing::{Route, Target};
 use super::temporary::OWN_PREFIX;
@@ -91,20 +91,44 @@ impl Engine {
             }
         }
         let amendment = self.screen(id, draft, route, &mut false)?;
-        let amended = amendment.as_ref().map(|amendment| Draft { message: amendment.apply(&draft.message), ..*draft });
-        let draft = amended.as_ref().unwrap_or(draft);
-        self.choose(Some(id), &draft.message, route);
-        self.admit_from(id, draft, &mut Vec::new())?;
-        let is_claimed = claim.is_some_and(|claim| self.honour_claim(id, claim));
-        let stored = self.deposit_from(id, &draft.message, route, is_claimed);
+        if let Some(amendment) = amendment {
+            return self.place(id, &Draft { message: amendment.apply(&draft.message), ..*draft }, claim, route);
+        }
+        let stored = self.place(id, draft, claim, route)?;
         let is_plain = |target: &Target| match *target {
             Target::Backlog(key) => key != self.retained && !self.backlogs[key].settings.is_bounded(),
             Target::Feed(key) => self.feeds[key].bounded.is_empty(),
         };
-        if draft.producer.is_none() && route.watchers.is_empty() && self.scratch.chosen.iter().all(is_plain) {
+        if draft.producer.is_none() && !draft.is_mandatory && self.scratch.chosen.iter().all(is_plain) {
             self.scratch.last_send = Some(stored);
         }
         Ok(stored)
+    }
+
+    /// Admits and deposits a message that has been screened.
+    #[inline]
+    fn place(
+        &mut self,
+        id: ConnectionId,
+        draft: &Draft<'_>,
+        claim: Option<Claim>,
+        route: &Route,
+    ) -> Result<Stored, Refusal> {
+        self.choose(Some(id), &draft.message, route);
+        self.admit_from(id, draft, &mut Vec::new())?;
+        let is_claimed = claim.is_some_and(|claim| self.honour_claim(id, claim));
+        Ok(self.deposit_from(id, &draft.message, route, is_claimed))
+    }
+
+    /// Has the plugins judge a repeated message. Gives `None` if they leave it as it is, and else how its send ended.
+    fn judge_again(&mut self, id: ConnectionId, message: &Message<'_>) -> Option<Result<Stored, Refusal>> {
+        self.with_route(id, |engine, route| {
+            let amendment = engine.consult_plugins(id, message, route, &mut false).transpose()?;
+            engine.scratch.last_send = None;
+            Some(amendment.and_then(|amendment| {
+                engine.place(id, &Draft { message: amendment.apply(message), ..Draft::default() }, None, route)
+            }))
+        })
     }
 
     /// Whether `send_again` can follow the last call to `send`.
@@ -113,10 +137,10 @@ impl Engine {
     }
 
     /// Publishes a message that differs only in its body from the one that this client has just sent, with no other
-    /// call between them. All that was decided for that one holds, so it is only appended. Gives `None`, and does
-    /// nothing, when a limit is near enough to need a look.
+    /// call between them. But for plugins, all that was decided for that one holds, so it is only appended. Gives
+    /// `None`, and does nothing, when a limit is near enough to need a look.
     #[inline]
-    pub fn send_again(&mut self, id: ConnectionId, mut message: Message<'_>) -> Option<Stored> {
+    pub fn send_again(&mut self, id: ConnectionId, mut message: Message<'_>) -> Option<Result<Stored, Refusal>> {
         let (stored, client) = (self.scratch.last_send?, &mut self.clients[id]);
         let has_room = match stored {
             Stored::Yes => !self.log.is_busy() && !self.log.is_store_full(),
@@ -126,7 +150,11 @@ impl Engine {
         if !has_room || (self.scratch.was_charged && !client.charge.try_add(bytes, &self.config.limits)) {
             return None;
         }
-        if let Some((_, traffic)) = client.route.as_ref()?.topic.and_then(|index| self.topics.get_index_mut(index)) {
+        let (topic, is_watched) = client.route.as_ref().map(|route| (route.topic, !route.watchers.is_empty()))?;
+        if is_watched && let Some(ended) = self.judge_again(id, &message) {
+            return Some(ended);
+        }
+        if let Some((_, traffic)) = topic.and_then(|index| self.topics.get_index_mut(index)) {
             traffic.published += 1;
         }
         self.counters.published += 1;
@@ -139,7 +167,7 @@ impl Engine {
         (message.seq, message.timestamp_ms) = (self.take_seq(), self.now.unix_ms);
         message.flags.set(Flags::AWAITS_SYNC, stored == Stored::Yes);
         self.log.append(&message, &self.scratch.streams);
-        Some(stored)
+        Some(Ok(stored))
     }
 
     /// The checks that do not depend on how full anything is. Each message from a client passes here, with its route.

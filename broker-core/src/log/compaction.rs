@@ -16,6 +16,8 @@ use core::{mem, ops::Range};
 const SKIP_BYTES: u32 = 32 << 10;
 /// The pause after the store refuses a write.
 const RETRY_MS: u64 = 1000;
+/// While there is room, compaction reads no more than this in a millisecond, which leaves most of a core to clients.
+const BYTES_A_MS: usize = 128 << 10;
 
 #[derive(Debug)]
 pub(super) struct Compaction {
@@ -29,6 +31,8 @@ pub(super) struct Compaction {
     /// What is to be written next.
     bytes: Vec<u8>,
     runs: Map<StreamKey, Runs>,
+    /// When it goes on, if it is resting.
+    resume_at_ms: Option<u64>,
 }
 
 impl Log {
@@ -36,8 +40,20 @@ impl Log {
         let is_temp = inputs[0].kind == FileKind::Temp;
         let (output, salt) = self.new_file(if is_temp { FileKind::Temp } else { FileKind::Compacted });
         let (reads, bytes, runs) = (VecDeque::new(), record::prefix(salt), self.secret.map());
-        self.compaction = Some(Compaction { inputs, planned: 0, reads, output, salt, written: 0, bytes, runs });
+        self.compaction =
+            Some(Compaction { inputs, planned: 0, reads, output, salt, written: 0, bytes, runs, resume_at_ms: None });
         self.continue_compaction();
+    }
+
+    /// When `resume_compaction` has work, on the monotonic clock.
+    pub fn compaction_due_ms(&self) -> Option<u64> {
+        self.compaction.as_ref()?.resume_at_ms
+    }
+
+    pub fn resume_compaction(&mut self) {
+        if self.compaction.as_mut().and_then(|job| job.resume_at_ms.take_if(|at| *at <= self.now_ms)).is_some() {
+            self.continue_compaction();
+        }
     }
 
     pub(super) fn continue_compaction(&mut self) {
@@ -86,7 +102,7 @@ impl Log {
     }
 
     pub(super) fn compact(&mut self, file: FileId, span: Range<u32>, bytes: &[u8]) -> Result<(), Fault> {
-        let gap = self.run_gap();
+        let (gap, rest_ms) = (self.run_gap(), if self.is_short_of_store() { 0 } else { bytes.len() / BYTES_A_MS });
         let Some(job) = &mut self.compaction else { return Ok(()) };
         let mut live = Vec::new();
         for_each_message(file, &span, bytes, |targets, encoded| {
@@ -105,7 +121,8 @@ impl Log {
                 job.runs.entry(self.stream_ids[&id]).or_default().push(job.output, placed, gap);
             }
         })?;
-        self.continue_compaction();
+        job.resume_at_ms = Some(self.now_ms + rest_ms as u64);
+        self.resume_compaction();
         Ok(())
     }
 

@@ -49,7 +49,7 @@ impl Log {
         }
     }
 
-    fn is_short_of_store(&self) -> bool {
+    pub(super) fn is_short_of_store(&self) -> bool {
         self.durable.bytes >= self.sizes.store - self.sizes.store / 8 || self.journal.was_refused_lately(self.now_ms)
     }
 

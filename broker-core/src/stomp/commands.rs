@@ -8,7 +8,7 @@ use super::{arguments, subscribe};
 use crate::engine::{Draft, MessageId, Stored, Verdict};
 use crate::headers;
 use crate::message::Message;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{Code, Refusal, Wait};
 use alloc::{format, vec::Vec};
 
 /// A SEND to this renews the connection's token.
@@ -112,8 +112,14 @@ impl Session {
     pub(super) fn send_again(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> bool {
         let Some((last, destination)) = self.last_sent.as_ref().zip(frame.escaped("destination")) else { return false };
         let message = Message { destination, headers: &cx.wires.header_block, body: frame.body, ..*last };
-        let Some(stored) = cx.engine.send_again(cx.id, message) else { return false };
-        self.confirm(cx, frame.receipt(), stored, false);
+        match cx.engine.send_again(cx.id, message) {
+            Some(Ok(stored)) => self.confirm(cx, frame.receipt(), stored, false),
+            Some(Err(refusal)) if refusal.wait == Wait::No => {
+                self.last_sent = None;
+                self.reject(cx, frame, refusal);
+            }
+            Some(Err(_)) | None => return false,
+        }
         true
     }
 }

@@ -16,6 +16,9 @@ const SELECTING = [...sending("region:EU", "weight:12"), ...subscribing("selecto
 // In each table, the first load is the one that the others are compared with.
 const FEATURES = {
   plain: ["/queue/plain"],
+  // Headers that differ from message to message cost this much by themselves, as do changing destinations.
+  "plain, a header that varies": ["/queue/varied", ...sending("trace:t{n}"), "--variants", 1000],
+  "plain, 100 queues": ["/queue/many", "--destinations", 100],
   "selector on a queue": ["/queue/selected", ...SELECTING],
   "selector on a topic": ["/topic/selected", ...SELECTING],
   "10 priorities": ["/queue/ranked", ...sending("priority:{n}"), "--variants", 10, "--any-order"],

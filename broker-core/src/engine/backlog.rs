@@ -205,25 +205,25 @@ impl Backlog {
 
     #[inline(always)]
     fn first_by<'a>(&self, log: &'a Log, passed: &[Positions], rank: impl Fn(&Lane) -> u8) -> Next<'a> {
-        // The best so far, with its bytes if they are in memory.
-        let mut first: Option<(&Lane, Place, Option<&'a [u8]>)> = None;
+        let mut first: Option<(&Lane, Place)> = None;
         // One whose age is unknown may be the older, so it counts as such until it is read back.
-        let age = |lane: &Lane, place: Place, encoded: Option<&[u8]>| {
-            encoded.and_then(Message::seq_of).or_else(|| log.recall_seq(lane.stream, place.position))
+        let age = |lane: &Lane, place: Place| {
+            let resident = log.peek_encoded(lane.stream, place.position).and_then(Message::seq_of);
+            resident.or_else(|| log.recall_seq(lane.stream, place.position))
         };
-        for (index, lane) in self.lanes.iter().enumerate() {
-            let place = Place { lane: index as u16, position: lane.first_ready(passed.get(index)) };
-            if place.position >= lane.end(log) || first.is_some_and(|(best, ..)| rank(lane) < rank(best)) {
+        // Lanes tend to be added in rising priority, so from the back most need no second look.
+        for (index, lane) in self.lanes.iter().enumerate().rev() {
+            if first.is_some_and(|(best, _)| rank(lane) < rank(best)) {
                 continue;
             }
-            let encoded = log.peek_encoded(lane.stream, place.position);
-            if first.is_none_or(|(best, at, bytes)| {
-                rank(lane) > rank(best) || age(lane, place, encoded) < age(best, at, bytes)
-            }) {
-                first = Some((lane, place, encoded));
+            let place = Place { lane: index as u16, position: lane.first_ready(passed.get(index)) };
+            let goes_first = |(best, at)| rank(lane) > rank(best) || age(lane, place) <= age(best, at);
+            if place.position < lane.end(log) && first.is_none_or(goes_first) {
+                first = Some((lane, place));
             }
         }
-        let Some((_, place, encoded)) = first else { return Next::Nothing };
+        let Some((lane, place)) = first else { return Next::Nothing };
+        let encoded = log.peek_encoded(lane.stream, place.position);
         match encoded.and_then(Message::decode) {
             Some(message) if is_unsynced(&message, log) => Next::Unsynced(place),
             Some(message) => Next::At(place, message),

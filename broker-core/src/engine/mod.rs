@@ -103,6 +103,7 @@ pub(crate) struct Engine {
     next_seq: u64,
     /// Rises whenever a cached route may have become wrong.
     generation: u64,
+    kept_routes: Vec<routing::Route>,
     backlogs: SlotMap<BacklogKey, Backlog>,
     /// By name, without the `/queue/`.
     queues: Map<Arc<str>, BacklogKey>,
@@ -157,6 +158,7 @@ impl Engine {
             first_ticket: Ticket::default(),
             next_seq: 1,
             generation: 1,
+            kept_routes: Vec::new(),
             backlogs: SlotMap::default(),
             queues: secret.map(),
             durables: secret.map(),

@@ -99,7 +99,8 @@ impl Engine {
         if client.principal.is_some() && client.user() != principal.name {
             return Err(Code::Unauthorized.because("a connection cannot change its user"));
         }
-        (client.principal, client.route, client.is_expired) = (Some(principal), None, false);
+        (client.principal, client.is_expired) = (Some(principal), false);
+        self.generation += 1;
         let client = &self.clients[id];
         let subscriptions = client.subscriptions.values().map(|&key| &self.subscriptions[key]);
         let queues = subscriptions.clone().flat_map(|subscription| &subscription.consumers);

@@ -14,9 +14,13 @@ use crate::excerpt::Excerpt;
 use crate::pattern::{Space, check_name, split_destination};
 use crate::refusal::{Code, Refusal};
 use alloc::{format, string::String, vec::Vec};
+use slotmap::Key;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The most destinations in a composite one.
 const PARTS: usize = 100;
+/// How many routes are kept for the clients that send to several destinations in turn.
+const ROUTES_KEPT: usize = 2048;
 /// How many topics have their traffic counted.
 const TOPICS_COUNTED: usize = 10_000;
 
@@ -32,6 +36,8 @@ pub(super) enum Target {
 pub(super) struct Route {
     pub destination: Vec<u8>,
     generation: u64,
+    /// Whose permissions it was found with.
+    sender: Option<ConnectionId>,
     pub targets: Vec<Target>,
     /// For a topic, its index in the engine's `topics`.
     pub topic: Option<usize>,
@@ -89,14 +95,32 @@ impl Engine {
         sender: Option<ConnectionId>,
         to: &[u8],
     ) -> Result<(), Refusal> {
-        if route.generation == self.generation && route.destination == to {
+        let generation = self.generation;
+        let is_it = |route: &Route| route.generation == generation && route.sender == sender && route.destination == to;
+        if is_it(route) {
             return Ok(());
         }
+        if let Some(sender) = sender.filter(|_| route.generation == generation) {
+            self.exchange_route(route, sender, to);
+            if is_it(route) {
+                return Ok(());
+            }
+        }
         route.clear();
+        route.sender = sender;
         self.find_targets(route, sender, core::str::from_utf8(to).unwrap_or_default())?;
         route.destination.extend_from_slice(to);
         route.generation = self.generation;
         Ok(())
+    }
+
+    /// Puts a client's last route by, and takes out whatever is kept where its route to `to` would be.
+    fn exchange_route(&mut self, route: &mut Route, sender: ConnectionId, to: &[u8]) {
+        let slot = |to: &[u8]| (xxh3_64(to) ^ sender.data().as_ffi()) as usize % ROUTES_KEPT;
+        self.kept_routes.resize_with(ROUTES_KEPT, Route::default);
+        for slot in [slot(&route.destination), slot(to)] {
+            core::mem::swap(route, &mut self.kept_routes[slot]);
+        }
     }
 
     /// Like `resolve`. What `is_granted` by a plugin needs no permission, so is not cached for the sender's own use.

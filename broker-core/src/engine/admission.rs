@@ -54,6 +54,11 @@ impl Engine {
         for index in 0..self.scratch.chosen.len() {
             let target = self.scratch.chosen[index];
             match target {
+                // Until this run's sequence numbers are reserved, a crash would reuse them. The upstream would then
+                // take later messages for duplicates.
+                Target::Backlog(key) if !self.log.is_synced(self.first_ticket) && self.outboxes.contains(&key) => {
+                    self.admit_to_journal()?;
+                }
                 Target::Backlog(key) => {
                     if self.backlogs[key].settings.is_bounded() {
                         self.admit_to_bounded(key, message, promised)?;

@@ -80,7 +80,8 @@ impl Engine {
         let is_stored = backlog.is_stored && stream.keeping == Keeping::Journal;
         self.has_freed_room = true;
         let readers = &mut self.readers[key];
-        readers.settled_bytes += span.body_bytes + count * MESSAGE_OVERHEAD;
+        let weight = count.saturating_mul(MESSAGE_OVERHEAD).saturating_add(span.body_bytes);
+        readers.settled_bytes = readers.settled_bytes.saturating_add(weight);
         if readers.backlogs.len() == 1 {
             self.log.release_below(key, floor);
         } else if readers.settled_bytes >= readers.backlogs.len() as u64 * BYTES_A_READER {

@@ -43,3 +43,8 @@ fn a_checkpoint_that_calls_a_run_dead_does_not_get_its_segment_removed() {
         arbitrary::log(edits);
     }
 }
+
+#[test]
+fn a_stream_that_claims_more_messages_than_could_exist_is_written_off() {
+    arbitrary::log(b"\x0b\x00\xff\xbf\xff\xff");
+}

@@ -35,6 +35,8 @@ pub(super) struct Mirrors {
     name: String,
     dialect: Dialect,
     live: Map<String, Live>,
+    /// The names and destinations of the durable mirrors to remove, each once its batch is synced.
+    unwanted: VecDeque<(Ticket, String, String)>,
     /// The ledger's keys of the mirrors that are being removed, by name.
     removing: Map<String, Vec<u8>>,
     /// MESSAGEs that wait for room here. The upstream's prefetch bounds them.
@@ -60,6 +62,7 @@ impl Mirrors {
             name: engine.config.links[link].name.clone(),
             dialect,
             live: secret.map(),
+            unwanted: VecDeque::new(),
             removing: secret.map(),
             held: VecDeque::new(),
             acks: VecDeque::new(),
@@ -116,7 +119,7 @@ impl Mirrors {
                 if self.dialect == Dialect::RabbitMq {
                     self.subscribe(cx, name, destination, true, &[]);
                 }
-                self.remove(cx, name, destination);
+                self.remove_when_synced(cx, name, destination);
             }
         }
     }
@@ -188,8 +191,21 @@ impl Mirrors {
                 cx.reply(|bytes| frame::write(bytes, "UNSUBSCRIBE", [("id", name.as_str())], b""));
             }
             if mirror.is_durable {
-                self.remove(cx, &name, &mirror.destination);
+                self.remove_when_synced(cx, &name, &mirror.destination);
             }
+        }
+    }
+
+    /// Until the end of its feed is synced, a crash would bring the feed back with nothing collecting for it upstream.
+    fn remove_when_synced(&mut self, cx: &mut Context<'_>, name: &str, destination: &str) {
+        let ticket = cx.engine.log.latest_ticket();
+        cx.engine.log.hurry(ticket);
+        self.unwanted.push_back((ticket, name.into(), destination.into()));
+    }
+
+    fn remove_unwanted(&mut self, cx: &mut Context<'_>) {
+        while let Some((_, name, to)) = self.unwanted.pop_front_if(|(ticket, ..)| cx.engine.log.is_synced(*ticket)) {
+            self.remove(cx, &name, &to);
         }
     }
 

@@ -19,7 +19,9 @@ pub fn frames(bytes: &[u8], piece_length: usize) {
 fn answers_to<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
     let mut script = Script::start(Config::default(), Files::new()).unwrap();
     let (bystander, stranger) = (script.connect("\u{1}bystander"), script.open());
-    let frames: Vec<_> = pieces.into_iter().flat_map(|piece| script.write(&stranger, piece)).collect();
+    // A long head that comes in pieces is judged only at its end, so each gets one.
+    let pieces = pieces.into_iter().chain([b"\n\n\0".as_slice()]);
+    let frames: Vec<_> = pieces.flat_map(|piece| script.write(&stranger, piece)).collect();
     script.wait(200_000);
     let answer = script.send(&bystander, fixture::send("/queue/\u{1}bystander", "still here"));
     assert_eq!(answer.first().map(Frame::command), Some("RECEIPT"), "another connection was harmed: {answer:?}");

@@ -33,6 +33,11 @@ fn any_bytes_in_any_pieces_get_the_same_answers_and_harm_nobody() {
 }
 
 #[test]
+fn a_bad_line_late_in_a_long_head_is_refused_however_the_head_is_cut() {
+    arbitrary::frames(format!("CONNECT\n\n\0SEND\nlong:{}\nno colon\nk", "x".repeat(300)).as_bytes(), 28);
+}
+
+#[test]
 fn an_altered_store_is_opened_or_refused() {
     (0..2_000).for_each(|seed| arbitrary::log(&noise(&Random::new(seed), 20)));
 }

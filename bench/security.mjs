@@ -1,7 +1,7 @@
 // What users and permissions cost: `MANTOU_BIN=target/release/mantou node bench/security.mjs`. Linux only.
 import { execFileSync } from "node:child_process";
-import { as, PASSWORD, user } from "../tests/security/support.mjs";
 import { startBroker } from "../tests/support/index.mjs";
+import { as, PASSWORD, user } from "../tests/support/users.mjs";
 import { load, median } from "./support/load.mjs";
 
 const [BROKER_CORE, LOAD_CORE] = [0, 1];

@@ -1,9 +1,9 @@
 // Who may do what on the admin port. The operations come from the OpenAPI document, so a new one is covered too.
 import assert from "node:assert/strict";
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { repoRoot, until } from "../support/index.mjs";
+import { repoRoot } from "../support/index.mjs";
 import { adminsConfig, basic, PASSWORD, startAdmin } from "./support.mjs";
 
 const ANONYMOUS = { authorization: null };
@@ -94,8 +94,7 @@ test("a read-only admin sees everything and changes nothing, and a reload ends a
   }
   assert.deepEqual(await broker.bodies("q"), ["kept"]);
 
-  writeFileSync(broker.configFile, viewer);
-  broker.process.kill("SIGHUP");
-  await until(async () => (await broker.request("GET", "/api/queues", undefined, writer)).status === 401);
+  await broker.reload(viewer);
+  assert.equal((await broker.request("GET", "/api/queues", undefined, writer)).status, 401);
   assert.equal((await broker.request("GET", "/api/queues", undefined, reader)).status, 200);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
-import { certificate, freePort, mantou, mantouBin, run, startBroker } from "../support/index.mjs";
+import { certificate, freePort, mantou, mantouBin, run, startBroker, table } from "../support/index.mjs";
 import { durable, numbered, ODD_NAMES, PASSWORD, startAdmin } from "./support.mjs";
 
 const LISTS = ["queues", "topics", "subscriptions", "connections"];
@@ -108,7 +108,7 @@ test("on the broker's machine, the password in the data directory is enough", as
 
 test("the config file tells the port, TLS and the data directory, unless options do", async (t) => {
   const { files } = await certificate();
-  const config = `[tls]\ncertificate = "${files.certificate}"\nkey = "${files.key}"`;
+  const config = table("[tls]", files);
   const broker = await startBroker({ t, config });
   const cwd = dirname(broker.configFile);
   const env = { MANTOU_CA: files.certificate, MANTOU_ADMIN_PASSWORD: "" };

@@ -1,6 +1,7 @@
 // A broker with an admin's way into it.
 import assert from "node:assert/strict";
 import { mantou, startBroker, until } from "../support/index.mjs";
+import { hash, user } from "../support/users.mjs";
 
 export const PASSWORD = "steamed buns 馒头";
 /** Names that break a URL, a page or a label unless they are escaped. */
@@ -78,7 +79,7 @@ export async function durable(broker, topic, name, clientId = `${name}-client`) 
 
 /** The config of a broker with the admins `viewer` (read-only) and `operator`, who have the usual password. */
 export async function adminsConfig() {
-  const hash = (await mantou(["hash-password"], { input: PASSWORD })).stdout.trim();
-  const user = (name, role) => `[[user]]\nname = "${name}"\npassword = "${hash}"\nadmin = "${role}"\n`;
-  return { viewer: user("viewer", "read-only"), operator: user("operator", "full") };
+  const password = await hash(PASSWORD);
+  const admin = (name, role) => user(name, { password, admin: role });
+  return { viewer: admin("viewer", "read-only"), operator: admin("operator", "full") };
 }

@@ -1,7 +1,8 @@
 // The frames of Spring's StompBrokerRelayMessageHandler, as read from its source: one "system" connection for what the
 // application sends, and one connection for each browser, whose frames it forwards under a shared login.
 import assert from "node:assert/strict";
-import { assertHeaders, EVERYWHERE, numbers, scenario, scenarios } from "../stomp/scenario.mjs";
+import { assertHeaders, EVERYWHERE, scenario, scenarios } from "../stomp/scenario.mjs";
+import { numbers } from "../support/index.mjs";
 
 const JSON_TYPE = { "content-type": "application/json" };
 

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import webstomp from "webstomp-client";
 import WebSocket from "ws";
-import { LIKE_RABBITMQ, LOGIN, MANTOU_ONLY, numbers, scenario, scenarios } from "../stomp/scenario.mjs";
+import { LIKE_RABBITMQ, LOGIN, MANTOU_ONLY, scenario, scenarios } from "../stomp/scenario.mjs";
 import { Inbox } from "../support/inbox.mjs";
+import { numbers } from "../support/index.mjs";
 
 // Node 20 has no WebSocket of its own, and both clients look for the browser's.
 globalThis.WebSocket = WebSocket;

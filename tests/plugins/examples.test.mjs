@@ -3,8 +3,17 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before, test } from "node:test";
-import { launchBrowser, mantou, repoRoot, serveStatic, startBroker, tempDir, until } from "../support/index.mjs";
-import { bodiesIn, example, FAULTS, faulty, pluginConfig, startWith } from "./support.mjs";
+import {
+  bodiesIn,
+  launchBrowser,
+  mantou,
+  repoRoot,
+  serveStatic,
+  startBroker,
+  tempDir,
+  until,
+} from "../support/index.mjs";
+import { example, FAULTS, faulty, pluginConfig, startWith } from "./support.mjs";
 
 const ORDERS = "/queue/orders";
 const QUEUES = [ORDERS, "/queue/orders.eu", "/queue/orders.seven"];

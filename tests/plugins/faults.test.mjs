@@ -1,8 +1,8 @@
 // A plugin that goes wrong costs the one message that it was looking at.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { until } from "../support/index.mjs";
-import { bodiesIn, FAULTS, faulty, startWith } from "./support.mjs";
+import { bodiesIn, until } from "../support/index.mjs";
+import { FAULTS, faulty, startWith } from "./support.mjs";
 
 const guarded = (timeout) => [{ path: faulty(), destinations: ["/queue/guarded"], timeout }];
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { Broker } from "../../web-client/dist/mantou.js";
-import { mantou, startBroker, tempDir, until } from "../support/index.mjs";
+import { mantou, startBroker, tempDir } from "../support/index.mjs";
 import { answering, assemble, example, FAULTS, faulty, pluginConfig, pluginText, startWith } from "./support.mjs";
 
 const destinations = ["/queue/orders"];
@@ -44,23 +44,17 @@ test("a file that is not a plugin is refused at start, with the cause", async (t
 test("SIGHUP reloads files and tables, and a bad file changes nothing", async (t) => {
   const path = answering("rule", ["reject", "closed"]);
   const { broker, client } = await startWith(t, [{ path, destinations }]);
-  async function reload(outcome) {
-    const seen = broker.logs.length;
-    broker.process.kill("SIGHUP");
-    await until(() => outcome.test(broker.logs.slice(seen)), outcome);
-  }
   await assert.rejects(client.send("orders"), /closed/);
 
   copyFileSync(answering("rule", ["reject", "sold out"]), path);
-  await reload(/reloaded/);
+  assert.match(await broker.reload(), /reloaded/);
   await assert.rejects(client.send("orders"), /sold out/);
 
   writeFileSync(path, "half a file");
-  await reload(/cannot reload.*not a WebAssembly file/);
+  assert.match(await broker.reload(), /cannot reload.*not a WebAssembly file/);
   await assert.rejects(client.send("orders"), /sold out/);
 
-  writeFileSync(broker.configFile, "");
-  await reload(/reloaded/);
+  assert.match(await broker.reload(""), /reloaded/);
   await client.send("orders");
 });
 

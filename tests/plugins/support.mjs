@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import loadWabt from "wabt";
-import { browse, repoRoot, startBroker, tempDir } from "../support/index.mjs";
+import { repoRoot, startBroker, tempDir } from "../support/index.mjs";
 
 const wabt = await loadWabt();
 
@@ -97,6 +97,3 @@ export async function startWith(t, plugins, { config = "", login = {}, ...option
   const broker = await startBroker({ t, config: `${config}\n${pluginConfig(plugins)}`, ...options });
   return { broker, client: await broker.connect({ errors: "recoverable", ...login }) };
 }
-
-export { browse };
-export const bodiesIn = async (client, queue) => (await browse(client, queue)).map((frame) => frame.text);

@@ -1,19 +1,15 @@
 // When plugins run, and how their verdicts apply.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { mantou } from "../support/index.mjs";
-import { answering, assemble, bodiesIn, browse, DATA, example, pluginText, startWith, verdict } from "./support.mjs";
+import { bodiesIn, browse } from "../support/index.mjs";
+import { as, user } from "../support/users.mjs";
+import { answering, assemble, DATA, example, pluginText, startWith, verdict } from "./support.mjs";
 
 const ORDERS = "/queue/orders";
 const requireJson = (...destinations) => ({ path: example("require_json"), destinations });
 const on = (destination, name, ...steps) => ({ path: answering(name, ...steps), destinations: [destination] });
 const rejected = { code: "rejected", message: /not JSON/ };
-
-async function asAnn(send) {
-  const hash = (await mantou(["hash-password"], { input: "secret" })).stdout.trim();
-  const config = `[[user]]\nname = "ann"\npassword = "${hash}"\nsend = ${JSON.stringify(send)}\nsubscribe = ["/queue/>"]`;
-  return { config, login: { login: "ann", passcode: "secret" } };
-}
+const asAnn = (send) => ({ config: user("ann", { send, subscribe: ["/queue/>"] }), login: as("ann") });
 
 test("no spelling, exchange, topic, composite or delay gets past a plugin", async (t) => {
   const config = `binding = [
@@ -89,7 +85,7 @@ test("a plugin sees the canonical destination, the sender, the headers and the b
   const check = `(i32.store (i32.const ${DATA}) (i32.add (local.get $length) (i32.const 5)))
     (i32.store (i32.const ${DATA + 5}) (local.get $length)) (i32.const ${DATA})`;
   const path = assemble("echo", pluginText({ check, data: verdict(["setBody", ""]), input: DATA + 9 }));
-  const { client } = await startWith(t, [{ path, destinations: [ORDERS] }], await asAnn([ORDERS]));
+  const { client } = await startWith(t, [{ path, destinations: [ORDERS] }], asAnn([ORDERS]));
   await client.send("orders", "bun", { at: "12:30", "user-id": "root" });
   const [{ body }] = await browse(client, ORDERS);
   assert.deepEqual([0, 4, 8, 12].map((offset) => body.readUInt32LE(offset)), [13, 3, 22, 3]);
@@ -134,7 +130,7 @@ test("a reroute needs the sender's permission, or the plugin's own", async (t) =
   const routes = { mine: "/queue/ann", inner: "/queue/inner.eu", vault: "/queue/vault" };
   const settings = { field: "to", routes };
   const plugin = { path: example("route_by_field"), destinations: [ORDERS], settings, reroute: ["/queue/inner.*"] };
-  const { client } = await startWith(t, [plugin], await asAnn([ORDERS, routes.mine]));
+  const { client } = await startWith(t, [plugin], asAnn([ORDERS, routes.mine]));
   const order = (to, headers) => client.send(ORDERS, JSON.stringify({ to }), headers);
   await order("mine");
   await assert.rejects(order("vault"), { code: "forbidden", message: /after plugin route_by_field.*vault/ });

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { WebSocketServer } from "ws";
 import {
+  bodiesIn,
   certificate,
   encodeFrame,
   FrameParser,
@@ -15,11 +16,12 @@ import {
   mantouBin,
   run,
   startBroker,
+  table,
   tempDir,
   until,
 } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
-import { browse, PASSWORD, table, user } from "./support.mjs";
+import { PASSWORD, user } from "../support/users.mjs";
 
 const broker = await startBroker();
 after(() => broker.kill9());
@@ -49,7 +51,7 @@ function background(words, url = broker.tcpUrl) {
   return running;
 }
 
-const waiting = async (queue) => (await browse(client, queue)).map((message) => message.text);
+const waiting = (queue) => bodiesIn(client, queue);
 const lines = (from, to) => Array.from({ length: to - from }, (_, index) => `${from + index}\n`).join("");
 
 test("send takes arguments, lines or a file", async () => {

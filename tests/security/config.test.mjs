@@ -5,8 +5,8 @@ import { totalmem } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { assemble, pluginText } from "../plugins/support.mjs";
-import { certificate, freePort, mantou, tempDir } from "../support/index.mjs";
-import { HASH, table, user } from "./support.mjs";
+import { certificate, freePort, mantou, table, tempDir } from "../support/index.mjs";
+import { HASH, user } from "../support/users.mjs";
 
 /** Runs `mantou config check` on a file with this content, from the file's folder. */
 function check(content, { args = [], env, folder = tempDir() } = {}) {

@@ -1,8 +1,9 @@
 // Each limit that guards the broker from one client: a clear ERROR for that one, and service for another.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { connect, open, sleep, startBroker, until } from "../support/index.mjs";
-import { as, browse, refused, served, table, unrestricted } from "./support.mjs";
+import { browse, connect, open, sleep, startBroker, table, until } from "../support/index.mjs";
+import { as, unrestricted } from "../support/users.mjs";
+import { refused, served } from "./support.mjs";
 
 /** A test with `ann`, who goes past `limits`, and `bob`, who must be served afterwards. */
 function limit(name, limits, body) {

@@ -3,7 +3,8 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { connect, open, startBroker, until } from "../support/index.mjs";
-import { as, HASH, PASSWORD, refused, served, unrestricted, user } from "./support.mjs";
+import { as, HASH, PASSWORD, unrestricted, user } from "../support/users.mjs";
+import { refused, served } from "./support.mjs";
 
 const config = unrestricted("ann") + unrestricted("bob");
 const outcome = (attempt) =>

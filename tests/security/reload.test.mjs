@@ -4,8 +4,9 @@ import { writeFileSync } from "node:fs";
 import { get } from "node:https";
 import { dirname } from "node:path";
 import { test } from "node:test";
-import { certificate, connect, startBroker } from "../support/index.mjs";
-import { as, browse, hash, refused, reload, served, table, unrestricted, user } from "./support.mjs";
+import { bodiesIn, certificate, connect, startBroker, table } from "../support/index.mjs";
+import { as, hash, unrestricted, user } from "../support/users.mjs";
+import { refused, served } from "./support.mjs";
 
 const secure = (broker) => [`tls://127.0.0.1:${broker.stompPort}`, `wss://127.0.0.1:${broker.wsPort}/ws`];
 
@@ -16,7 +17,7 @@ test("every listener speaks TLS, and a reload changes the certificate without dr
   await assert.rejects(broker.connect());
 
   const { ca } = await certificate(dirname(old.files.key));
-  assert.match(await reload(broker), /reloaded/);
+  assert.match(await broker.reload(), /reloaded/);
   for (const url of secure(broker)) {
     await assert.rejects(connect(url, {}, { ca: old.ca }), /certificate/);
     clients.push(await connect(url, {}, { ca }));
@@ -26,7 +27,7 @@ test("every listener speaks TLS, and a reload changes the certificate without dr
   assert.equal(response.resume().statusCode, 200);
 
   writeFileSync(old.files.certificate, old.ca);
-  assert.match(await reload(broker), /cannot reload.*certificate\.pem with the key/);
+  assert.match(await broker.reload(), /cannot reload.*certificate\.pem with the key/);
   await served(await connect(secure(broker)[0], {}, { ca }));
 });
 
@@ -42,7 +43,7 @@ test("a reload adds and removes users, and drops only those who are no longer al
   const [ann, bob, cat] = await Promise.all(["ann", "bob", "cat"].map((name) => broker.connect(as(name))));
   const news = await ann.subscribe("/topic/news");
 
-  await reload(broker, unrestricted("ann") + user("cat", { password: await hash("new") }) + unrestricted("dan"));
+  await broker.reload(unrestricted("ann") + user("cat", { password: await hash("new") }) + unrestricted("dan"));
   for (const client of [bob, cat]) {
     await client.closed;
     assert.equal(client.error.code, "unauthorized");
@@ -68,7 +69,7 @@ test("a reload takes permissions from those who are using them, and gives new on
   await committer.request("BEGIN", { transaction: "t" });
   await committer.send("/queue/old", "begun before", { transaction: "t" });
 
-  await reload(broker, ann("/queue/new"));
+  await broker.reload(ann("/queue/new"));
   assert.equal((await reader.next()).headers.code, "forbidden");
   await refused(writer.send("/queue/old"), "forbidden");
   await refused(committer.request("COMMIT", { transaction: "t" }), "forbidden");
@@ -76,10 +77,7 @@ test("a reload takes permissions from those who are using them, and gives new on
   await root.send("/queue/old", "after");
   await root.send("/queue/kept", "after");
   assert.equal((await kept.next()).text, "after");
-  assert.deepEqual(
-    (await browse(root, "/queue/old")).map((message) => message.text),
-    ["before", "after"],
-  );
+  assert.deepEqual(await bodiesIn(root, "/queue/old"), ["before", "after"]);
   assert.deepEqual(old.frames, []);
 });
 
@@ -91,7 +89,7 @@ test("a durable subscription cannot be resumed once its topic is forbidden", asy
       "activemq.subscriptionName": "n",
     });
   await (await resume("/topic/old")).client.disconnect();
-  await reload(broker, config(["/topic/new"]));
+  await broker.reload(config(["/topic/new"]));
   const root = await broker.connect(as("root"));
   await root.send("/topic/old", "secret");
 
@@ -104,11 +102,11 @@ test("a durable subscription cannot be resumed once its topic is forbidden", asy
 test("a wrong reload changes nothing, and one with no users left lets nobody in", async (t) => {
   const broker = await startBroker({ t, config: unrestricted("ann") });
   const ann = await broker.connect(as("ann"));
-  assert.match(await reload(broker, `${unrestricted("bob")}sned = []`), /cannot reload.*line 6.*`send`/);
+  assert.match(await broker.reload(`${unrestricted("bob")}sned = []`), /cannot reload.*line 6.*`send`/);
   await served(ann);
   await refused(broker.connect(as("bob")), "unauthorized");
 
-  assert.match(await reload(broker, ""), /reloaded/);
+  assert.match(await broker.reload(""), /reloaded/);
   await ann.closed;
   for (const headers of [as("ann"), {}]) await refused(broker.connect(headers), "unauthorized");
 });

@@ -1,8 +1,9 @@
 // Every route to a message, tried by a user who may not have it. `root` may do anything, and is served throughout.
 import assert from "node:assert/strict";
 import { after, afterEach, test } from "node:test";
-import { startBroker } from "../support/index.mjs";
-import { as, browse, refused, served, table, unrestricted, user } from "./support.mjs";
+import { bodiesIn, browse, startBroker, table } from "../support/index.mjs";
+import { as, unrestricted, user } from "../support/users.mjs";
+import { refused, served } from "./support.mjs";
 
 const OWN = ["/queue/own.>", "/topic/own.>", "/queue/inbox.{user}", "/queue/home.{user}.>"];
 const ODD_NAMES = ["*", "#", ">", "ann.x", "ann,secret", "ann/x", "ann%2Ex"];
@@ -33,10 +34,7 @@ await root.send("/queue/secret", "secret");
 
 afterEach(async () => {
   await served(root);
-  assert.deepEqual(
-    (await browse(root, "/queue/secret")).map((message) => message.text),
-    ["secret"],
-  );
+  assert.deepEqual(await bodiesIn(root, "/queue/secret"), ["secret"]);
 });
 
 async function logIn(t, name, headers) {
@@ -280,10 +278,7 @@ test("another user's producer-id cannot make their messages pass for duplicates"
   ]) {
     await (await logIn(t, name)).send("/queue/own.numbered", name, { "producer-id": "p", "producer-seq": seq });
   }
-  assert.deepEqual(
-    (await browse(root, "/queue/own.numbered")).map((message) => message.text),
-    ["ann", "bob"],
-  );
+  assert.deepEqual(await bodiesIn(root, "/queue/own.numbered"), ["ann", "bob"]);
 });
 
 test("a name with a dot or a wildcard in it is one literal word", async (t) => {

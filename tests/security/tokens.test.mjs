@@ -3,8 +3,9 @@ import { generateKeyPairSync } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { sleep, startBroker, tempDir } from "../support/index.mjs";
-import { as, browse, inSeconds, refused, reload, table, token, unrestricted } from "./support.mjs";
+import { browse, sleep, startBroker, table, tempDir } from "../support/index.mjs";
+import { as, unrestricted } from "../support/users.mjs";
+import { inSeconds, refused, token } from "./support.mjs";
 
 const SECRET = "a secret of at least thirty-two bytes";
 const pairs = {
@@ -125,7 +126,7 @@ test("a reload that removes a key ends the sessions that rest on it", async (t) 
   const own = await startBroker({ t, config: issuer("HS256") + issuer("ES256") });
   const dropped = await own.connect({ passcode: signed() });
   const kept = await own.connect({ passcode: token("ES256", pairs.ES256.privateKey, claims()) });
-  assert.match(await reload(own, issuer("ES256")), /reloaded/);
+  assert.match(await own.reload(issuer("ES256")), /reloaded/);
   await dropped.closed;
   assert.equal(dropped.error.code, "unauthorized");
   await kept.send("/queue/orders");

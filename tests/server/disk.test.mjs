@@ -4,12 +4,11 @@ import { once } from "node:events";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { startBroker, tempDir, until } from "../support/index.mjs";
+import { startBroker, table, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
 import { drain, fill, folderBytes, MiB, numbered, numberOf, peakMemory, range, roundTrip } from "./helpers.mjs";
 
-const limits = (settings) =>
-  Object.entries(settings).reduce((toml, [key, value]) => `${toml}${key} = "${value}"\n`, "[limits]\n");
+const limits = (settings) => table("[limits]", settings);
 const impatient = { "producer-wait": "300 ms" };
 const filesOf = (broker, kind) =>
   readdirSync(broker.dataDir).filter((name) => name.endsWith(kind)).sort().map((name) => join(broker.dataDir, name));

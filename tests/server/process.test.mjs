@@ -5,8 +5,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { connect, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
-import { PASSWORD, user } from "../security/support.mjs";
 import { start } from "../support/system.mjs";
+import { PASSWORD, user } from "../support/users.mjs";
 import { drain, numbered, range, roundTrip } from "./helpers.mjs";
 
 const anyPorts = ["--stomp", "127.0.0.1:0", "--ws", "127.0.0.1:0", "--admin", "127.0.0.1:0"];

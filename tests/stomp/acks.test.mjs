@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { numbers } from "../support/index.mjs";
 import { assertHeaders, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
 
 /** Queues `count` messages, and has one new consumer hold them all. */
 async function hold(stage, count, headers = INDIVIDUAL, connectHeaders = {}) {

@@ -1,6 +1,7 @@
 // The features again, each on a backlog several times the size of memory.
 import assert from "node:assert/strict";
-import { INDIVIDUAL, numbers, prefetch, scenario, scenarios, SMALL_MEMORY, withConfig } from "./scenario.mjs";
+import { numbers } from "../support/index.mjs";
+import { INDIVIDUAL, prefetch, scenario, scenarios, SMALL_MEMORY, withConfig } from "./scenario.mjs";
 
 const COUNT = 6000;
 const PADDING = " ".repeat(2048);

@@ -1,8 +1,8 @@
 // Which consumer gets a message: groups, exclusive consumers, no-local, browsing and retained messages.
 import assert from "node:assert/strict";
-import { until } from "../support/index.mjs";
+import { numbers, until } from "../support/index.mjs";
 import { LIKE_ACTIVEMQ, MANTOU_ONLY, textsOf } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
 
 scenarios("message groups", () => {
   const inGroup = (name) => ({ JMSXGroupID: name, ...PERSISTENT });

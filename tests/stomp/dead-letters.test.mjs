@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { sleep } from "../support/index.mjs";
+import { numbers, sleep } from "../support/index.mjs";
 import { assertHeaders, AT_ONCE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
 
 const deadLetterTo = (queue) => ({
   "x-dead-letter-exchange": "",

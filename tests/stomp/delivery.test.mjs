@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { until } from "../support/index.mjs";
+import { numbers, until } from "../support/index.mjs";
 import { assertHeaders, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY, textsOf } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
 
 scenarios("topics", () => {
   scenario("a message reaches exactly those subscribed at the time", EVERYWHERE, async (s) => {

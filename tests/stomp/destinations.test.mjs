@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { numbers } from "../support/index.mjs";
 import { assertHeaders, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
 
 scenarios("names", () => {
   scenario("a bare name is a queue", EVERYWHERE, async (s) => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { sleep } from "../support/index.mjs";
+import { numbers, sleep } from "../support/index.mjs";
 import { assertHeaders, errorOf, withConfig } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, prefetch, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, prefetch, scenario, scenarios } from "./scenario.mjs";
 
 const JOBS = "/queue/jobs.print";
 const policy = (destination, ...settings) =>

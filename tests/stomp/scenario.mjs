@@ -26,7 +26,6 @@ export const SMALL_MEMORY = '[limits]\nmemory = "4 MiB"\n';
 const END = "the end";
 
 export const prefetch = (count) => ({ ...INDIVIDUAL, "prefetch-count": count, "activemq.prefetchSize": count });
-export const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => String(from + i));
 export const textsOf = (messages) => messages.map((message) => message.text);
 export const withConfig = (config) => ({ ...MANTOU_ONLY, config });
 

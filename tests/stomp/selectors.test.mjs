@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { numbers } from "../support/index.mjs";
 import { LIKE_ACTIVEMQ, MANTOU_ONLY } from "./scenario.mjs";
-import { INDIVIDUAL, lastingScenario, numbers, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
+import { INDIVIDUAL, lastingScenario, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
 
 const MESSAGES = {
   tea: { kind: "green tea", n: 10, price: 2.5, fresh: true, priority: 7, type: "drink", "correlation-id": "c1" },

@@ -1,8 +1,8 @@
 // Expiry, priority and delay. Times are asserted from below only: a slow machine can make nothing early.
 import assert from "node:assert/strict";
-import { sleep } from "../support/index.mjs";
+import { numbers, sleep } from "../support/index.mjs";
 import { assertHeaders, AT_ONCE, EVERYWHERE, LIKE_ACTIVEMQ, LIKE_RABBITMQ, MANTOU_ONLY } from "./scenario.mjs";
-import { lastingScenario, numbers, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
+import { lastingScenario, PERSISTENT, prefetch, scenario, scenarios } from "./scenario.mjs";
 
 const HOUR = 3_600_000;
 

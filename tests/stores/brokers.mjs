@@ -2,8 +2,6 @@
 import assert from "node:assert/strict";
 import { mantou, open, startBroker, until } from "../support/index.mjs";
 
-export const numbers = (count, from = 0) => Array.from({ length: count }, (_, i) => String(from + i));
-
 /** The status of `/healthz`, or `undefined` while the admin port is closed. */
 export const health = (broker) => fetch(`${broker.adminUrl}/healthz`).then(({ status }) => status, () => undefined);
 

@@ -1,9 +1,9 @@
 // Servers as edges of a hub, through `[[upstream]]`.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { freePort, mantou, startBroker, until } from "../support/index.mjs";
-import { drainTexts, numbers } from "./brokers.mjs";
-import { startProxy } from "./postgres.mjs";
+import { freePort, numbers, startBroker, startProxy, until } from "../support/index.mjs";
+import { hash, user } from "../support/users.mjs";
+import { drainTexts } from "./brokers.mjs";
 
 const upstream = (url, more = "") =>
   `[[upstream]]\nname = "hub"\nurl = ${JSON.stringify(url)}\nshare = ["/topic/news.>", "/queue/orders"]\n${more}`;
@@ -92,8 +92,8 @@ test("a loop of links is detected, and no message goes round it", async (t) => {
 });
 
 test("a wrong address, passcode or permission is logged once, without the passcode", async (t) => {
-  const hash = (await mantou(["hash-password"], { input: "hunter2-right" })).stdout.trim();
-  const hub = await startBroker({ t, config: `[[user]]\nname = "edge"\npassword = "${hash}"\nsend = ["/topic/news.>"]` });
+  const config = user("edge", { password: await hash("hunter2-right"), send: ["/topic/news.>"] });
+  const hub = await startBroker({ t, config });
   const edge = await startBroker({ t, config: upstream(hub.tcpUrl, 'login = "edge"\npasscode = "hunter2-wrong"') });
   const linesOf = (pattern) => edge.logs.split("\n").filter((line) => pattern.test(line));
   await until(() => hub.logs.split("refused a login").length > 2, "a second try");

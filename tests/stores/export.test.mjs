@@ -5,9 +5,9 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { startAdmin } from "../admin/support.mjs";
-import { freePort, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
+import { freePort, mantou, mantouBin, numbers, startBroker, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
-import { drain, drainTexts, numbers, startOn, tool } from "./brokers.mjs";
+import { drain, drainTexts, startOn, tool } from "./brokers.mjs";
 import { startPostgres } from "./postgres.mjs";
 
 let cluster;

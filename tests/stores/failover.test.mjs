@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { startAdmin } from "../admin/support.mjs";
-import { until } from "../support/index.mjs";
+import { startProxy, until } from "../support/index.mjs";
 import { drainTexts, health, isListening, serving, startOn, startStandby } from "./brokers.mjs";
-import { startPostgres, startProxy } from "./postgres.mjs";
+import { startPostgres } from "./postgres.mjs";
 
 let cluster;
 before(async () => (cluster = await startPostgres()));

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
-import { launchBrowser, repoRoot, serveStatic, sleep, until } from "../support/index.mjs";
+import { launchBrowser, numbers, repoRoot, serveStatic, sleep, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
-import { drainTexts, numbers, serving, startOn, startStandby } from "./brokers.mjs";
+import { drainTexts, serving, startOn, startStandby } from "./brokers.mjs";
 import { startPostgres } from "./postgres.mjs";
 
 const KILLS = 20;

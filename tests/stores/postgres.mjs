@@ -1,6 +1,5 @@
-// A private PostgreSQL cluster, and a proxy that breaks connections to it.
+// A private PostgreSQL cluster.
 import { once } from "node:events";
-import { createConnection, createServer } from "node:net";
 import { join } from "node:path";
 import { freePort, repoRoot, run, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
@@ -60,29 +59,4 @@ class Cluster {
     const tableBytes = async () => Number(await sql("SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"));
     return { name, url: urlWith({ lease: "30s" }), urlWith, sql, tableBytes };
   }
-}
-
-/**
- * Relays a loopback port to `target`. `intercept(bytes, client, server)` sees what each client sends, and returns
- * true if it has dealt with those bytes itself.
- */
-export async function startProxy(t, target) {
-  const sockets = new Set();
-  const proxy = {
-    port: await freePort(),
-    intercept: () => false,
-    cutAll: () => sockets.forEach((socket) => socket.destroy()),
-  };
-  const listener = createServer({ noDelay: true }, (client) => {
-    const server = createConnection({ port: target, host: "127.0.0.1", noDelay: true });
-    client.on("data", (bytes) => proxy.intercept(bytes, client, server) || server.write(bytes));
-    server.pipe(client);
-    client.on("close", () => client.keepServer || server.end());
-    for (const socket of [client, server]) {
-      sockets.add(socket.on("close", () => sockets.delete(socket)).on("error", () => client.destroy()));
-    }
-  });
-  await once(listener.listen(proxy.port, "127.0.0.1"), "listening");
-  t.after(() => listener.close() && proxy.cutAll());
-  return proxy;
 }

@@ -1,12 +1,11 @@
 // One broker on PostgreSQL, while the database and the way to it misbehave.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { chmodSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
-import { freePort, mantou, run, tempDir, until } from "../support/index.mjs";
-import { drain, drainTexts, numbers, startOn } from "./brokers.mjs";
-import { PASSWORD, startPostgres, startProxy } from "./postgres.mjs";
+import { certificate, freePort, mantou, numbers, startProxy, tempDir, until } from "../support/index.mjs";
+import { drain, drainTexts, startOn } from "./brokers.mjs";
+import { PASSWORD, startPostgres } from "./postgres.mjs";
 
 let cluster;
 before(async () => (cluster = await startPostgres()));
@@ -20,7 +19,7 @@ test("a backlog larger than memory outlives the broker, and the tables shrink on
   await (await broker.connect()).sendAll("/queue/big", bodies);
   assert.ok((await database.tableBytes()) > 20e6);
 
-  await broker.restart({ args: ["--store", database.url] });
+  await broker.restart();
   const bodiesBack = (await drain(broker, "/queue/big")).map((message) => message.body);
   assert.ok(Buffer.concat(bodiesBack).equals(Buffer.concat(bodies)));
   await until(async () => (await database.tableBytes()) < 4e6, "the tables to shrink");
@@ -162,15 +161,8 @@ test("the password may come from PGPASSWORD", async (t) => {
 
 test("TLS follows sslmode", async (t) => {
   const folder = tempDir();
-  const certify = async (name) => {
-    const [certificate, key] = [join(folder, `${name}.pem`), join(folder, `${name}.key`)];
-    const subject = ["-subj", `/CN=${name}`, "-addext", "subjectAltName=IP:127.0.0.1"];
-    const options = ["-newkey", "rsa:2048", "-nodes", "-addext", "basicConstraints=CA:FALSE"];
-    assert.equal((await run("openssl", ["req", "-x509", ...subject, ...options, "-out", certificate, "-keyout", key])).code, 0);
-    chmodSync(key, 0o600);
-    return { certificate, key };
-  };
-  const [own, other] = [await certify("own"), await certify("other")];
+  // PostgreSQL's own is in its folder, which it is given when the tests run as root.
+  const [{ files: own }, { files: other }] = [await certificate(folder), await certificate()];
   const settings = ["ssl=on", `ssl_cert_file=${own.certificate}`, `ssl_key_file=${own.key}`];
   const secure = await startPostgres({ folder, settings });
   t.after(() => secure.stop());

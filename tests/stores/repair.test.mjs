@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { cpSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, test } from "node:test";
-import { mantou, startBroker, tempDir } from "../support/index.mjs";
-import { drainTexts, numbers, startOn, tool } from "./brokers.mjs";
+import { mantou, numbers, startBroker, tempDir } from "../support/index.mjs";
+import { drainTexts, startOn, tool } from "./brokers.mjs";
 import { startPostgres } from "./postgres.mjs";
 
 const config = '[limits]\nsegment = "64 KiB"';

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { mantou, startBroker, tempDir, until } from "../support/index.mjs";
-import { drain, drainTexts, numbers } from "./brokers.mjs";
+import { mantou, numbers, startBroker, tempDir, until } from "../support/index.mjs";
+import { drain, drainTexts } from "./brokers.mjs";
 
 const archive = tempDir();
 const BINARY = Buffer.of(0, 255, 10);

@@ -118,6 +118,14 @@ class Broker {
     await this.start(changes);
   }
 
+  /** Saves `config`, if given, and sends SIGHUP. Resolves with the log line that tells how it went. */
+  reload(config) {
+    const from = this.logs.length;
+    if (config !== undefined) writeFileSync(this.configFile, config);
+    this.process.kill("SIGHUP");
+    return until(() => this.logs.slice(from).match(/(reloaded the|cannot reload).*\n/)?.[0], "the reload");
+  }
+
   /** A client that is connected over TCP, with these CONNECT headers. */
   connect(headers) {
     return connect(this.tcpUrl, headers);

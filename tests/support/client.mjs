@@ -57,6 +57,8 @@ export async function browse(client, queue) {
   return messages;
 }
 
+export const bodiesIn = async (client, queue) => (await browse(client, queue)).map((frame) => frame.text);
+
 /** The messages of one subscription: `next()`, `take(n)`, `texts(n)`, and `frames` for those not yet taken. */
 class Subscription extends Inbox {
   constructor(client, id) {

@@ -1,7 +1,10 @@
+export { numbers } from "./bodies.mjs";
 export { freePort, freePorts, mantou, mantouBin, startBroker } from "./broker.mjs";
 export { launchBrowser } from "./browser.mjs";
 export { certificate } from "./certificate.mjs";
-export { browse, connect, open, StompError } from "./client.mjs";
+export { bodiesIn, browse, connect, open, StompError } from "./client.mjs";
+export { table } from "./config.mjs";
 export { encodeFrame, FrameParser } from "./frames.mjs";
+export { startProxy } from "./proxy.mjs";
 export { serveStatic } from "./static.mjs";
 export { repoRoot, run, sleep, tempDir, until } from "./system.mjs";

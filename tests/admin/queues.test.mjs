@@ -87,6 +87,17 @@ test("deleting a queue tells those who consume it by name, and not those who use
   assert.deepEqual(await everything.texts(1), ["anew"]);
 });
 
+test("deleting a queue frees the prefetch of a wildcard subscriber", async (t) => {
+  const broker = await startAdmin(t);
+  const client = await broker.connect();
+  const subscription = await client.subscribe("/queue/w.*", { ack: "client-individual", "prefetch-count": 1 });
+  await client.send("/queue/w.a", "one");
+  await subscription.next();
+  await broker.api("DELETE", "queues/w.a");
+  await client.send("/queue/w.b", "two");
+  assert.equal((await subscription.next()).text, "two");
+});
+
 test("the age of the oldest message is known after a restart, while it is only on disk", async (t) => {
   const broker = await startAdmin(t);
   await broker.api("POST", "messages", { destination: "q" });

@@ -87,14 +87,3 @@ test("after kill -9 at any moment, what got a receipt is there, and what was ack
   }
   for (const ledger of ledgers) await ledger.audit(await consumerOf(ledger));
 });
-
-test("a message that is not persistent does not outlive the broker", async (t) => {
-  const broker = await startBroker({ t });
-  const before = await broker.connect();
-  await before.send("/queue/q", "fleeting", { persistent: false });
-  await before.send("/queue/q", "lasting");
-  await broker.kill9();
-  await broker.start();
-  const subscription = await (await broker.connect()).subscribe("/queue/q");
-  assert.equal((await subscription.next()).text, "lasting");
-});

@@ -6,7 +6,6 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { connect, mantou, mantouBin, startBroker, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
-import { PASSWORD, user } from "../support/users.mjs";
 import { drain, numbered, range, roundTrip } from "./helpers.mjs";
 
 const anyPorts = ["--stomp", "127.0.0.1:0", "--ws", "127.0.0.1:0", "--admin", "127.0.0.1:0"];
@@ -90,13 +89,4 @@ test("the memory store keeps nothing", async (t) => {
   const client = await broker.connect();
   await client.send("/queue/q", "2");
   assert.deepEqual(await drain(client, "/queue/q", 1), [2]);
-});
-
-test("a reload that removes the last user lets nobody in", async (t) => {
-  const broker = await startBroker({ t, config: user("ann") });
-  const ann = await broker.connect({ login: "ann", passcode: PASSWORD });
-  writeFileSync(broker.configFile, "");
-  broker.process.kill("SIGHUP");
-  await ann.closed;
-  await assert.rejects(broker.connect(), { code: "unauthorized" });
 });

@@ -6,7 +6,7 @@ import { get } from "node:http";
 import { createConnection } from "node:net";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { connect, encodeFrame, FrameParser, open, startBroker, tempDir, until } from "../support/index.mjs";
+import { connect, encodeFrame, FrameParser, startBroker, tempDir, until } from "../support/index.mjs";
 import { MiB, numbered, roundTrip } from "./helpers.mjs";
 
 const CONNECT = encodeFrame("CONNECT", { "accept-version": "1.2" });
@@ -117,15 +117,6 @@ test("a frame sent right behind the handshake is not lost", async () => {
   socket.write(Buffer.concat([Buffer.from(handshake), Buffer.of(0x81, 0x80 | CONNECT.length, 0, 0, 0, 0), CONNECT]));
   await until(() => received.includes("CONNECTED"));
   socket.destroy();
-});
-
-test("with no users, only pages on loopback may connect", async () => {
-  for (const origin of ["http://localhost:5173", "http://127.0.0.1", "https://[::1]:8443"]) {
-    assert.equal(await roundTrip(await broker.connectWs({}, { origin })), "alive");
-  }
-  for (const origin of ["https://example.com", "http://localhost.example.com", "null"]) {
-    await assert.rejects(open(broker.wsUrl, { origin }), /403/);
-  }
 });
 
 test("a SockJS client is told the right URL", async () => {

@@ -138,6 +138,11 @@ scenarios("queue arguments", () => {
     await assert.rejects(s.send(s.queue, "2"), { code: "full" });
   });
 
+  scenario("they do not travel on with the queue's messages", MANTOU_ONLY, async (s) => {
+    await s.send(s.queue, "x", { "x-max-length": 1, "x-mine": "kept" });
+    assertHeaders(await (await s.subscribe(s.queue)).next(), { "x-max-length": undefined, "x-mine": "kept" });
+  });
+
   scenario("a cycle of expiry ends", LIKE_RABBITMQ, async (s) => {
     const [a, b] = [`${s.queue}.a`, `${s.queue}.b`];
     await (await s.subscribe(b, { ...deadLetterTo(a), "x-message-ttl": 20 })).unsubscribe();

@@ -108,6 +108,12 @@ scenarios("composite destinations", () => {
     assert.deepEqual(await s.drain(s.queue), ["copy"]);
   });
 
+  scenario("a part may have ActiveMQ's topic:// for a prefix", MANTOU_ONLY, async (s) => {
+    const subscription = await s.subscribe(s.topic);
+    await s.send(`${s.queue},topic://${s.id}`, "copy");
+    assert.deepEqual(await subscription.texts(1), ["copy"]);
+  });
+
   scenario("a SUBSCRIBE hears each", LIKE_ACTIVEMQ, async (s) => {
     const subscription = await s.subscribe(`${s.queue}.a,${s.queue}.b`);
     for (const destination of [`${s.queue}.a`, `${s.queue}.b`]) {

@@ -1,11 +1,10 @@
 // What one client or one destination does must not harm the others.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { peakMemory } from "../server/helpers.mjs";
 import { startAdmin } from "../admin/support.mjs";
+import { MiB, peakMemory } from "../server/helpers.mjs";
 import { startBroker, until } from "../support/index.mjs";
 
-const MiB = 1 << 20;
 const SMALL = '[limits]\nmemory = "32 MiB"\ntemp = "8 MiB"\nmessage = "4 MiB"\nproducer-wait = "300ms"\n';
 const megabyte = Buffer.alloc(MiB, "a");
 
@@ -67,39 +66,4 @@ test("dead letters that fan out to where they died do not multiply", async (t) =
   const held = async () => (await broker.api("GET", "queues")).items.filter((queue) => queue.ready > 0);
   await until(async () => (await held()).map((queue) => queue.name).join() === "/queue/DLQ");
   assert.ok((await broker.queue("/queue/DLQ")).ready <= 7 * 7);
-});
-
-test("deleting a queue frees the prefetch of a wildcard subscriber", async (t) => {
-  const broker = await startAdmin(t);
-  const client = await broker.connect();
-  const subscription = await client.subscribe("/queue/w.*", { ack: "client-individual", "prefetch-count": 1 });
-  await client.send("/queue/w.a", "one");
-  await subscription.next();
-  await broker.api("DELETE", `queues/${encodeURIComponent("/queue/w.a")}`);
-  await client.send("/queue/w.b", "two");
-  assert.equal((await subscription.next()).text, "two");
-});
-
-test("a queue's arguments do not travel on with its messages", async (t) => {
-  const client = await (await startBroker({ t })).connect();
-  await client.send("/queue/small", "x", { "x-max-length": 1, "x-mine": "kept" });
-  const { headers } = await (await client.subscribe("/queue/small")).next();
-  assert.deepEqual([headers["x-max-length"], headers["x-mine"]], [undefined, "kept"]);
-});
-
-test("a time to live of 0 reaches a consumer that is waiting, and no later one", async (t) => {
-  const client = await (await startBroker({ t })).connect();
-  await client.send("/queue/now", "unheard", { expiration: 0 });
-  await new Promise((resolve) => setTimeout(resolve, 5));
-  const subscription = await client.subscribe("/queue/now");
-  const bodies = Array.from({ length: 20 }, (_, index) => String(index));
-  for (const body of bodies) await client.send("/queue/now", body, { expiration: 0 });
-  assert.deepEqual(await subscription.texts(20), bodies);
-});
-
-test("the parts of a composite destination can have ActiveMQ's topic:// for a prefix", async (t) => {
-  const client = await (await startBroker({ t })).connect();
-  const subscription = await client.subscribe("/topic/b");
-  await client.send("/queue/a,topic://b", "with a scheme");
-  assert.deepEqual(await subscription.texts(1), ["with a scheme"]);
 });

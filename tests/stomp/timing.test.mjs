@@ -25,6 +25,14 @@ scenarios("expiry", () => {
     assert.deepEqual(await s.drain(s.queue), ["for ever"]);
   });
 
+  scenario("expiration:0 reaches a consumer that is waiting, and no later one", MANTOU_ONLY, async (s) => {
+    await s.send(s.queue, "unheard", { expiration: 0 });
+    await sleep(5);
+    const subscription = await s.subscribe(s.queue);
+    for (const body of numbers(20)) await s.send(s.queue, body, { expiration: 0 });
+    assert.deepEqual(await subscription.texts(20), numbers(20));
+  });
+
   scenario("a message that has expired already reaches no subscriber", LIKE_ACTIVEMQ, async (s) => {
     const subscription = await s.subscribe(s.topic);
     await s.send(s.topic, "stale", { expires: Date.now() - HOUR });

@@ -1,3 +1,4 @@
+// `mantou init`, `mantou config check` and `mantou hash-password`.
 import assert from "node:assert/strict";
 import { createPublicKey } from "node:crypto";
 import { mkdirSync, readFileSync, statfsSync, statSync, symlinkSync, writeFileSync } from "node:fs";

@@ -1,9 +1,10 @@
+// The commands that talk to the admin port, and completions.
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
+import { durable, numbered, ODD_NAMES, PASSWORD, startAdmin } from "../admin/support.mjs";
 import { certificate, freePort, mantou, mantouBin, run, startBroker, table } from "../support/index.mjs";
-import { durable, numbered, ODD_NAMES, PASSWORD, startAdmin } from "./support.mjs";
 
 const LISTS = ["queues", "topics", "subscriptions", "connections"];
 

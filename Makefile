@@ -22,7 +22,7 @@ plugins: setup-build
 # Everything shares the release profile, so that the large dependencies are built once. `cargo test` leaves the binary.
 test: lint plugins
 	cargo test --release --locked
-	node --test --test-concurrency=3 tests/*/*.test.mjs
+	node --test --test-concurrency=3 --test-timeout=900000 tests/*/*.test.mjs
 
 lint: setup web
 	cargo fmt --all --check

@@ -91,17 +91,20 @@ test("each part of a composite destination is checked, and none is used if one i
     "topic://secret",
   ]) {
     await forbidden(ann.send(`/queue/own.composite,${other}`, "x"));
-    await assert.rejects(ann.subscribe(`/queue/own.composite,${other}`));
+    await forbidden(ann.subscribe(`/queue/own.composite,${other}`));
   }
   assert.deepEqual(await browse(root, "/queue/own.composite"), []);
 });
 
 test("an alias is checked as what it stands for", async (t) => {
   const ann = await logIn(t, "ann");
-  for (const alias of ["secret", "/amq/queue/secret", "/exchange/amq.topic/secret", "/exchange//secret"]) {
-    await assert.rejects(ann.send(alias, "x"), alias);
-    await assert.rejects(ann.subscribe(alias), alias);
+  for (const alias of ["secret", "/amq/queue/secret", "/exchange/amq.topic/secret"]) {
+    await forbidden(ann.send(alias, "x"));
+    await forbidden(ann.subscribe(alias));
   }
+  // In AMQP, the exchange with no name reaches every queue.
+  await refused(ann.send("/exchange//secret", "x"), "invalid");
+  await refused(ann.subscribe("/exchange//secret"), "invalid");
   for (const alias of ["own.alias", "/amq/queue/own.alias", "/exchange/amq.topic/own.alias"])
     await ann.send(alias, "x");
 });
@@ -112,7 +115,7 @@ test("a repeated destination header, a transaction and a delay change nothing", 
   await forbidden(ann.send("/queue/secret", "x", { AMQ_SCHEDULED_DELAY: 1 }));
   await ann.request("BEGIN", { transaction: "t" });
   await forbidden(ann.send("/queue/secret", "x", { transaction: "t" }));
-  await assert.rejects(ann.request("COMMIT", { transaction: "t" }));
+  await forbidden(ann.request("COMMIT", { transaction: "t" }));
 });
 
 test("an exchange is checked by its name and its key", async (t) => {
@@ -188,8 +191,8 @@ test("a temporary queue takes replies from anyone who was told of it, and is rea
   await ann.send("/queue/own.requests", "question", { "reply-to": "/temp-queue/r" });
   const address = (await requests.next()).headers["reply-to"];
 
-  await assert.rejects(bob.subscribe(address));
-  await assert.rejects(bob.subscribe(address, { browser: "true" }));
+  await refused(bob.subscribe(address), "invalid");
+  await refused(bob.subscribe(address, { browser: "true" }), "invalid");
   const namesake = await bob.subscribe("/temp-queue/r");
   const everything = await root.subscribe("/queue/>", { selector: "answer = 'yes'" });
   await bob.send(address, "answer", { answer: "yes" });
@@ -304,8 +307,8 @@ test("the sender's name cannot be forged", async (t) => {
 test("a subscriber cannot have a topic's sends refused unless it may send there", async (t) => {
   const ann = await logIn(t, "ann");
   const veto = { durable: true, "x-max-length": 0, "x-overflow": "reject-publish" };
-  await assert.rejects(ann.subscribe("/topic/one.*", veto), { code: "forbidden" });
+  await forbidden(ann.subscribe("/topic/one.*", veto));
   await ann.send("/queue/own.full", "x", { "x-max-length": 1, "x-overflow": "reject-publish" });
-  await assert.rejects(ann.subscribe("/topic/one.*", { "x-queue-name": "own.full" }), { code: "forbidden" });
+  await forbidden(ann.subscribe("/topic/one.*", { "x-queue-name": "own.full" }));
   await ann.subscribe("/topic/own.veto", { ...veto, durable: false });
 });

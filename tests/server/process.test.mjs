@@ -78,7 +78,9 @@ test("SIGTERM does not wait for a client that has stopped reading", async (t) =>
   await stuck.subscribe("/topic/t");
   stuck.socket.pause();
   await (await broker.connect()).sendAll("/topic/t", numbered(300, 100_000));
-  assert.deepEqual(await broker.stop(), { code: 0, signal: null });
+  broker.stop();
+  await until(() => broker.process.exitCode !== null, "the broker to end");
+  assert.equal(broker.process.exitCode, 0);
   await stuck.destroy();
 });
 

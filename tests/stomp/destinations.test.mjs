@@ -213,6 +213,6 @@ scenarios("request and reply", () => {
   scenario("nobody else can subscribe to a reply address", MANTOU_ONLY, async (s) => {
     await (await s.subscribe(REPLIES)).client.send(s.queue, "ping", { "reply-to": REPLIES });
     const { headers } = await (await s.subscribe(s.queue)).next();
-    assert.ok((await s.refusal("SUBSCRIBE", { destination: headers["reply-to"], id: "1" })).message);
+    assert.equal((await s.refusal("SUBSCRIBE", { destination: headers["reply-to"], id: "1" })).code, "invalid");
   });
 });

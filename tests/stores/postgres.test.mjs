@@ -157,6 +157,8 @@ test("the password may come from PGPASSWORD", async (t) => {
   const url = (await cluster.database()).url.replace(`:${PASSWORD}`, "");
   const broker = await startOn(t, url, { env: { PGPASSWORD: PASSWORD } });
   await (await broker.connect()).send("/queue/q", "stored");
+  await broker.stop();
+  assert.match(await refusal(t, url, { env: { PGPASSWORD: "hunter2" } }), /password authentication failed/);
 });
 
 test("TLS follows sslmode", async (t) => {

@@ -6,6 +6,7 @@ import { openConsole } from "../tests/admin/console-page.mjs";
 import { numbered, startAdmin } from "../tests/admin/support.mjs";
 import { launchBrowser, sleep } from "../tests/support/index.mjs";
 import { load, median } from "./support/load.mjs";
+import { runParts, timed } from "./support/parts.mjs";
 
 const QUEUES = [1000, 100_000];
 const BACKLOGS = [10_000, 10_000_000];
@@ -20,12 +21,6 @@ async function scoped(work) {
   } finally {
     for (const ending of endings) await ending();
   }
-}
-
-async function timed(work) {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
 }
 
 /** Collects `median (worst)` in milliseconds, in a row for each call and a column for each size. */
@@ -172,5 +167,4 @@ async function overhead() {
   console.table(rows);
 }
 
-const parts = { queues, backlog, overhead };
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts)) await parts[name]();
+await runParts({ queues, backlog, overhead }, process.argv.slice(2));

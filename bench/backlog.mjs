@@ -5,6 +5,7 @@ import { folderBytes, MiB, numbered, peakMemory, range } from "../tests/server/h
 import { sleep, until } from "../tests/support/index.mjs";
 import { withBroker } from "./support/broker.mjs";
 import { load } from "./support/load.mjs";
+import { runParts, timed } from "./support/parts.mjs";
 
 const { values, positionals } = parseArgs({ options: { scale: { type: "string" } }, allowPositionals: true });
 const scaled = (count) => Math.round(count * Number(values.scale ?? 1));
@@ -24,12 +25,6 @@ const fillAndDrain = (memory, count, persistent) =>
     drain: await pass(broker, "drain", count, persistent),
     peak: peakMemory(broker.pid),
   }));
-
-async function timed(work) {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
 
 const parts = {
   async memory() {
@@ -106,4 +101,4 @@ const parts = {
     }),
 };
 
-for (const name of positionals.length > 0 ? positionals : Object.keys(parts)) await parts[name]();
+await runParts(parts, positionals);

@@ -2,8 +2,9 @@
 // The parts are transient, persistent, groups, wildcards and delayed. Each rate is a median of runs that take turns.
 import { parseArgs } from "node:util";
 import { MiB, peakMemory, range } from "../tests/server/helpers.mjs";
-import { startBroker } from "../tests/support/index.mjs";
+import { withBroker } from "./support/broker.mjs";
 import { load, median } from "./support/load.mjs";
+import { runParts } from "./support/parts.mjs";
 
 const options = { runs: { type: "string", default: "3" }, duration: { type: "string", default: "1s" } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
@@ -40,15 +41,6 @@ name = "events"
 type = "topic"
 `;
 
-async function withBroker(config, work) {
-  const broker = await startBroker({ config });
-  try {
-    return await work(broker);
-  } finally {
-    await broker.kill9();
-  }
-}
-
 /** Prints the rate of each `[name, broker, arguments]`, and its ratio to the first one's. */
 async function compare(title, loads) {
   const rates = loads.map(() => []);
@@ -67,7 +59,7 @@ async function compare(title, loads) {
 }
 
 const compareFeatures = (title, mode) =>
-  withBroker(CONFIG, (broker) =>
+  withBroker({ config: CONFIG }, (broker) =>
     compare(
       title,
       Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, ...mode(args[0])]]),
@@ -88,7 +80,7 @@ const parts = {
     ]),
 
   groups: () =>
-    withBroker(undefined, async (broker) => {
+    withBroker({}, async (broker) => {
       for (const mode of [[], ["--persistent"]]) {
         const rivals = ["--consumers", 50, ...mode];
         await compare(`50 competing consumers, ${mode.length ? "" : "not "}persistent`, [
@@ -99,8 +91,8 @@ const parts = {
     }),
 
   wildcards: () =>
-    withBroker(undefined, (bare) =>
-      withBroker(undefined, async (crowded) => {
+    withBroker({}, (bare) =>
+      withBroker({}, async (crowded) => {
         const client = await crowded.connect();
         await Promise.all(range(100_000).map((n) => client.subscribe(`/topic/${nearMiss(n)}`)));
         // With several names, a connection cannot just reuse the route of its last message.
@@ -117,7 +109,7 @@ const parts = {
 
   async delayed() {
     for (const mode of [["--persistent"], []]) {
-      await withBroker('[limits]\nmemory = "64 MiB"', async (broker) => {
+      await withBroker({ config: '[limits]\nmemory = "64 MiB"' }, async (broker) => {
         const idle = peakMemory(broker.pid);
         const args = ["/queue/later", "--mode", "fill", "--count", 1e6, "--size", 200, ...mode];
         const { per_second } = await load(broker.tcpUrl, [...args, ...sending(`AMQ_SCHEDULED_DELAY:${HOUR_MS}`)]);
@@ -131,4 +123,4 @@ const parts = {
   },
 };
 
-for (const name of positionals.length > 0 ? positionals : Object.keys(parts)) await parts[name]();
+await runParts(parts, positionals);

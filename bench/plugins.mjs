@@ -3,6 +3,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { example, startWith } from "../tests/plugins/support.mjs";
 import { encodeFrame } from "../tests/support/index.mjs";
+import { median } from "./support/load.mjs";
 
 const MESSAGES = 100_000;
 const ROUNDS = 31;
@@ -25,7 +26,7 @@ function load(name, { broker, client }, destination) {
     if (client.error) throw client.error;
     samples.push((cpuNanoseconds(broker.pid) - before) / MESSAGES);
   }
-  return { name, sample, median: () => samples.toSorted((a, b) => a - b)[samples.length >> 1] };
+  return { name, sample, samples };
 }
 
 const settings = { route_by_field: { field: "region", routes: { eu: "/topic/orders.eu" } } };
@@ -44,5 +45,6 @@ for (let round = 0; round < ROUNDS; round++) {
 await Promise.all([plain.broker.stop(), plugged.broker.stop()]);
 
 console.log(`Nanoseconds of the server's processor time for a message of ${BODY.length} bytes, median of ${ROUNDS} rounds`);
-const rows = loads.map(({ name, median }) => [name, { total: Math.round(median()), added: Math.round(median() - loads[0].median()) }]);
+const totals = loads.map(({ samples }) => Math.round(median(samples)));
+const rows = loads.map(({ name }, index) => [name, { total: totals[index], added: totals[index] - totals[0] }]);
 console.table(Object.fromEntries(rows));

@@ -1,4 +1,4 @@
-// A backlog far larger than memory: `MANTOU_BIN=target/release/mantou node bench/backlog.mjs [PART...]`. Linux only.
+// A backlog far larger than memory: `node bench/backlog.mjs [PART...]`. Linux only.
 // The parts are memory, restart, subscribers, queues and sparse. `--scale 0.1` runs a tenth of each size.
 import { parseArgs } from "node:util";
 import { folderBytes, MiB, numbered, peakMemory, range } from "../tests/server/helpers.mjs";

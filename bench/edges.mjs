@@ -1,7 +1,7 @@
 // The figures that docs/deployment.md sizes a fleet from: what a browser costs its edge, and what a link carries.
 // The brokers share core 0, and the load runs on core 1.
 //
-//   MANTOU_BIN=target/release/mantou node bench/edges.mjs
+//   node bench/edges.mjs
 import { readFileSync } from "node:fs";
 import { sleep, startBroker, until } from "../tests/support/index.mjs";
 import { load, pinned } from "./support/load.mjs";

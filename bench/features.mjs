@@ -1,4 +1,4 @@
-// What each feature costs: `MANTOU_BIN=target/release/mantou node bench/features.mjs [PART...]`. Linux only.
+// What each feature costs: `node bench/features.mjs [PART...]`. Linux only.
 // The parts are transient, persistent, groups, wildcards and delayed. Each rate is a median of runs that take turns.
 import { parseArgs } from "node:util";
 import { MiB, peakMemory, range } from "../tests/server/helpers.mjs";

@@ -1,5 +1,5 @@
-// What a plugin adds to each message on the server: `MANTOU_BIN=target/release/mantou node bench/plugins.mjs`, after
-// `make plugins`. Messages go to a topic that nobody reads, so that little else is timed. Linux only.
+// What a plugin adds to each message on the server: `node bench/plugins.mjs`, after `make plugins`. Linux only.
+// Messages go to a topic that nobody reads, so that little else is timed.
 import { readdirSync, readFileSync } from "node:fs";
 import { example, startWith } from "../tests/plugins/support.mjs";
 import { encodeFrame } from "../tests/support/index.mjs";

@@ -1,7 +1,7 @@
 // The PostgreSQL store: persistent loads beside ActiveMQ's KahaDB, the tables' size after a drain, and failover.
 // The broker and its database share core 0, as ActiveMQ has it alone, and the load runs on core 1.
 //
-//   MANTOU_BIN=target/release/mantou node bench/postgres.mjs
+//   node bench/postgres.mjs
 import { randomUUID } from "node:crypto";
 import { isListening, startOn, startStandby } from "../tests/stores/brokers.mjs";
 import { startPostgres } from "../tests/stores/postgres.mjs";

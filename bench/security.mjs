@@ -1,4 +1,4 @@
-// What users and permissions cost: `MANTOU_BIN=target/release/mantou node bench/security.mjs`. Linux only.
+// What users and permissions cost: `node bench/security.mjs`. Linux only.
 import { execFileSync } from "node:child_process";
 import { startBroker } from "../tests/support/index.mjs";
 import { as, PASSWORD, user } from "../tests/support/users.mjs";

@@ -8,7 +8,7 @@ import { join, resolve } from "node:path";
 import { connect } from "./client.mjs";
 import { repoRoot, run, start, tempDir, until } from "./system.mjs";
 
-export const mantouBin = resolve(process.env.MANTOU_BIN ?? join(repoRoot, "target/debug/mantou"));
+export const mantouBin = resolve(process.env.MANTOU_BIN ?? join(repoRoot, "target/release/mantou"));
 
 /** Runs `mantou ARGS` to its end: `{ code, stdout, stderr }`. Options: `input`, `env`, `cwd`. */
 export const mantou = (args, options) => run(mantouBin, args, options);

@@ -102,6 +102,17 @@ test("create, send to, pause, purge and delete a queue", async (t) => {
   await operator.sees("No queues");
 });
 
+test("a queue that exists is not created again, and keeps its settings", async (t) => {
+  const { broker, operator } = await setUp(t);
+  await broker.api("PUT", "queues/orders", { max_messages: 7 });
+  await operator.click("Queues");
+  await operator.click("New queue");
+  await operator.fill("Name", "orders");
+  await operator.click("Create");
+  await operator.sees("there is already a queue /queue/orders", "dialog");
+  assert.equal((await broker.queue("orders")).settings.max_messages, 7);
+});
+
 test("read text, JSON and binary messages, page on, and move and delete one", async (t) => {
   const { broker, client, operator } = await setUp(t);
   const json = '{"id":12345678901234567890,"tags":[],"note":"a, \\"b\\": {c}"}';
@@ -219,6 +230,8 @@ test("queues with odd names open, and keep their names", async (t) => {
     await operator.sees(`in ${name}`, "tbody");
     assert.equal(await operator.text("h1"), `/queue/${name}`);
   }
+  await operator.visit("queues/100%");
+  await operator.sees("in 100%", "tbody");
 });
 
 test("markup in a destination, header, client id or body shows as text", async (t) => {

@@ -67,10 +67,22 @@ function showNavigation(current) {
   update(find("nav"), links);
 }
 
+/**
+ * A name in an address that was typed by hand, such as `100%`, may not be encoded.
+ * @param {string} text
+ */
+function decodeName(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
 function showPage() {
   const [, slug, encodedName = "", query] = /^#\/([^/?]*)\/?([^?]*)\??(.*)/.exec(location.hash) ?? [];
   const section = SECTIONS.find((section) => section.slug === slug) ?? SECTIONS[0];
-  const name = decodeURIComponent(encodedName);
+  const name = decodeName(encodedName);
   const page = (name && section.detail) || section.page;
   document.title = `${name || section.label} · Mantou`;
   document.querySelector("dialog")?.close();

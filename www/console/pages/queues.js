@@ -1,6 +1,6 @@
 /** @import { Context, Queue, View } from "../lib/types.js" */
 /** @import { Column } from "../parts/table.js" */
-import { call, path } from "../lib/api.js";
+import { call, get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, duration } from "../lib/format.js";
 import { Rates } from "../lib/rates.js";
@@ -30,12 +30,17 @@ function askForQueue() {
     ],
     verb: "Create",
     async action() {
+      const address = path`queues/${name.value}`;
+      // A PUT would replace the settings of a queue that exists, and a new limit could discard its messages.
+      /** @type {Queue | undefined} */
+      const existing = await get(address).catch(() => undefined);
+      if (existing) throw new Error(`there is already a queue ${existing.name}`);
       const settings = {
         ...(length.value && { max_messages: length.valueAsNumber, overflow: overflow.value }),
         ...(seconds.value && { message_ttl_ms: 1000 * seconds.valueAsNumber }),
       };
       /** @type {Queue} */
-      const queue = await call("PUT", path`queues/${name.value}`, settings);
+      const queue = await call("PUT", address, settings);
       return `Created ${queue.name}.`;
     },
   });

@@ -1,9 +1,5 @@
 // Scenarios run on Mantou. Each names the other brokers that it holds on, which is where its expected values come from.
-// To check that, start one of them with STOMP and the login guest/guest (ActiveMQ with its scheduler on), and run:
-//
-//   STOMP_PEER=rabbitmq STOMP_PEER_URL=tcp://127.0.0.1:61613 node --test tests/stomp tests/clients
-//
-// RabbitMQ's WebSocket scenarios also need STOMP_PEER_WS_URL.
+// docs/testing.md says how to run them there.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { describe, test } from "node:test";

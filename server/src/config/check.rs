@@ -43,10 +43,29 @@ impl Settings {
         Ok(())
     }
 
+    /// The folder is served without a login, so it must hold no secrets and no messages.
     fn check_static_folder(&self) -> anyhow::Result<()> {
         let Some(folder) = &self.static_dir else { return Ok(()) };
         let failure = || format!("cannot serve {} (--static)", folder.display());
         ensure!(folder.metadata().with_context(failure)?.is_dir(), "{}: it is not a folder", failure());
+        let served = folder.canonicalize().with_context(failure)?;
+        let is_served = |path: &&PathBuf| {
+            path.canonicalize().or_else(|_| real_folder(path)).is_ok_and(|real| real.starts_with(&served))
+        };
+        for (role, path) in [
+            ("data directory", Some(&self.data_dir)),
+            ("archive", self.archive_dir.as_ref()),
+            ("config file", self.file.as_ref()),
+            ("TLS key", self.tls.as_ref().map(|tls| &tls.key)),
+        ] {
+            if let Some(path) = path.filter(is_served) {
+                bail!(
+                    "{}: anyone could download the {role} ({}); give the pages a folder of their own",
+                    failure(),
+                    path.display()
+                );
+            }
+        }
         Ok(())
     }
 

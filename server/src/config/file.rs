@@ -66,12 +66,12 @@ struct LogTable {
 }
 
 pub(super) fn load(args: &ServeArgs) -> anyhow::Result<Settings> {
-    let path = args.config_file();
-    let text = path.as_deref().map(read_text).transpose()?.unwrap_or_default();
-    let path = path.unwrap_or_default();
+    let file = args.config_file();
+    let text = file.as_deref().map(read_text).transpose()?.unwrap_or_default();
+    let path = file.clone().unwrap_or_default();
     let folder = Folder(path.parent().unwrap_or(&path));
     let settings = toml::from_str(&text).map_err(Problem::from).and_then(|file: File| file.resolve(args, folder));
-    settings.map_err(|problem| anyhow!(problem.describe(&path, &text)))
+    Ok(Settings { file, ..settings.map_err(|problem| anyhow!(problem.describe(&path, &text)))? })
 }
 
 fn read_text(path: &Path) -> anyhow::Result<String> {

@@ -31,6 +31,8 @@ pub const DEFAULT_FILE: &str = "mantou.toml";
 /// Everything that a server needs to start: with percentages and relative paths worked out.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The config file that they were read from.
+    pub file: Option<PathBuf>,
     /// STOMP over TCP.
     pub stomp: Listener,
     /// STOMP over WebSocket.
@@ -65,6 +67,7 @@ impl Default for Settings {
     fn default() -> Self {
         let loopback = |port| Listener { address: (Ipv4Addr::LOCALHOST, port).into(), tls: false };
         Self {
+            file: None,
             stomp: loopback(61613),
             ws: loopback(15674),
             admin: loopback(8161),

@@ -35,11 +35,18 @@ impl Database {
     }
 
     fn parse_parts(url: &str) -> anyhow::Result<Self> {
+        // `tokio_postgres` takes any other spelling of the scheme for the start of a key, which its error quotes.
+        let is_postgres = |scheme: &str| matches!(scheme.to_ascii_lowercase().as_str(), "postgres" | "postgresql");
+        let parts = url.split_once("://").filter(|(scheme, _)| is_postgres(scheme));
+        let (_, url) = parts.context("it does not start with postgres://")?;
+        // The login ends at the first @, even at one in the query.
         let (login, rest) = url.split_at(url.find('@').unwrap_or(0));
-        // Part of a password would be taken for the host, and so appear in messages.
-        let stray_at = rest.matches('@').count() > 1 || login.contains("password=");
-        ensure!(!stray_at, "write an @ in a name or password as %40");
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // A password would be taken for part of the user or the host, and so appear in messages.
+        let has_parameter = |part: &str| part.contains("user=") || part.contains("password=");
+        let stray_at =
+            rest.matches('@').count() > 1 || has_parameter(login) || (!login.is_empty() && has_parameter(place));
+        ensure!(!stray_at, "write an @ in a name or password as %40");
         let mut own = OwnParameters::default();
         let mut others = Vec::new();
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
@@ -47,7 +54,8 @@ impl Database {
                 others.push(parameter);
             }
         }
-        let mut config: Config = format!("{login}{place}?{}", others.join("&")).parse().map_err(without_prefix)?;
+        let mut config: Config =
+            format!("postgres://{login}{place}?{}", others.join("&")).parse().map_err(without_prefix)?;
         ensure!(!config.get_hosts().is_empty(), "it names no host, as in postgres://USER:PASSWORD@HOST/DATABASE");
         fill_defaults(&mut config);
         let (mode, check) = own.encryption()?;
@@ -147,6 +155,7 @@ mod tests {
         for (url, cause) in [
             ("postgres://ann:a@hunter2@db/shop", "%40"),
             ("postgres://db/shop?password=a@hunter2", "%40"),
+            ("postgres://db/shop?user=ann@shop&password=hunter2", "%40"),
             ("postgres://ann:hunter2/shop", "port"),
             ("postgres://ann:hunter2@/shop", "no host"),
             ("postgres://ann:hunter2@db/shop?sslmode=yes", "sslmode"),

@@ -2,7 +2,7 @@
 
 use super::tls::{self, Check};
 use anyhow::{Context, anyhow, bail, ensure};
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{fmt, path::Path, time::Duration};
 use tokio_postgres::config::{Config, Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -10,6 +10,7 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(2);
 const SHORTEST_LEASE: Duration = Duration::from_millis(500);
 const LONGEST_LEASE: Duration = Duration::from_secs(3600);
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const SYSTEM_AUTHORITIES: &str = "system";
 
 /// Where a PostgreSQL store is, and how to log in. It prints without the password.
 #[derive(Clone)]
@@ -24,7 +25,8 @@ pub struct Database {
 #[derive(Default)]
 struct OwnParameters {
     sslmode: Option<String>,
-    sslrootcert: Option<PathBuf>,
+    /// A file, or [`SYSTEM_AUTHORITIES`].
+    sslrootcert: Option<String>,
     lease: Option<Duration>,
 }
 
@@ -60,7 +62,7 @@ impl Database {
         fill_defaults(&mut config);
         let (mode, check) = own.encryption()?;
         config.ssl_mode(mode);
-        let tls = MakeRustlsConnect::new(tls::client_config(check, own.sslrootcert.as_deref())?);
+        let tls = MakeRustlsConnect::new(tls::client_config(check, own.authorities_file())?);
         Ok(Self { config, tls, lease: own.lease.unwrap_or(DEFAULT_LEASE) })
     }
 }
@@ -88,10 +90,11 @@ fn fill_defaults(config: &mut Config) {
 impl OwnParameters {
     /// Takes `KEY=VALUE` if it is one of these.
     fn take(&mut self, parameter: &str) -> anyhow::Result<bool> {
-        let Some((key, value)) = url::form_urlencoded::parse(parameter.as_bytes()).next() else { return Ok(false) };
-        match &*key {
+        let (key, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+        let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy();
+        match key {
             "sslmode" => self.sslmode = Some(value.into()),
-            "sslrootcert" => self.sslrootcert = (value != "system").then(|| PathBuf::from(&*value)),
+            "sslrootcert" => self.sslrootcert = Some(value.into()),
             "lease" => {
                 let lease = humantime::parse_duration(&value).context("`lease` takes a time, such as 5s")?;
                 ensure!((SHORTEST_LEASE..=LONGEST_LEASE).contains(&lease), "`lease` must be from 500ms to 1h");
@@ -99,15 +102,24 @@ impl OwnParameters {
             }
             _ => return Ok(false),
         }
-        if key == "sslrootcert" && self.sslrootcert.is_none() {
-            self.sslmode.get_or_insert_with(|| "verify-full".into());
-        }
         Ok(true)
     }
 
+    fn authorities_file(&self) -> Option<&Path> {
+        self.sslrootcert.as_deref().filter(|&name| name != SYSTEM_AUTHORITIES).map(Path::new)
+    }
+
     fn encryption(&self) -> anyhow::Result<(SslMode, Check)> {
-        let implied = if self.sslrootcert.is_some() { Check::Issuer } else { Check::Nothing };
-        Ok(match self.sslmode.as_deref().unwrap_or("prefer") {
+        let has_file = self.authorities_file().is_some();
+        let asks_for_system = self.sslrootcert.is_some() && !has_file;
+        let mode = self.sslmode.as_deref().unwrap_or(if asks_for_system { "verify-full" } else { "prefer" });
+        // Those authorities sign for anybody, so their word is worth nothing without the name.
+        ensure!(
+            has_file || mode == "verify-full" || !(asks_for_system || mode == "verify-ca"),
+            "the system's authorities need `sslmode=verify-full`; for another mode, name a file in `sslrootcert`"
+        );
+        let implied = if has_file { Check::Issuer } else { Check::Nothing };
+        Ok(match mode {
             "disable" => (SslMode::Disable, Check::Nothing),
             "allow" | "prefer" => (SslMode::Prefer, implied),
             "require" => (SslMode::Require, implied),

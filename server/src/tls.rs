@@ -1,7 +1,7 @@
 //! TLS: the listeners' certificate, which can be replaced while they run, and the authorities that clients trust.
 
 use crate::config::TlsFiles;
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use rustls::{
     CertificateError, ClientConfig, RootCertStore, ServerConfig,
     crypto::aws_lc_rs::default_provider,
@@ -92,7 +92,11 @@ pub(crate) fn trusted_roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertSt
         Some(path) => certificates(path)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    Ok(roots)
+    match ca_file {
+        _ if !roots.is_empty() => Ok(roots),
+        Some(path) => bail!("no certificate in {} can be read", path.display()),
+        None => bail!("this system has no certificate authorities; install them, or name a PEM file of those to trust"),
+    }
 }
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {

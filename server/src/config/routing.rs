@@ -7,7 +7,7 @@ use super::{
     problem::{Problem, check_unique, suggest},
     values::{Amount, Destinations, List, LiteralPath, Parsed, Percent, Period, Size},
 };
-use crate::client::Address;
+use crate::{client::Address, tls};
 use mantou_core::{
     config::{self as core, ExchangeKind, Overflow},
     pattern::{Pattern, PatternError, Space, split_destination},
@@ -180,7 +180,7 @@ pub(super) struct UpstreamTable {
     passcode: Option<Parsed<Secret>>,
     passcode_file: Option<Spanned<LiteralPath>>,
     virtual_host: Option<String>,
-    ca_file: Option<LiteralPath>,
+    ca_file: Option<Spanned<LiteralPath>>,
     share: List<Destinations>,
 }
 
@@ -189,11 +189,15 @@ impl UpstreamTable {
         if self.url.get_ref().0.is_empty() {
             return Err(Problem::at(&self.url, "an upstream needs at least one URL"));
         }
+        let checked = |entry: Spanned<LiteralPath>| {
+            let path = folder.path(entry.get_ref());
+            tls::trusted_roots(Some(&path)).map(|_| path).map_err(|error| Problem::at(&entry, format!("{error:#}")))
+        };
         let upstream = Upstream {
             name: self.name.into_inner(),
             addresses: self.url.into_inner().0,
             passcode: folder.secret(self.passcode, self.passcode_file)?,
-            ca_file: self.ca_file.map(|path| folder.path(path)),
+            ca_file: self.ca_file.map(checked).transpose()?,
         };
         let link = core::LinkConfig {
             name: upstream.name.clone(),

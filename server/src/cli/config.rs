@@ -1,7 +1,8 @@
 //! `mantou config`.
 
 use crate::config::{Listener, ServeArgs, Settings, StoreChoice};
-use crate::{logging::printable, plugins, store::postgres::Database, tls::Tls};
+use crate::store::{MemoryStore, postgres::Database};
+use crate::{logging::printable, plugins, tls::Tls};
 use anyhow::Context;
 use bytesize::ByteSize;
 use std::{
@@ -25,10 +26,12 @@ pub fn run(Arguments::Check { file, mut serve }: Arguments) -> anyhow::Result<()
     let file =
         file.or(serve.config_file()).context("there is no mantou.toml here: name a file, or run `mantou init`")?;
     serve.config = Some(file.clone());
-    let settings = Settings::load(&serve)?;
+    let mut settings = Settings::load(&serve)?;
     settings.check()?;
-    if let StoreChoice::Postgres(url) = &settings.store {
-        Database::parse(url.expose())?;
+    match &settings.store {
+        StoreChoice::Files => {}
+        StoreChoice::Memory => MemoryStore::fit(&mut settings.broker),
+        StoreChoice::Postgres(url) => drop(Database::parse(url.expose())?),
     }
     settings.tls.as_ref().map(Tls::load).transpose()?;
     settings.plugins.iter().try_for_each(|plugin| plugins::load(plugin).map(drop))?;

@@ -65,14 +65,18 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let outcome = deliver(&mut failover, &mut bodies, &mut window, &progress).await;
     progress.finish_and_clear();
     let sent = window.receipted;
-    if json {
+    let printed = if json {
         let seconds = started.elapsed().as_secs_f64();
         let report = serde_json::json!({ "destination": destination, "sent": sent, "seconds": seconds });
-        writeln!(io::stdout(), "{}", printable_json(&report.to_string()))?;
+        writeln!(io::stdout(), "{}", printable_json(&report.to_string()))
     } else if outcome.is_ok() {
-        writeln!(io::stdout(), "Sent {} to {}", messages(sent), printable(&destination))?;
-    }
-    if sent == 0 { outcome } else { outcome.with_context(|| format!("stopped after the first {}", messages(sent))) }
+        writeln!(io::stdout(), "Sent {} to {}", messages(sent), printable(&destination))
+    } else {
+        Ok(())
+    };
+    // The failure comes first, since a closed pipe counts as success.
+    if sent == 0 { outcome } else { outcome.with_context(|| format!("stopped after the first {}", messages(sent))) }?;
+    Ok(printed?)
 }
 
 fn messages(count: u64) -> String {

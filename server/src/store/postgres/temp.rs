@@ -4,7 +4,10 @@ use crate::store::Reply;
 use mantou_core::store::{FileId, Operation, Outcome};
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{
+    self,
+    ErrorKind::{self, FileTooLarge, QuotaExceeded, StorageFull},
+};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -32,7 +35,7 @@ impl TempFiles {
             let describe = |error| format!("a temp file in {}: {error}", folder.path.display());
             reply.send(match folder.perform(file, operation) {
                 Ok(bytes) => Outcome::Done(bytes),
-                Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
                     Outcome::Refused(describe(error))
                 }
                 Err(error) => Outcome::Failed(describe(error)),

@@ -3,7 +3,7 @@
 use crate::config::{Log, LogFormat};
 use std::{
     borrow::Cow,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
 };
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{
@@ -27,7 +27,7 @@ pub fn init(log: &Log) {
             });
             lines
                 .with_writer(io::stderr)
-                .with_ansi(io::stderr().is_terminal())
+                .with_ansi(console::colors_enabled_stderr())
                 .fmt_fields(fields.delimited(" "))
                 .boxed()
         }

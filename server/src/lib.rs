@@ -14,6 +14,7 @@ mod admin;
 pub mod auth;
 pub mod cli;
 pub mod client;
+mod clock;
 pub mod config;
 mod descriptors;
 mod listen;

@@ -1,10 +1,11 @@
 //! The last minutes of the broker's rates and backlog, so that a chart is full as soon as it is opened.
 
 use super::Brokers;
+use crate::clock::unix_ms;
 use mantou_core::admin::{Counters, Operator, Survey, Totals};
 use serde::Serialize;
 use std::collections::VecDeque;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 use utoipa::ToSchema;
@@ -31,7 +32,7 @@ impl Sample {
     fn new(totals: &Totals, earlier: Counters, elapsed: Duration) -> Self {
         let rate = |now: u64, then| (100.0 * now.saturating_sub(then) as f64 / elapsed.as_secs_f64()).round() / 100.0;
         Self {
-            time_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            time_ms: unix_ms(),
             published: rate(totals.traffic.published, earlier.published),
             delivered: rate(totals.traffic.delivered, earlier.delivered),
             ready: totals.ready,

@@ -1,6 +1,6 @@
 //! JSON Web Tokens as passcodes.
 
-use crate::config::TokenIssuer;
+use crate::{clock::unix_ms, config::TokenIssuer};
 use anyhow::{Context, bail};
 use jsonwebtoken::Validation;
 use mantou_core::{Denial, Principal, pattern::Pattern};
@@ -75,6 +75,5 @@ pub(super) fn verify(issuers: &[Issuer], token: &str) -> Result<Principal, Denia
         issuer.principal(token).inspect_err(refused).ok()
     });
     let principal = accepted.ok_or(Denial::Credentials)?;
-    let now_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
-    if principal.expires_at_ms.is_some_and(|at_ms| at_ms <= now_ms) { Err(Denial::Expired) } else { Ok(principal) }
+    if principal.expires_at_ms.is_some_and(|at_ms| at_ms <= unix_ms()) { Err(Denial::Expired) } else { Ok(principal) }
 }

@@ -65,14 +65,11 @@ impl Arguments {
     }
 
     fn folder(&self) -> anyhow::Result<PathBuf> {
-        let mut flags = ServeArgs::default();
-        flags.config = self.config.clone();
-        let configured = || {
-            Settings::load(&flags)?
-                .archive_dir
-                .context("name the archive's folder, or a config file that has `archive`")
-        };
-        self.archive.clone().map_or_else(configured, Ok)
+        if let Some(folder) = &self.archive {
+            return Ok(folder.clone());
+        }
+        let settings = Settings::load(&ServeArgs::with_config(self.config.clone()))?;
+        settings.archive_dir.context("name the archive's folder, or a config file that has `archive`")
     }
 }
 

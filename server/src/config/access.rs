@@ -9,7 +9,7 @@ use super::{
 use argon2::password_hash::phc::PasswordHash;
 use jsonwebtoken::{Algorithm, DecodingKey};
 use mantou_core::pattern::Pattern;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use std::{fmt, str::FromStr};
 use toml::Spanned;
 use url::{Host, Url};
@@ -75,7 +75,7 @@ pub struct Permissions {
 }
 
 /// What an administrator may do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// Look at everything, messages included, and change nothing.

@@ -61,6 +61,11 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
+    /// No flag but the config file, for the commands that need to know what a broker was told.
+    pub fn with_config(config: Option<PathBuf>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
     /// The config file in force, if any.
     pub fn config_file(&self) -> Option<PathBuf> {
         self.config.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists()))

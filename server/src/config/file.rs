@@ -104,7 +104,6 @@ impl File {
         settings.plugins = self.plugin.into_iter().map(|table| table.resolve(folder)).collect::<Result<_, _>>()?;
 
         let broker = &mut settings.broker;
-        broker.authenticate = !settings.access.is_open();
         if let Some(name) = self.server_name.as_ref().filter(|name| name.get_ref().contains(char::is_control)) {
             return Err(Problem::at(name, "the server's name has no control characters"));
         }

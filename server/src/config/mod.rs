@@ -51,7 +51,7 @@ pub struct Settings {
     pub archive_dir: Option<PathBuf>,
     /// Bounds on open connections.
     pub connections: ConnectionLimits,
-    /// The settings of the broker itself.
+    /// The settings of the broker itself. A server sets their `authenticate` from `access`.
     pub broker: mantou_core::Config,
     /// Who may connect, from which pages, and what they may do.
     pub access: Access,

@@ -14,27 +14,32 @@ use std::{
 };
 
 /// A server's plugins, which outlive its broker: after a failover the next one gets them too.
-pub(crate) struct Installed(Mutex<(Vec<Plugin>, Option<Handle>)>);
+pub(crate) struct Installed(Mutex<Current>);
+
+struct Current {
+    plugins: Vec<Plugin>,
+    broker: Option<Handle>,
+}
 
 impl Installed {
     pub fn new(plugins: Vec<Plugin>) -> Self {
-        Self(Mutex::new((plugins, None)))
+        Self(Mutex::new(Current { plugins, broker: None }))
     }
 
     /// Gives them to a broker, ahead of any client that connects to it later.
     pub fn attach(&self, broker: Handle) {
-        self.change(|_, current| *current = Some(broker));
+        self.change(|current| current.broker = Some(broker));
     }
 
     pub fn replace(&self, plugins: Vec<Plugin>) {
-        self.change(|current, _| *current = plugins);
+        self.change(|current| current.plugins = plugins);
     }
 
-    fn change(&self, change: impl FnOnce(&mut Vec<Plugin>, &mut Option<Handle>)) {
-        let (plugins, broker) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        change(plugins, broker);
-        if let Some(broker) = broker {
-            let plugins = plugins.clone();
+    fn change(&self, change: impl FnOnce(&mut Current)) {
+        let mut current = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        change(&mut current);
+        if let Some(broker) = &current.broker {
+            let plugins = current.plugins.clone();
             broker.cast(|broker| broker.set_plugins(plugins));
         }
     }

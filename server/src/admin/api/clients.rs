@@ -1,7 +1,6 @@
 //! What clients bring about: topics, durable subscriptions and connections.
 
-use super::Sorted;
-use super::done;
+use super::{Sorted, done};
 use crate::admin::{Admin, error::Result};
 use axum::extract::{Path, Query, State};
 use axum::{Json, http::StatusCode};

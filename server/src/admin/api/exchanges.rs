@@ -1,7 +1,6 @@
 //! Exchanges and their bindings.
 
-use super::Sorted;
-use super::done;
+use super::{Sorted, done};
 use crate::admin::{Admin, error::Result};
 use axum::extract::{Path, Query, State};
 use axum::{Json, http::StatusCode};

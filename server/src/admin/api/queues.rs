@@ -1,7 +1,6 @@
 //! Queues.
 
-use super::done;
-use super::{Affected, Sorted};
+use super::{Affected, Sorted, done};
 use crate::admin::{Admin, error::Result};
 use axum::extract::{Path, Query, State};
 use axum::{Json, http::StatusCode};

@@ -46,9 +46,7 @@ pub(super) struct Target {
 impl Target {
     /// Read only for what the options leave open, since the file may be private to the broker's user.
     fn settings(&self) -> anyhow::Result<Settings> {
-        let mut flags = ServeArgs::default();
-        flags.config.clone_from(&self.config);
-        Settings::load(&flags)
+        Settings::load(&ServeArgs::with_config(self.config.clone()))
     }
 
     fn url(&self) -> anyhow::Result<Url> {

@@ -3,7 +3,7 @@
 use super::files::OpenStore;
 use super::lines::{Counts, Line, VERSION, is_entry};
 use crate::cli::progress::{self, count};
-use crate::{config::Settings, logging::printable};
+use crate::{clock::unix_ms, config::Settings, logging::printable};
 use anyhow::{Context, anyhow, bail, ensure};
 use mantou_core::offline::Import;
 use serde::Deserialize;
@@ -36,7 +36,7 @@ pub fn run(settings: &Settings, path: Option<&Path>) -> anyhow::Result<()> {
 
     let mut store = OpenStore::exclusive(settings)?;
     let into = format!("cannot import into {}", store.place);
-    let begun = Import::begin(&mut store, settings.broker.segment_bytes, super::entropy()?, super::now_ms());
+    let begun = Import::begin(&mut store, settings.broker.segment_bytes, super::entropy()?, unix_ms());
     let mut import = begun.context(into.clone())?;
     let outcome = read_rest(&mut lines, &mut import, &mut store).map_err(|error| at_line(error, lines.number));
     let outcome = outcome.and_then(|messages| import.finish(&mut store).map(|()| messages).context(into));
@@ -97,7 +97,7 @@ fn read_heading(lines: &mut Lines<impl BufRead>) -> anyhow::Result<()> {
 
 /// Returns how many messages there were.
 fn read_rest(lines: &mut Lines<impl BufRead>, import: &mut Import, store: &mut OpenStore) -> anyhow::Result<u64> {
-    let (mut entries, mut messages, now_ms) = (0, 0, super::now_ms());
+    let (mut entries, mut messages, now_ms) = (0, 0, unix_ms());
     let promised: Counts = loop {
         let line = lines.next()?.context(r#"the file is cut short: it has no {"end":{}} line"#)?;
         if is_entry(line) {

@@ -3,7 +3,7 @@
 use super::files::OpenStore;
 use crate::cli::progress::count;
 use crate::config::{Settings, StoreChoice};
-use crate::logging::printable;
+use crate::{clock::unix_ms, logging::printable};
 use anyhow::{Context, ensure};
 use mantou_core::offline::{Damage, Files, Inspection, Loss, Report};
 use mantou_core::store::Operation;
@@ -43,7 +43,7 @@ pub fn repair(settings: &Settings) -> anyhow::Result<()> {
 
 fn inspect(store: &mut OpenStore) -> anyhow::Result<Inspection> {
     store.show_progress("checked");
-    let inspection = Inspection::run(store, super::entropy()?, super::now_ms());
+    let inspection = Inspection::run(store, super::entropy()?, unix_ms());
     store.progress.finish_and_clear();
     Ok(inspection?)
 }

@@ -8,7 +8,6 @@ mod lines;
 
 use crate::config::{Secret, ServeArgs, Settings};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,8 +43,8 @@ enum Tool {
 }
 
 pub async fn run(Arguments { tool, config, data_dir, store }: Arguments) -> anyhow::Result<()> {
-    let mut flags = ServeArgs::default();
-    (flags.config, flags.data_dir, flags.store) = (config, data_dir, store);
+    let mut flags = ServeArgs::with_config(config);
+    (flags.data_dir, flags.store) = (data_dir, store);
     let settings = Settings::load(&flags)?;
     let named = |file: Option<PathBuf>| file.filter(|path| path.as_os_str() != "-");
     let work = move || match tool {
@@ -61,8 +60,4 @@ fn entropy() -> anyhow::Result<[u8; 16]> {
     let mut entropy = [0; 16];
     getrandom::fill(&mut entropy)?;
     Ok(entropy)
-}
-
-fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

@@ -20,6 +20,7 @@ mod descriptors;
 mod listen;
 pub mod logging;
 pub mod plugins;
+mod printable;
 pub mod runtime;
 mod server;
 mod sparingly;

@@ -2,7 +2,7 @@
 
 use crate::config::{Listener, ServeArgs, Settings, StoreChoice};
 use crate::store::{MemoryStore, postgres::Database};
-use crate::{logging::printable, plugins, tls::Tls};
+use crate::{plugins, printable::printable, tls::Tls};
 use anyhow::Context;
 use bytesize::ByteSize;
 use std::{

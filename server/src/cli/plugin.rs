@@ -1,6 +1,6 @@
 //! `mantou plugin`.
 
-use crate::{client::Header, config, logging::printable, plugins};
+use crate::{client::Header, config, plugins, printable::printable};
 use anyhow::{Context, anyhow};
 use mantou_core::pattern::split_destination;
 use mantou_core::plugin::Sample;

@@ -4,7 +4,7 @@ use super::remote::Remote;
 use super::stop::StopSignals;
 use crate::client::{Failover, Header, Session, text, write_ack};
 use crate::config::parse_duration;
-use crate::logging::{printable, printable_json};
+use crate::printable::{printable, printable_json};
 use anyhow::{Context, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use mantou_core::stomp::frame::Frame;

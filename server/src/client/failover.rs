@@ -1,7 +1,7 @@
 //! Finds the broker that serves among several, again each time that one is lost.
 
 use super::{Address, Dialer, Header, Session, session::Refusal};
-use crate::logging::printable;
+use crate::printable::printable;
 use std::time::{Duration, Instant};
 
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(200);

@@ -1,6 +1,7 @@
 //! A STOMP session: the login, heart-beats from the broker, and its ERRORs as errors.
 
 use super::{Address, Connection, Dialer, Header, Outbox, frame::frame_head};
+use crate::printable::printable;
 use anyhow::{Context, anyhow, ensure};
 use mantou_core::stomp::frame::{Decoded, Decoder, Frame, FrameLimits};
 use std::{ops::ControlFlow, time::Duration};
@@ -29,10 +30,7 @@ impl Refusal {
             detail if summary.contains(detail) => summary,
             detail => format!("{summary}: {detail}"),
         };
-        Self {
-            message: crate::logging::printable(&message).into(),
-            retry: frame.lossy("retry").is_some_and(|it| it == "true"),
-        }
+        Self { message: printable(&message).into(), retry: frame.lossy("retry").is_some_and(|it| it == "true") }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A client of the admin API.
 
 use crate::config::{Listener, Secret, ServeArgs, Settings, secret_line};
-use crate::{admin::Problem, auth::ADMIN_PASSWORD_FILE, logging::printable, tls};
+use crate::{admin::Problem, auth::ADMIN_PASSWORD_FILE, printable::printable, tls};
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;

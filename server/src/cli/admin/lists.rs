@@ -2,7 +2,7 @@
 
 use super::client::Target;
 use crate::cli::progress::counter;
-use crate::logging::{printable, printable_json};
+use crate::printable::{printable, printable_json};
 use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
 use comfy_table::{CellAlignment, ContentArrangement, ContentLineStyle, Table, presets};

@@ -1,7 +1,7 @@
 //! `mantou purge`.
 
 use super::client::Target;
-use crate::{admin::Affected, logging::printable};
+use crate::{admin::Affected, printable::printable};
 use anyhow::ensure;
 use hyper::Method;
 use indicatif::HumanCount;

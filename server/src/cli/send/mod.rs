@@ -4,7 +4,7 @@ mod bodies;
 
 use super::remote::Remote;
 use crate::client::{Failover, Header, Session, frame_head};
-use crate::logging::{printable, printable_json};
+use crate::printable::{printable, printable_json};
 use anyhow::{Context, ensure};
 use bodies::{Bodies, Source};
 use indicatif::ProgressBar;

@@ -3,7 +3,7 @@
 use super::files::OpenStore;
 use super::lines::{Counts, Line, VERSION, is_entry};
 use crate::cli::progress::{self, count};
-use crate::{clock::unix_ms, config::Settings, logging::printable};
+use crate::{clock::unix_ms, config::Settings, printable::printable};
 use anyhow::{Context, anyhow, bail, ensure};
 use mantou_core::offline::Import;
 use serde::Deserialize;

@@ -3,7 +3,7 @@
 use super::files::OpenStore;
 use crate::cli::progress::count;
 use crate::config::{Settings, StoreChoice};
-use crate::{clock::unix_ms, logging::printable};
+use crate::{clock::unix_ms, printable::printable};
 use anyhow::{Context, ensure};
 use mantou_core::offline::{Damage, Files, Inspection, Loss, Report};
 use mantou_core::store::Operation;

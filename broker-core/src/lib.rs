@@ -31,6 +31,7 @@ mod port;
 mod positions;
 mod refusal;
 pub mod selector;
+mod sort;
 pub mod stomp;
 pub mod store;
 

@@ -70,7 +70,7 @@ impl FromStr for FileId {
 }
 
 /// A file that a store had when it opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StoredFile {
     /// Which one.
     pub id: FileId,

@@ -53,3 +53,8 @@ fn a_checkpoint_that_calls_a_run_dead_does_not_get_its_segment_removed() {
 fn a_stream_that_claims_more_messages_than_could_exist_is_written_off() {
     arbitrary::log(b"\x0b\x00\xff\xbf\xff\xff");
 }
+
+#[test]
+fn a_manifest_that_lists_a_segment_twice_is_damage() {
+    arbitrary::log(b"\x0c\x0c\x02\xff\x05\x01\x20\xff\x40\x01\0\0\x03\xff\xff\xff\xff\xff\xff\xff\x13\0\x2f\x2b");
+}

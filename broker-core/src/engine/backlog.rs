@@ -285,8 +285,8 @@ impl Engine {
         }
         match &self.backlogs[key].kind {
             Kind::Queue(_) => self.unregister_queue(key),
-            Kind::Durable { name, .. } => drop(self.durables.swap_remove(&**name)),
-            Kind::Temporary { token, .. } => drop(self.temporary_queues.swap_remove(token)),
+            Kind::Durable { name, .. } => drop(self.durables.remove(&**name)),
+            Kind::Temporary { token, .. } => drop(self.temporary_queues.remove(token)),
             Kind::Plain { .. } | Kind::View | Kind::Scheduled | Kind::Retained => {}
         }
         let Some(backlog) = self.backlogs.remove(key) else { return };

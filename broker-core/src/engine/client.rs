@@ -110,7 +110,7 @@ impl Engine {
     pub fn end_session(&mut self, id: ConnectionId) {
         let Some(client) = self.clients.get_mut(id) else { return };
         if let Some(client_id) = client.client_id.take() {
-            self.client_ids.swap_remove(&(String::from(client.user()), client_id));
+            self.client_ids.remove(&(String::from(client.user()), client_id));
         }
         self.quotas.charge(client.account, mem::take(&mut client.charge));
         self.upkeep.transaction_bytes -= client.transactions.drain(..).map(|open| open.bytes()).sum::<u64>();

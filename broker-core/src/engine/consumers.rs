@@ -18,7 +18,7 @@ fn remove_last<T: PartialEq>(items: &mut Vec<T>, item: T) {
 impl Engine {
     pub(super) fn attach(&mut self, subscription: SubscriptionKey, key: BacklogKey) {
         let (client, backlog) = (self.subscriptions[subscription].client, &mut self.backlogs[key]);
-        let attached = self.ack_routes.entry((client, backlog.id)).or_default();
+        let attached = self.ack_routes.get_or_default((client, backlog.id));
         if attached.contains(&subscription) {
             return;
         }
@@ -111,7 +111,7 @@ impl Engine {
         if let Some(attached) = self.ack_routes.get_mut(&route) {
             remove_last(attached, consumer.subscription);
             if attached.is_empty() {
-                self.ack_routes.swap_remove(&route);
+                self.ack_routes.remove(&route);
             }
         }
         if let Some(groups) = &mut backlog.groups {

@@ -41,7 +41,7 @@ impl Contents {
             Note::Store { id, next_seq } => self.store = Some((id.into_owned(), next_seq)),
             Note::Exchanges(all) => self.exchanges = all,
             Note::Backlog(note) => drop(self.backlogs.insert(note.id, *note)),
-            Note::Removed { backlog } => drop(self.backlogs.swap_remove(&backlog)),
+            Note::Removed { backlog } => drop(self.backlogs.remove(&backlog)),
             Note::Settled { backlog, stream, positions, body_bytes } => {
                 let lane = self.lane(backlog, stream)?;
                 positions.iter().for_each(|range| lane.settled.to_mut().insert_range(range.clone()));
@@ -51,7 +51,7 @@ impl Contents {
                 self.lane(backlog, stream).into_iter().for_each(|lane| lane.nacks.push((position, nacks)));
             }
             Note::Fact { key, fact: Some(fact) } => drop(self.facts.insert(key.into_owned(), fact)),
-            Note::Fact { key, fact: None } => drop(self.facts.swap_remove(&*key)),
+            Note::Fact { key, fact: None } => drop(self.facts.remove(&*key)),
             Note::Charge { stream, user, bytes } => self.charges.push((stream, user, bytes)),
         }
         Some(())

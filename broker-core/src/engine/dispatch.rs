@@ -181,7 +181,7 @@ impl Engine {
             let is_wanted = selector.is_none_or(|selector| selector.matches(&|name| message.header(name)));
             if let Some(group) = message.group.filter(|_| has_groups && is_wanted) {
                 let groups = backlog.groups.get_or_insert_with(|| Box::new(self.secret.map()));
-                let (owner, _) = *groups.entry(group).or_insert_with(|| (turn, group_name(&message)));
+                let (owner, _) = *groups.get_or_insert_with(group, || (turn, group_name(&message)));
                 if owner != turn && unowned != Some(place) {
                     return Turn::Foreign(owner, place);
                 }

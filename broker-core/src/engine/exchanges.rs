@@ -39,7 +39,7 @@ impl Router {
     pub fn insert(&mut self, key: &str, target: Target) {
         self.bindings += u64::from(matches!(target, Target::Backlog(_)));
         match self.exact_key(key) {
-            Some(key) => self.keys.entry(key.into()).or_default().push(target),
+            Some(key) => self.keys.get_or_default(key.into()).push(target),
             None => self.patterns.insert(key, target),
         }
     }
@@ -50,7 +50,7 @@ impl Router {
         let Some(targets) = self.keys.get_mut(key) else { return };
         targets.iter().rposition(|other| *other == target).map(|index| targets.swap_remove(index));
         if targets.is_empty() {
-            self.keys.swap_remove(key);
+            self.keys.remove(key);
         }
     }
 
@@ -92,8 +92,13 @@ impl Engine {
             let clash = || Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(name)));
             return (existing.kind == *kind).then_some(()).ok_or_else(clash);
         }
-        let mut router =
-            Router { kind: *kind, is_stored, bindings: 0, patterns: PatternMap::default(), keys: self.secret.map() };
+        let mut router = Router {
+            kind: *kind,
+            is_stored,
+            bindings: 0,
+            patterns: PatternMap::new(self.secret),
+            keys: self.secret.map(),
+        };
         for (queue, backlog) in &self.backlogs {
             let bindings = backlog.queue().into_iter().flat_map(|queue| &queue.bindings);
             for binding in bindings.filter(|binding| binding.exchange == *name) {

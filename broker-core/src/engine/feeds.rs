@@ -7,11 +7,12 @@ use super::routing::Target;
 use super::sharing::Mirror;
 use super::{Engine, Notice};
 use crate::log::{Keeping, Pressure, StreamKey};
+use crate::map::Map;
 use crate::message::Message;
 use crate::pattern::Space;
 use crate::refusal::Code;
 use crate::selector::Selector;
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeSet;
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +77,7 @@ pub(crate) struct Feed {
     pub sweep_at_ms: Option<u64>,
     pub mirrors: Vec<Mirror>,
     /// The upstream's id for each position that is on loan.
-    pub loans: BTreeMap<u64, Vec<u8>>,
+    pub loans: Map<u64, Vec<u8>>,
     pub is_awake: bool,
 }
 
@@ -118,7 +119,7 @@ impl Engine {
             ttl_ms: None,
             sweep_at_ms: None,
             mirrors,
-            loans: BTreeMap::new(),
+            loans: self.secret.map(),
             is_awake: false,
         });
         if let Source::Exchange { exchange, key: binding_key } = &name.source
@@ -155,7 +156,7 @@ impl Engine {
             router.remove(key, Target::Feed(feed));
             self.generation += 1;
         }
-        self.feed_names.swap_remove(&state.name);
+        self.feed_names.remove(&state.name);
         self.notices.extend((!state.mirrors.is_empty()).then_some(Notice::FeedRemoved(feed)));
     }
 

@@ -118,7 +118,7 @@ impl Engine {
         let before = match (fact, self.ledger.facts.get_mut(key)) {
             (Some(fact), Some(existing)) => Some(mem::replace(existing, fact)),
             (Some(fact), None) => self.ledger.facts.insert(key.into(), fact),
-            (None, _) => self.ledger.facts.swap_remove(key),
+            (None, _) => self.ledger.facts.remove(key),
         };
         let quota = if key.first() == Some(&(Topic::Retained as u8)) { Quota::Destinations } else { Quota::Producers };
         self.quotas.add(before.and_then(|fact| fact.owner), quota, -1);

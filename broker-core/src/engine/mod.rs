@@ -173,7 +173,7 @@ impl Engine {
             subscriptions: SlotMap::default(),
             consumers: SlotMap::default(),
             ack_routes: secret.map(),
-            queue_patterns: PatternMap::default(),
+            queue_patterns: PatternMap::new(secret),
             awake: VecDeque::new(),
             awake_feeds: Vec::new(),
             held: BTreeSet::new(),

@@ -101,17 +101,20 @@ impl Engine {
         }
         (client.principal, client.is_expired) = (Some(principal), false);
         self.generation += 1;
-        let client = &self.clients[id];
-        let subscriptions = client.subscriptions.values().map(|&key| &self.subscriptions[key]);
-        let queues = subscriptions.clone().flat_map(|subscription| &subscription.consumers);
-        let queues = queues.filter_map(|&consumer| self.backlogs[self.consumers[consumer].backlog].queue());
-        let asked = subscriptions.flat_map(|subscription| &subscription.sources).map(|(space, name)| (*space, name));
-        let mut all = asked.chain(queues.map(|queue| (Space::Queue, &queue.name)));
-        if let Err(refusal) = all.try_for_each(|(space, name)| client.check_subscribe(space, name)) {
+        if let Err(refusal) = self.check_subscriptions(&self.clients[id]) {
             self.end_session(id);
             self.notices.push_back(Notice::Evict(id, refusal));
         }
         self.resume_client(id);
         Ok(())
+    }
+
+    fn check_subscriptions(&self, client: &Client) -> Result<(), Refusal> {
+        let subscriptions = client.subscriptions.values().map(|&key| &self.subscriptions[key]);
+        let queues = subscriptions.clone().flat_map(|subscription| &subscription.consumers);
+        let queues = queues.filter_map(|&consumer| self.backlogs[self.consumers[consumer].backlog].queue());
+        let asked = subscriptions.flat_map(|subscription| &subscription.sources).map(|(space, name)| (*space, name));
+        let mut all = asked.chain(queues.map(|queue| (Space::Queue, &queue.name)));
+        all.try_for_each(|(space, name)| client.check_subscribe(space, name))
     }
 }

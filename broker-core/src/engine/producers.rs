@@ -55,7 +55,7 @@ impl Engine {
                     "producer-seq {refused} was refused; resend it, or go past it with producer-skip:true"
                 )));
             }
-            Some(_) => _ = client.refused.swap_remove(&claim.key),
+            Some(_) => _ = client.refused.remove(&claim.key),
             None => {}
         }
         if client.account.is_none() || self.ledger.facts.contains_key(&claim.key) {
@@ -100,7 +100,7 @@ impl Engine {
 
     pub(super) fn bar_claim(&mut self, Unsynced(id, claim): Unsynced) {
         if let Some(client) = self.clients.get_mut(id).filter(|client| client.refused.len() < REFUSALS) {
-            let first = client.refused.entry(claim.key).or_insert(claim.seq);
+            let first = client.refused.get_or_insert_with(claim.key, || claim.seq);
             *first = claim.seq.min(*first);
         }
     }

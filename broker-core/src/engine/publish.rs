@@ -154,7 +154,7 @@ impl Engine {
         if is_watched && let Some(ended) = self.judge_again(id, &message) {
             return Some(ended);
         }
-        if let Some((_, traffic)) = topic.and_then(|index| self.topics.get_index_mut(index)) {
+        if let Some(traffic) = topic.and_then(|index| self.topics.get_index_mut(index)) {
             traffic.published += 1;
         }
         self.counters.published += 1;
@@ -228,7 +228,7 @@ impl Engine {
         route: &Route,
         hold: bool,
     ) -> Stored {
-        if let Some((_, traffic)) = route.topic.and_then(|index| self.topics.get_index_mut(index)) {
+        if let Some(traffic) = route.topic.and_then(|index| self.topics.get_index_mut(index)) {
             (traffic.published, traffic.used_at_ms) = (traffic.published + 1, self.now.unix_ms);
         }
         self.counters.published += 1;

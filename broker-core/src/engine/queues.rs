@@ -63,7 +63,7 @@ impl Engine {
     pub(super) fn unregister_queue(&mut self, key: BacklogKey) {
         let Some(queue) = self.backlogs[key].queue().cloned() else { return };
         queue.bindings.iter().for_each(|binding| _ = self.unbind(key, &binding.exchange, &binding.key));
-        self.queues.swap_remove(queue.name.as_str());
+        self.queues.remove(queue.name.as_str());
     }
 
     /// The stream that takes this message, in a backlog that has streams of its own.

@@ -79,7 +79,7 @@ impl Quotas {
 
     pub fn account(&mut self, name: &str) -> AccountKey {
         let new = || self.accounts.insert(Account { name: name.into(), used: [0; 4], connections: 0 });
-        *self.names.entry(name.into()).or_insert_with(new)
+        *self.names.get_or_insert_with(name.into(), new)
     }
 
     pub fn name(&self, account: Option<AccountKey>) -> Option<&str> {
@@ -124,7 +124,7 @@ impl Quotas {
 
     pub fn charge(&mut self, account: Option<AccountKey>, charge: Charge) {
         if let Some(key) = account.filter(|_| charge.bytes > 0) {
-            *self.charges.entry((charge.stream, key)).or_default() += charge.bytes;
+            *self.charges.get_or_default((charge.stream, key)) += charge.bytes;
             self.changed.insert((charge.stream, key), ());
             self.add(account, Quota::Bytes, charge.bytes as i64);
         }

@@ -13,6 +13,7 @@ use crate::config::{Overflow, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{Space, check_name, split_destination};
 use crate::refusal::{Code, Refusal};
+use crate::sort::sort;
 use alloc::{format, string::String, vec::Vec};
 use slotmap::Key;
 use xxhash_rust::xxh3::xxh3_64;
@@ -174,7 +175,7 @@ impl Engine {
                 Err(refusal) if route.targets.is_empty() => return Err(refusal),
                 Err(_) => {}
             }
-            route.targets.sort_unstable();
+            sort(&mut route.targets);
             route.targets.dedup();
             route.topic = (space == Space::Topic).then(|| self.count_topic(name)).flatten();
         } else if is_system_queue(name) {
@@ -193,9 +194,9 @@ impl Engine {
     }
 
     fn count_topic(&mut self, name: &str) -> Option<usize> {
-        self.topics.get_index_of(name).or_else(|| {
+        self.topics.index_of(name).or_else(|| {
             let has_room = self.topics.len() < TOPICS_COUNTED;
-            has_room.then(|| self.topics.insert_full(String::from(name), TopicTraffic::default()).0)
+            has_room.then(|| self.topics.push(String::from(name), TopicTraffic::default()))
         })
     }
 

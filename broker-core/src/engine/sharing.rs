@@ -95,7 +95,7 @@ impl Engine {
     }
 
     fn rename_queue(&mut self, from: &str, to: &str) {
-        let Some(key) = self.queues.swap_remove(from) else { return };
+        let Some(key) = self.queues.remove(from) else { return };
         self.backlogs[key].queue_mut().into_iter().for_each(|queue| queue.name = to.into());
         self.queues.insert(to.into(), key);
     }
@@ -305,7 +305,7 @@ impl Engine {
         let Some(&backlog) = feed.online.first().filter(|_| !feed.loans.is_empty()) else { return };
         let lane = &self.backlogs[backlog].lanes[0];
         let positions = lane.delivered_end..lane.end(&self.log);
-        feed.loans.split_off(&positions.start);
+        feed.loans.retain(|&position, _| position < positions.start);
         self.settle(&Span { backlog, lane: 0, positions, body_bytes: 0 });
     }
 }

@@ -340,7 +340,7 @@ impl Engine {
 
     /// Ends a subscription, if there is one with this name. A durable one goes on collecting.
     pub fn unsubscribe(&mut self, id: ConnectionId, name: &str) {
-        if let Some(key) = self.clients[id].subscriptions.swap_remove(name) {
+        if let Some(key) = self.clients[id].subscriptions.remove(name) {
             self.close_subscription(key);
         }
     }

@@ -119,7 +119,7 @@ impl Outbox {
         if self.dialect == Dialect::Mantou {
             headers::put_escaped(bytes, b"producer-id", self.store_id.as_bytes());
             headers::put_escaped(bytes, b"producer-seq", seq);
-            if !self.barred.is_empty() && self.barred.swap_remove(message.destination).is_some() {
+            if !self.barred.is_empty() && self.barred.remove(message.destination).is_some() {
                 bytes.extend_from_slice(b"producer-skip:true\n");
             }
             if !message.flags.has(Flags::OWN_TIMESTAMP) {

@@ -5,6 +5,7 @@ use super::io::Purpose;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
 use super::{Log, Stream, StreamKey};
+use crate::sort::sort;
 use crate::store::{FileId, FileKind};
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,16 @@ pub(super) struct Manifest {
     pub segments: Vec<(FileId, u64)>,
     pub streams: Vec<StreamSummary>,
     pub next_stream_id: u64,
+}
+
+impl Manifest {
+    /// Whether it lists each segment once, and only those that are older than its own `journal`.
+    pub fn can_precede(&self, journal: FileId) -> bool {
+        let mut numbers: Vec<_> = self.segments.iter().map(|(file, _)| file.number).collect();
+        sort(&mut numbers);
+        numbers.push(journal.number);
+        numbers.is_sorted_by(|earlier, later| earlier < later)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

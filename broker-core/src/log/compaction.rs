@@ -8,6 +8,7 @@ use super::reading::for_each_message;
 use super::volume::Segment;
 use super::{Log, StreamKey, record};
 use crate::map::Map;
+use crate::sort::sort;
 use crate::store::{Fault, FileId, FileKind};
 use alloc::{collections::VecDeque, vec::Vec};
 use core::{mem, ops::Range};
@@ -84,7 +85,7 @@ impl Log {
         let streams = segments.filter(|segment| segment.file == file).flat_map(|segment| &segment.streams);
         let present = streams.filter_map(|&(key, first)| Some(self.streams.get(key)?.runs.in_file(file, first)));
         let mut spans: Vec<_> = present.flatten().map(|run| (run.span.start, run.span.end)).collect();
-        spans.sort_unstable();
+        sort(&mut spans);
         let mut ranges = VecDeque::<(FileId, Range<u32>)>::new();
         for (start, end) in spans {
             match ranges.back_mut() {
@@ -104,11 +105,16 @@ impl Log {
     pub(super) fn compact(&mut self, file: FileId, span: Range<u32>, bytes: &[u8]) -> Result<(), Fault> {
         let (gap, rest_ms) = (self.run_gap(), if self.is_short_of_store() { 0 } else { bytes.len() / BYTES_A_MS });
         let Some(job) = &mut self.compaction else { return Ok(()) };
-        let mut live = Vec::new();
+        let (mut live, mut keys) = (Vec::new(), Vec::new());
         for_each_message(file, &span, bytes, |targets, encoded| {
-            let stream = |id| self.stream_ids.get(&id).map(|&key| &self.streams[key]);
             live.clear();
-            live.extend(targets.filter(|&(id, at)| stream(id).is_some_and(|stream| !stream.dead.contains(at))));
+            keys.clear();
+            for (id, at) in targets {
+                if let Some(&key) = self.stream_ids.get(&id).filter(|&&key| !self.streams[key].dead.contains(at)) {
+                    live.push((id, at));
+                    keys.push(key);
+                }
+            }
             if live.is_empty() {
                 return;
             }
@@ -116,9 +122,9 @@ impl Log {
             record::put_message(&mut job.bytes, &live, |bytes| bytes.extend_from_slice(encoded));
             let (offset, length) = ((job.written + start as u64) as u32, job.bytes.len() - start);
             let (share, timestamp_ms) = (share(length, live.len()), timestamp_of(encoded));
-            for &(id, position) in &live {
+            for (&(_, position), &key) in live.iter().zip(&keys) {
                 let placed = Placement { position, offset, length: length as u32, share, timestamp_ms };
-                job.runs.entry(self.stream_ids[&id]).or_default().push(job.output, placed, gap);
+                job.runs.get_or_default(key).push(job.output, placed, gap);
             }
         })?;
         job.resume_at_ms = Some(self.now_ms + rest_ms as u64);
@@ -134,7 +140,7 @@ impl Log {
         let mut output = Segment { length: job.written, changed_at_ms: self.now_ms, ..Segment::new(job.output) };
         for &(key, first) in inputs.iter().flat_map(|segment| &segment.streams) {
             let Some(stream) = self.streams.get_mut(key) else { continue };
-            let mut new = job.runs.swap_remove(&key).unwrap_or_default();
+            let mut new = job.runs.remove(&key).unwrap_or_default();
             new.reckon(&stream.dead, |_, _| {});
             let start = stream.runs.find(first);
             let old = || stream.runs.0.range(start..).take_while(|run| job.inputs.contains(&run.file));

@@ -233,7 +233,7 @@ impl Log {
     /// The stream with this id, which is created if the log has not heard of it.
     pub fn open_stream(&mut self, id: u64, keeping: Keeping) -> StreamKey {
         self.next_stream_id = self.next_stream_id.max(id.saturating_add(1));
-        *self.stream_ids.entry(id).or_insert_with(|| {
+        *self.stream_ids.get_or_insert_with(id, || {
             self.streams.insert(Stream {
                 id,
                 keeping,
@@ -262,7 +262,7 @@ impl Log {
         self.set_dead(key, Positions::below(self.streams[key].end));
         if let Some(mut stream) = self.streams.remove(key) {
             stream.cache.release_where(&mut self.pool, |_| true);
-            self.stream_ids.swap_remove(&stream.id);
+            self.stream_ids.remove(&stream.id);
         }
         // Removed streams stay in the ring until their turn, which never comes while memory is plentiful.
         if self.memory.ring.len() > 2 * self.streams.len() + 64 {

@@ -7,6 +7,7 @@ use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
 use super::{Keeping, Log, News, StreamKey, tail};
 use crate::message::Message;
+use crate::sort::sort;
 use crate::store::{Fault, FileId, FileKind, StoredFile};
 use alloc::{collections::VecDeque, vec::Vec};
 
@@ -39,7 +40,7 @@ impl Recovery {
 impl Log {
     /// Starts reading what a store holds. [`News::Recovered`] follows.
     pub fn recover(&mut self, mut files: Vec<StoredFile>) -> Result<(), Fault> {
-        files.sort_unstable_by_key(|file| file.id);
+        sort(&mut files);
         self.next_file_number = files.iter().map(|file| file.id.number.saturating_add(1)).max().unwrap_or(1);
         self.read_journal_before(Recovery { files, ..Recovery::default() }, u64::MAX)
     }
@@ -121,7 +122,8 @@ impl Log {
                     }
                 }
                 Kind::Manifest => {
-                    recovery.segments = self.adopt_manifest(postcard::from_bytes(record.body).ok()?);
+                    let manifest = postcard::from_bytes::<Manifest>(record.body).ok()?;
+                    recovery.segments = manifest.can_precede(file).then(|| self.adopt_manifest(manifest))?;
                     has_manifest = true;
                 }
                 Kind::Note => newest.notes.extend_from_slice(&bytes[offset..offset + record.encoded_len()]),

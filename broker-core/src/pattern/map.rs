@@ -1,25 +1,34 @@
 //! Finds the patterns that match a name without looking at the others.
 
-use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
+use alloc::{string::String, vec::Vec};
 
 use smallvec::SmallVec;
 
 use super::words::{Word, Words};
+use crate::map::{Map, Secret};
 
 const ROOT: usize = 0;
 
+/// In order.
 type NodeSet = SmallVec<[usize; 16]>;
+
+fn add(set: &mut NodeSet, node: usize) {
+    if let Err(place) = set.binary_search(&node) {
+        set.insert(place, node);
+    }
+}
 
 /// Values filed under patterns, in a trie of words.
 #[derive(Debug)]
 pub(crate) struct PatternMap<T> {
     nodes: Vec<Node<T>>,
     vacant: Vec<usize>,
+    secret: Secret,
 }
 
 #[derive(Debug)]
 struct Node<T> {
-    literals: BTreeMap<Box<str>, usize>,
+    literals: Map<String, usize>,
     one: Option<usize>,
     many: Option<usize>,
     /// Reached by a `#`, so it stays a candidate whatever word comes next.
@@ -28,8 +37,8 @@ struct Node<T> {
 }
 
 impl<T> Node<T> {
-    fn new(repeats: bool) -> Self {
-        Self { literals: BTreeMap::new(), one: None, many: None, repeats, values: Vec::new() }
+    fn new(secret: Secret) -> Self {
+        Self { literals: secret.map(), one: None, many: None, repeats: false, values: Vec::new() }
     }
 
     fn child(&self, word: Word) -> Option<usize> {
@@ -54,13 +63,11 @@ impl<T> Node<T> {
     }
 }
 
-impl<T> Default for PatternMap<T> {
-    fn default() -> Self {
-        Self { nodes: alloc::vec![Node::new(false)], vacant: Vec::new() }
-    }
-}
-
 impl<T: Copy + PartialEq> PatternMap<T> {
+    pub fn new(secret: Secret) -> Self {
+        Self { nodes: alloc::vec![Node::new(secret)], vacant: Vec::new(), secret }
+    }
+
     #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.nodes[ROOT].is_empty()
@@ -90,7 +97,7 @@ impl<T: Copy + PartialEq> PatternMap<T> {
             && let Some((parent, word)) = path.pop()
         {
             self.nodes[parent].set_child(word, None);
-            self.nodes[node] = Node::new(false);
+            self.nodes[node] = Node::new(self.secret);
             self.vacant.push(node);
             node = parent;
         }
@@ -107,7 +114,7 @@ impl<T: Copy + PartialEq> PatternMap<T> {
             for &index in candidates.iter() {
                 let node = &self.nodes[index];
                 if node.repeats {
-                    next.push(index);
+                    add(next, index);
                 }
                 self.enter(node.child(word), next);
                 self.enter(node.one, next);
@@ -115,8 +122,6 @@ impl<T: Copy + PartialEq> PatternMap<T> {
             if next.is_empty() {
                 return;
             }
-            next.sort_unstable();
-            next.dedup();
             candidates.clear();
             core::mem::swap(&mut candidates, &mut next);
         }
@@ -126,14 +131,14 @@ impl<T: Copy + PartialEq> PatternMap<T> {
     /// Adds a node and, since `#` may stand for no word, the chain of those after it.
     fn enter(&self, mut node: Option<usize>, candidates: &mut NodeSet) {
         while let Some(index) = node {
-            candidates.push(index);
+            add(candidates, index);
             node = self.nodes[index].many;
         }
     }
 
     fn add_child(&mut self, parent: usize, word: Word) -> usize {
         let child = self.vacant.pop().unwrap_or_else(|| {
-            self.nodes.push(Node::new(false));
+            self.nodes.push(Node::new(self.secret));
             self.nodes.len() - 1
         });
         self.nodes[child].repeats = word == Word::Many;

@@ -51,7 +51,7 @@ proptest! {
 
     #[test]
     fn the_map_finds_each_match_once(mut entries in vec(patterns(), 0..20)) {
-        let mut map = PatternMap::default();
+        let mut map = PatternMap::new(crate::map::Secret([1; 16]));
         entries.iter().enumerate().for_each(|(value, pattern)| map.insert(pattern, value));
         while let Some(last) = entries.pop() {
             map.remove(&last, entries.len());
@@ -69,7 +69,7 @@ proptest! {
 #[test]
 fn many_wildcards_do_not_take_exponential_time() {
     let (pattern, name) = (format!("{}b", "#.a.".repeat(60)), format!("{}c", "a.".repeat(127)));
-    let (mut map, mut found) = (PatternMap::default(), Vec::new());
+    let (mut map, mut found) = (PatternMap::new(crate::map::Secret([1; 16])), Vec::new());
     map.insert(&pattern, 1);
     map.collect(&name, &mut found);
     assert!(found.is_empty() && !matches(&pattern, &name));

@@ -134,7 +134,7 @@ impl Engine {
         if self.feeds.values().any(|feed| feeds_on(&feed.name.source)) {
             return in_use("has subscribers");
         }
-        self.exchanges.swap_remove(name);
+        self.exchanges.remove(name);
         self.generation += 1;
         self.note_exchanges();
         let bound = self

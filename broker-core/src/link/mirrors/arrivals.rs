@@ -76,7 +76,7 @@ impl Mirrors {
 
     pub fn end_loan(&mut self, cx: &mut Context<'_>, id: &[u8], verdict: Verdict) {
         // One that was borrowed on an earlier connection is settled when it comes again.
-        if self.borrowed.swap_remove(id).is_none() {
+        if self.borrowed.remove(id).is_none() {
             return;
         }
         match verdict {

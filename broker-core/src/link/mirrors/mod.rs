@@ -182,8 +182,9 @@ impl Mirrors {
         let borrowed = self.borrowed.len();
         self.borrowed.retain(|_, borrower| *borrower != feed);
         self.has_stranded |= self.dialect == Dialect::RabbitMq && self.borrowed.len() < borrowed;
-        while let Some(index) = self.live.values().rposition(|live| live.feed == feed) {
-            let Some((name, Live { mirror, .. })) = self.live.swap_remove_index(index) else { return };
+        let last_of_feed = |live: &Map<String, Live>| live.values().rposition(|live| live.feed == feed);
+        while let Some(index) = last_of_feed(&self.live) {
+            let (name, Live { mirror, .. }) = self.live.remove_index(index);
             // Acks go first, or the upstream would hand those messages to another consumer.
             self.send_acks(cx);
             // ActiveMQ removes only a subscription that is detached.
@@ -228,7 +229,7 @@ impl Mirrors {
                     cx.engine.remember(&self.received_key(&id), None);
                 }
             }
-            REMOVED => self.removing.swap_remove(name).into_iter().for_each(|key| cx.engine.remember(&key, None)),
+            REMOVED => self.removing.remove(name).into_iter().for_each(|key| cx.engine.remember(&key, None)),
             SUBSCRIBED => self.establish(cx, name, receipt.escaped("created").is_some()),
             _ => {}
         }

@@ -53,7 +53,7 @@ impl Import {
         self.targets.sort_unstable();
         require(self.targets.is_sorted_by(|one, next| one.0 < next.0), || "it names one place twice".into())?;
         if let Some((user, &(stream, _))) = sender.zip(self.targets.first()) {
-            *self.charges.entry((stream, user)).or_default() += message.encoded_len() as u64;
+            *self.charges.get_or_default((stream, user)) += message.encoded_len() as u64;
         }
         Ok(self.rebuilder.add(files, &self.targets, |bytes| message.encode(bytes))?)
     }

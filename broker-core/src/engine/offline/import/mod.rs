@@ -155,7 +155,7 @@ impl Import {
     ) -> Result<&mut BacklogNote<'static>, ImportError> {
         let id = check_number(id.filter(|id| !self.contents.backlogs.contains_key(id)).unwrap_or(self.next_seq))?;
         self.next_seq = self.next_seq.max(id + 1);
-        Ok(self.contents.backlogs.entry(id).or_insert(new_backlog(id, definition, self.now_ms)))
+        Ok(self.contents.backlogs.get_or_insert_with(id, || new_backlog(id, definition, self.now_ms)))
     }
 
     fn new_stream(&mut self) -> u64 {

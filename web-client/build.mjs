@@ -57,8 +57,9 @@ function compileCore() {
 
 async function bundle() {
   const common = { absWorkingDir: here, bundle: true, format: "esm", target: "es2022", logLevel: "warning" };
-  // Left readable: bundlers need the comments in its one dynamic import, and minify it anyway.
-  await build({ ...common, entryPoints: ["ts/index.ts"], outfile: join(dist, "mantou.js"), minifySyntax: true });
+  // It keeps its white space, with which would go the comments that bundlers need in its one dynamic import.
+  const shortened = { minifySyntax: true, minifyIdentifiers: true, sourcemap: true };
+  await build({ ...common, ...shortened, entryPoints: ["ts/index.ts"], outfile: join(dist, "mantou.js") });
   await build({ ...common, entryPoints: ["ts/worker/main.ts"], outfile: join(dist, "mantou-worker.js"), minify: true });
   copyFileSync(join(generated, "core_bg.wasm"), join(dist, "mantou.wasm"));
 }

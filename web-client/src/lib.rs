@@ -1,4 +1,4 @@
-//! Mantou's core as a WebAssembly module, with its stores.
+//! Mantou's core as a WebAssembly module.
 //!
 //! The worker in `ts/worker` makes one [`Core`], feeds it bytes, and hears back through a `Listener`.
 
@@ -6,7 +6,7 @@ mod clock;
 mod driver;
 mod listener;
 mod plugins;
-mod settings;
-mod store;
+mod setup;
 
 pub use driver::Core;
+pub use setup::Setup;

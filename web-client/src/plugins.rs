@@ -1,6 +1,6 @@
 //! Lets the core call plugins that the browser's own WebAssembly engine runs.
 
-use crate::{clock, settings::parse_patterns};
+use crate::{clock, setup::parse_patterns};
 use js_sys::Uint8Array;
 use mantou_core::plugin::{Export, Instance, Module, Plugin};
 use std::sync::Arc;

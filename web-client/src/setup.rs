@@ -1,7 +1,8 @@
-//! The options of `Broker.open`, as a [`Config`].
+//! The options of `Broker.open`, as a [`Config`] and plugins.
 
+use crate::plugins::LoadedPlugin;
 use mantou_core::config::{Config, Limits, LinkConfig};
-use mantou_core::pattern::Pattern;
+use mantou_core::{pattern::Pattern, plugin::Plugin};
 use wasm_bindgen::prelude::*;
 
 const MIB: u64 = 1 << 20;
@@ -10,10 +11,8 @@ const MIB: u64 = 1 << 20;
 extern "C" {
     /// `Settings` in `ts/protocol.ts`.
     pub type Settings;
-    #[wasm_bindgen(method, getter)]
-    pub fn name(this: &Settings) -> String;
     #[wasm_bindgen(method, getter, js_name = inMemory)]
-    pub fn in_memory(this: &Settings) -> bool;
+    fn in_memory(this: &Settings) -> bool;
     #[wasm_bindgen(method, getter)]
     fn upstream(this: &Settings) -> Option<Upstream>;
 
@@ -28,9 +27,27 @@ extern "C" {
     fn share(this: &Upstream) -> Vec<String>;
 }
 
+/// Settings that have been checked, before a store is opened for them.
+#[wasm_bindgen]
+pub struct Setup {
+    pub(crate) config: Config,
+    pub(crate) plugins: Vec<Plugin>,
+}
+
+#[wasm_bindgen]
+impl Setup {
+    /// Bad settings throw a `TypeError`.
+    #[wasm_bindgen(constructor)]
+    pub fn new(settings: &Settings, plugins: Vec<LoadedPlugin>) -> Result<Self, js_sys::TypeError> {
+        let invalid = |reason: String| js_sys::TypeError::new(&reason);
+        let plugins = plugins.into_iter().map(LoadedPlugin::verified).collect::<Result<_, _>>().map_err(invalid)?;
+        Ok(Self { config: settings.to_config().map_err(invalid)?, plugins })
+    }
+}
+
 impl Settings {
-    pub fn to_config(&self) -> Result<Config, String> {
-        // In IndexedDB the browser's quota is the limit. In memory, all must fit in a 32-bit address space.
+    fn to_config(&self) -> Result<Config, String> {
+        // In IndexedDB the browser's quota is the limit. In memory, the process must not run out of it.
         let file_bytes = if self.in_memory() { 512 * MIB } else { Limits::default().store_bytes };
         Ok(Config {
             // Room is given back a segment at a time, and a start replays the last one.

@@ -19,6 +19,8 @@ export function defer<T = void>(): Deferred<T> {
 
 export function ignore(): void {}
 
+export const sleep = (delayMs: number) => new Promise((resolve) => setTimeout(resolve, delayMs));
+
 let ticker: MessageChannel | undefined;
 const waitingForTask: (() => void)[] = [];
 

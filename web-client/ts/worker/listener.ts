@@ -19,8 +19,10 @@ export interface Listener {
   deadLettered(id: string, destination: string, reason: string): void;
   mirrorRefused(destination: string, reason: string): void;
   gap(reason: string): void;
-  /** May come between turns. */
-  storeChanged(health: "ok" | "full" | "degraded"): void;
+  /** Each request to the store is answered with `Core.stored` or `Core.notStored`. `bytes` last only for the call. */
+  append(request: bigint, kind: number, number: number, offset: number, bytes: Uint8Array, essential: boolean): void;
+  read(request: bigint, kind: number, number: number, offset: number, length: number): void;
+  remove(request: bigint, kind: number, number: number): void;
   /** The next turn is due in this many milliseconds, unless input comes first. */
   turnEnded(nextInMs?: number): void;
 }

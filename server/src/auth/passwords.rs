@@ -5,6 +5,7 @@
 
 use super::turns::{Turn, Turns};
 use crate::config::Secret;
+use crate::network::network_of;
 use anyhow::{anyhow, ensure};
 use argon2::{
     Argon2,
@@ -14,7 +15,7 @@ use aws_lc_rs::{hmac, rand::SystemRandom};
 use mantou_core::Denial;
 use std::{
     hash::{BuildHasher, RandomState},
-    net::{IpAddr, Ipv6Addr},
+    net::IpAddr,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -98,7 +99,7 @@ impl Checker {
             return Err(Denial::Credentials);
         }
         let deadline = Instant::now() + MAX_WAIT;
-        let turn = self.guessing.take((network(attempt.peer), self.names.hash_one(attempt.name)));
+        let turn = self.guessing.take((network_of(attempt.peer), self.names.hash_one(attempt.name)));
         let turn = timeout_at(deadline, turn).await.map_err(|_| Denial::Throttled)?;
         if self.was_right_before(&attempt) {
             return Ok(());
@@ -121,7 +122,7 @@ impl Checker {
         let hashed = attempt.stored.as_ref().filter(|stored| stored.hash.is_some());
         let hash = hashed.map_or(&attempt.decoy, |stored| &stored.hash).clone().ok_or(Denial::Credentials)?;
         let room =
-            async { (self.hashing.take(network(attempt.peer)).await, self.hashers.clone().acquire_owned().await) };
+            async { (self.hashing.take(network_of(attempt.peer)).await, self.hashers.clone().acquire_owned().await) };
         let room = timeout_at(deadline, room).await.map_err(|_| Denial::Throttled)?;
         // After a restart, a crowd on one login gets this far together.
         if self.was_right_before(attempt) {
@@ -166,12 +167,4 @@ impl Drop for Pause {
 fn matches(hash: &Secret, password: &str) -> bool {
     let verify = |hash: PasswordHash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok();
     PasswordHash::new(hash.expose()).is_ok_and(verify)
-}
-
-/// An IPv6 subscriber has a whole /64 to pick addresses from.
-fn network(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
-    }
 }

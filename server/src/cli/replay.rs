@@ -106,7 +106,7 @@ fn list(folder: &Path) -> io::Result<Vec<(FileId, PathBuf)>> {
     let mut segments = Vec::new();
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
-        let generation: Option<u64> = path.extension().and_then(|text| text.to_str()?.parse().ok());
+        let generation = crate::store::generation_of(&path);
         let name = if generation.is_some() { path.file_stem() } else { path.file_name() };
         let file =
             name.and_then(|name| name.to_str()?.parse().ok()).filter(|file: &FileId| file.kind == FileKind::Journal);

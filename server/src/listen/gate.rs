@@ -1,8 +1,8 @@
 //! Counts connections, so that no client can take the file descriptors that the store and the admin port need.
 
-use crate::{config::ConnectionLimits, sparingly::Sparingly};
+use crate::{config::ConnectionLimits, network::network_of, sparingly::Sparingly};
 use std::collections::{HashMap, hash_map::Entry};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Descriptors for the store, the pollers, the listeners and the links.
@@ -125,14 +125,6 @@ impl Drop for Admission {
                 count.remove();
             }
         }
-    }
-}
-
-/// One IPv6 host has a whole /64 to pick addresses from.
-fn network_of(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V6(address) if !address.is_loopback() => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
     }
 }
 

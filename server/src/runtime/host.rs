@@ -5,7 +5,7 @@ use crate::store::{Store, Tenure};
 use mantou_core::{Broker, Config, ConnectionId, Output, Principal, Time};
 use slotmap::SecondaryMap;
 use std::task::Waker;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{cell::RefCell, net::IpAddr, rc::Rc};
 use tokio::{task::JoinSet, time::Instant};
 
@@ -101,6 +101,5 @@ impl Host {
 }
 
 fn time_since(started: Instant) -> Time {
-    let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Time { monotonic_ms: started.elapsed().as_millis() as u64, unix_ms: unix.as_millis() as u64 }
+    Time { monotonic_ms: started.elapsed().as_millis() as u64, unix_ms: crate::clock::unix_ms() }
 }

@@ -24,7 +24,6 @@ use std::net::IpAddr;
 use tokio::sync::{mpsc, oneshot};
 
 /// An event of the broker that needs more than the runtime has.
-#[derive(Debug)]
 pub enum Notice {
     /// Check these credentials, and answer with [`Broker::authenticated`](mantou_core::Broker::authenticated).
     Authenticate {

@@ -3,6 +3,7 @@
 use super::handle::{Handle, Job};
 use super::host::{Ending, Host, Shared};
 use super::{Notice, connection::yield_to_io};
+use crate::scheduling::Urgency;
 use crate::sparingly::Sparingly;
 use crate::store::{self, Reply, Store};
 use mantou_core::store::{FileKind, Operation, Outcome, Request};
@@ -36,6 +37,7 @@ pub(super) fn run(
     channels: Channels,
     mut end: oneshot::Sender<Result<(), Fault>>,
 ) {
+    Urgency::Broker.apply();
     let runtime = Builder::new_current_thread().enable_all().build_local(LocalOptions::default());
     let runtime = runtime.expect("the system has a poller to spare");
     let result = runtime.block_on(async {

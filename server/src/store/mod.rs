@@ -5,12 +5,18 @@ mod memory;
 pub mod postgres;
 mod tenure;
 
+pub(crate) use files::generation_of;
 pub use files::{FileStore, Snapshot};
 pub use memory::MemoryStore;
 pub use tenure::Tenure;
 
 use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
+use std::io::{self, ErrorKind};
 use tokio::sync::oneshot;
+
+fn is_lack_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+}
 
 /// An open store. Dropping it lets the next broker open it, and may block until its work has ended.
 pub trait Store: Send + Sync + 'static {

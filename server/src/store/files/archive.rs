@@ -3,7 +3,7 @@
 //! A segment first leaves the store by a rename within the data directory, and then moves. So an archive that is full
 //! or unmounted delays only the move, which is tried again with the next segment and at the next start.
 
-use super::folder::{create_private_folder, private_file};
+use super::folder::{create_private_folder, list, private_file};
 use anyhow::Context;
 use mantou_core::store::FileId;
 use std::fs::{self, File};
@@ -59,12 +59,23 @@ impl Archive {
         Ok(())
     }
 
+    /// Puts one more number after the names of all the segments that have none, so that they stay in order.
+    fn start_generation(&self) -> io::Result<()> {
+        let mut latest = 0;
+        for entry in fs::read_dir(&self.path)? {
+            latest = latest.max(generation_of(&entry?.path()).unwrap_or(0));
+        }
+        for file in list(&self.path)? {
+            fs::rename(self.path.join(file.to_string()), self.path.join(format!("{file}.{}", latest + 1)))?;
+        }
+        Ok(())
+    }
+
     fn move_one(&self, source: &Path, name: &str) -> io::Result<()> {
         let target = self.path.join(name);
         // A new store numbers its segments from the start again. Those of the old one step aside.
         if target.try_exists()? && !same_contents(source, &target)? {
-            let mut names = (1..).map(|generation| self.path.join(format!("{name}.{generation}")));
-            fs::rename(&target, names.find(|name| !name.exists()).expect("the names never end"))?;
+            self.start_generation()?;
         }
         match fs::rename(source, &target) {
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
@@ -79,6 +90,11 @@ impl Archive {
             result => result.and_then(|()| File::open(&self.path)?.sync_all()),
         }
     }
+}
+
+/// The number after the name of a segment that an earlier store left in an archive.
+pub(crate) fn generation_of(path: &Path) -> Option<u64> {
+    path.extension()?.to_str()?.parse().ok()
 }
 
 /// True after a crash between the copy of a segment and its removal.

@@ -5,14 +5,18 @@
 
 mod archive;
 mod ballast;
+mod direct;
 mod folder;
 mod snapshot;
+mod tail;
 mod writer;
 
 pub(super) use archive::Archive;
+pub(crate) use archive::generation_of;
 pub use snapshot::Snapshot;
 
 use super::{Job, Store};
+use crate::scheduling::Urgency;
 use anyhow::Context;
 use folder::Folder;
 use mantou_core::store::{FileKind, Operation, Outcome, StoredFile};
@@ -20,9 +24,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 use writer::Writer;
-
-/// How much nicer the threads are that nobody waits for, so that on one core they do not delay the broker.
-const BACKGROUND: i32 = 10;
 
 /// The store in a data directory, which it holds against other brokers until it is dropped.
 pub struct FileStore {
@@ -39,14 +40,13 @@ impl FileStore {
     pub fn open(path: &Path, archive: Option<PathBuf>) -> anyhow::Result<Self> {
         let folder = Arc::new(Folder::open(path, archive)?);
         let files = folder.recover().with_context(|| format!("cannot open the store in {}", path.display()))?;
-        let lane =
-            |name, niceness| Lane::start(name, niceness, Writer::new(folder.clone())).context("cannot start a thread");
+        let lane = |name, urgency| Lane::start(name, urgency, folder.clone()).context("cannot start a thread");
         Ok(Self {
             files,
-            journal: lane("store-journal", 0)?,
-            upkeep: lane("store-upkeep", BACKGROUND)?,
-            paging: lane("store-paging", 0)?,
-            removal: lane("store-removal", BACKGROUND)?,
+            journal: lane("store-journal", Urgency::Disk)?,
+            upkeep: lane("store-upkeep", Urgency::Background)?,
+            paging: lane("store-paging", Urgency::Disk)?,
+            removal: lane("store-removal", Urgency::Background)?,
             folder,
         })
     }
@@ -81,13 +81,11 @@ impl Drop for FileStore {
 struct Lane(Option<(mpsc::Sender<Job>, thread::JoinHandle<()>)>);
 
 impl Lane {
-    fn start(name: &str, niceness: i32, mut writer: Writer) -> io::Result<Self> {
+    fn start(name: &str, urgency: Urgency, folder: Arc<Folder>) -> io::Result<Self> {
+        let mut writer = Writer::new(folder)?;
         let (sender, jobs) = mpsc::channel::<Job>();
         let work = move || {
-            // Only on Linux does this stop at the calling thread.
-            if cfg!(target_os = "linux") {
-                let _ = rustix::process::nice(niceness);
-            }
+            urgency.apply();
             jobs.iter().for_each(|job| perform(&mut writer, job));
         };
         Ok(Self(Some((sender, thread::Builder::new().name(name.into()).spawn(work)?))))

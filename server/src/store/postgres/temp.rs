@@ -1,13 +1,10 @@
 //! Temp files, which stay on the local disk: they do not outlive the broker, so no standby needs them.
 
-use crate::store::Reply;
+use crate::store::{Reply, is_lack_of_room};
 use mantou_core::store::{FileId, Operation, Outcome};
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{
-    self,
-    ErrorKind::{self, FileTooLarge, QuotaExceeded, StorageFull},
-};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -35,9 +32,7 @@ impl TempFiles {
             let describe = |error| format!("a temp file in {}: {error}", folder.path.display());
             reply.send(match folder.perform(file, operation) {
                 Ok(bytes) => Outcome::Done(bytes),
-                Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
-                    Outcome::Refused(describe(error))
-                }
+                Err(error) if is_lack_of_room(&error) => Outcome::Refused(describe(error)),
                 Err(error) => Outcome::Failed(describe(error)),
             });
         });

@@ -89,9 +89,17 @@ async fn connect(handle: Handle, index: usize, upstream: Arc<Upstream>, dialer: 
     };
     let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
     let passcode = upstream.passcode.as_ref().map(|passcode| passcode.expose().to_owned());
-    handle.serve_with(theirs, move |broker| broker.link_connected(index, passcode));
-    if let Err(error) = relay(ours, reader, writer).await {
-        tracing::debug!(upstream = upstream.name, %error, "the link's connection broke");
+    let ended = handle.serve_with(theirs, move |broker| broker.link_connected(index, passcode));
+    // An upstream that has frozen would keep the relay waiting for ever.
+    let given_up = async {
+        let _ = ended.await;
+        tokio::time::sleep(LINGER).await;
+    };
+    tokio::select! {
+        relayed = relay(ours, reader, writer) => if let Err(error) = relayed {
+            tracing::debug!(upstream = upstream.name, %error, "the link's connection broke");
+        },
+        () = given_up => {}
     }
 }
 

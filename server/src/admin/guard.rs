@@ -11,6 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use mantou_core::Denial;
 use serde::Serialize;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
@@ -33,6 +34,9 @@ impl Caller {
     }
 }
 
+/// How long a request with no login may take, so that a stalled one does not keep one of the few connections.
+const STRANGERS_PATIENCE: Duration = Duration::from_secs(10);
+
 /// Stands before every route, so that a new one is closed unless it is opened here.
 pub(super) async fn admit(
     State(admin): State<Admin>,
@@ -47,7 +51,8 @@ pub(super) async fn admit(
     }
     let logs_in = path == sessions::PATH && method == Method::POST;
     if logs_in || path == "/healthz" || path.starts_with(console::PUBLIC) {
-        return Ok(next.run(request).await);
+        let late = |_| Error::new(StatusCode::REQUEST_TIMEOUT, "the request took too long");
+        return tokio::time::timeout(STRANGERS_PATIENCE, next.run(request)).await.map_err(late);
     }
     let caller = match identify(&admin, peer.ip(), request.headers()).await {
         Ok(caller) => caller,

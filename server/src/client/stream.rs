@@ -16,6 +16,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message, protocol::WebSocketConfig};
 
 const READ_BYTES: usize = 64 << 10;
+/// tungstenite fills its buffer with zeros, which a load would pay for on each of thousands of idle WebSockets.
+const WEBSOCKET_READ_BYTES: usize = 16 << 10;
 /// Room for a frame with the largest body that a broker can be set to take.
 const MAX_MESSAGE_BYTES: usize = 528 << 20;
 
@@ -37,8 +39,10 @@ pub(super) async fn upgrade(
     // Unbounded, so that what tungstenite writes to it is always whole frames.
     let (mut controls, control_sink) = tokio::io::duplex(usize::MAX);
     let largest = Some(MAX_MESSAGE_BYTES);
-    let config =
-        WebSocketConfig::default().read_buffer_size(READ_BYTES).max_frame_size(largest).max_message_size(largest);
+    let config = WebSocketConfig::default()
+        .read_buffer_size(WEBSOCKET_READ_BYTES)
+        .max_frame_size(largest)
+        .max_message_size(largest);
     let handshake =
         tokio_tungstenite::client_async_with_config(request, tokio::io::join(source, control_sink), Some(config));
     let (messages, _) = tokio::select! {

@@ -47,7 +47,7 @@ struct File {
 struct TlsTable {
     certificate: LiteralPath,
     key: LiteralPath,
-    listeners: Option<Vec<Port>>,
+    listeners: Option<List<Port>>,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -56,6 +56,14 @@ enum Port {
     Stomp,
     Ws,
     Admin,
+}
+
+impl std::str::FromStr for Port {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(name))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -140,7 +148,7 @@ impl File {
             (Port::Admin, &mut settings.admin, args.admin, self.admin),
         ] {
             set(&mut listener.address, flag.or(entry.map(|Parsed(it)| it)).map(|BindAddress(address)| address));
-            listener.tls = settings.tls.is_some() && tls_ports.is_none_or(|ports| ports.contains(&port));
+            listener.tls = settings.tls.is_some() && tls_ports.is_none_or(|ports| ports.0.contains(&port));
         }
     }
 }

@@ -4,7 +4,7 @@ use super::host::{Host, Shared};
 use super::{Client, connection};
 use mantou_core::{Broker, ConnectionId, Principal};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use std::task::Poll;
+use std::{convert::Infallible, task::Poll};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
@@ -59,11 +59,17 @@ impl Handle {
     }
 
     /// Serves a stream of STOMP bytes as the connection that `open` adds, such as one from [`Broker::link_connected`].
-    pub fn serve_with<S>(&self, stream: S, open: impl FnOnce(&mut Broker) -> ConnectionId + Send + 'static)
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
-        self.post(|shared| connection::spawn(shared, stream, Client::default(), open));
+    ///
+    /// The receiver fails once the connection is over.
+    pub fn serve_with(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        open: impl FnOnce(&mut Broker) -> ConnectionId + Send + 'static,
+    ) -> oneshot::Receiver<Infallible> {
+        let (guard, ended) = oneshot::channel();
+        let client = Client { guard: Some(Box::new(guard)), ..Client::default() };
+        self.post(|shared| connection::spawn(shared, stream, client, open));
+        ended
     }
 
     /// Serves a client's stream. It is read and written on the broker's thread.

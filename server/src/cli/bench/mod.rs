@@ -67,7 +67,7 @@ pub struct Arguments {
     /// A further header of SEND
     #[arg(long = "send-header", value_name = "HEADER", conflicts_with = "nats")]
     send_headers: Vec<Header>,
-    /// Let {n} in the value of a SEND header count from 0 to N - 1, over and over
+    /// Let n in braces, in the value of a SEND header, count from 0 to N - 1, over and over
     #[arg(long, default_value_t = 1, value_name = "N", conflicts_with = "nats", value_parser = value_parser!(u16).range(1..))]
     variants: u16,
     /// A further header of SUBSCRIBE

@@ -1,12 +1,15 @@
 // Latency at half the top rate while the broker has other work, and TLS on one core and on all:
 // `MANTOU_BIN=target/release/mantou node bench/latency.mjs [PART...]`. Linux only, with two cores or more.
 // The parts are quiet, checkpoint, compaction, purge, arrivals and tls. `--persistent` times persistent messages.
+import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
+import { request } from "node:http";
 import { parseArgs } from "node:util";
 import { folderBytes, MiB, range } from "../tests/server/helpers.mjs";
 import { certificate, sleep } from "../tests/support/index.mjs";
 import { withBroker } from "./support/broker.mjs";
 import { load, pinned } from "./support/load.mjs";
+import { runParts } from "./support/parts.mjs";
 
 const { values, positionals } = parseArgs({ options: { persistent: { type: "boolean" } }, allowPositionals: true });
 const keeping = values.persistent ? ["--persistent"] : [];
@@ -15,8 +18,8 @@ const onItsOwnCore = { wrapper: pinned(0, []), env: { MANTOU_ADMIN_PASSWORD: PAS
 const perSecond = (rate) => `${Math.round(rate).toLocaleString("en")}/s`;
 const drive = (url, ...args) => load(url, args, { core: 1 });
 const fill = (broker, ...args) => drive(broker.tcpUrl, ...args, "--mode", "fill", "--persistent");
-// A second generator must yield its core at once, or its own work would pass for the broker's latency.
-const driveBeside = (url, ...args) => load(url, args, { core: 1, wrapper: ["chrt", "--idle", "0"] });
+// A second generator gets what the broker leaves of its core. Beside the first, it would pass for latency.
+const driveBeside = (url, ...args) => load(url, args, { core: 0, wrapper: ["chrt", "--idle", "0"] });
 
 /** The processor time of those threads of a process whose names match. */
 function processorSeconds(pid, names) {
@@ -28,11 +31,11 @@ function processorSeconds(pid, names) {
 let topRate;
 
 /** Prints the latency of a flow during which `disturb` runs. That resolves with a note on what happened. */
-function measure(name, { config, prepare, disturb }) {
+function measure(name, { config, prepare, disturb, duration = "4s" }) {
   return withBroker({ ...onItsOwnCore, config }, async (broker) => {
     topRate ??= (await drive(broker.tcpUrl, ...keeping)).per_second;
     await prepare?.(broker);
-    const flow = drive(broker.tcpUrl, ...keeping, "--rate", Math.round(topRate / 2), "--duration", "4s");
+    const flow = drive(broker.tcpUrl, ...keeping, "--rate", Math.round(topRate / 2), "--duration", duration);
     const [{ latency_ms, per_second }, note] = await Promise.all([flow, sleep(300).then(() => disturb?.(broker))]);
     const figures = ["p50", "p99", "p999", "max"].map((key) => `${key} ${latency_ms[key].toFixed(2)}`).join(", ");
     console.log(`${name.padEnd(10)} at ${perSecond(per_second)}: ${figures} ms${note ? ` (${note})` : ""}`);
@@ -43,11 +46,11 @@ function measure(name, { config, prepare, disturb }) {
 async function purge(broker, queues) {
   const stored = () => `${Math.round(folderBytes(broker.dataDir, /journal$/) / MiB)} MiB of journal`;
   const before = stored();
-  const headers = { authorization: `Basic ${btoa(`admin:${PASSWORD}`)}` };
+  // Not with `fetch`, whose first use keeps Node's compiler busy on the broker's core for a tenth of a second.
   for (const queue of queues) {
     const url = `${broker.adminUrl}/api/queues/${encodeURIComponent(queue)}/purge`;
-    const response = await fetch(url, { method: "POST", headers });
-    if (!response.ok) throw new Error(await response.text());
+    const [response] = await once(request(url, { method: "POST", auth: `admin:${PASSWORD}` }).end(), "response");
+    if (response.resume().statusCode !== 200) throw new Error(`the purge of ${queue} got ${response.statusCode}`);
   }
   await sleep(3000);
   return `from ${before} to ${stored()} and ${Math.round(folderBytes(broker.dataDir, /compacted$/) / MiB)} compacted`;
@@ -81,6 +84,7 @@ const parts = {
 
   arrivals: () =>
     measure("arrivals", {
+      duration: "8s",
       async disturb(broker) {
         const start = performance.now();
         await driveBeside(broker.wsUrl, "/topic/crowd", "--mode", "idle", "--consumers", 15_000, "--duration", "1ms");
@@ -104,4 +108,4 @@ const parts = {
   },
 };
 
-for (const name of positionals.length > 0 ? positionals : Object.keys(parts)) await parts[name]();
+await runParts(parts, positionals);

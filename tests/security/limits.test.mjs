@@ -182,6 +182,26 @@ limit("the stored bytes of one user", { "user-storage": "100 kB" }, async ({ ann
   await waiting;
 });
 
+const IN_A_TRANSACTION = {
+  "stored bytes": [{ "user-storage": "100 kB" }, () => ["/queue/a", BODY, {}]],
+  destinations: [{ "user-destinations": 2 }, (number) => [`/topic/t${number}`, "x", { "ActiveMQ.Retain": "true" }]],
+  "producer ids": [{ "user-producers": 2 }, (number) => ["/queue/a", "x", { "producer-id": number, "producer-seq": 1 }]],
+};
+
+for (const [what, [limits, message]] of Object.entries(IN_A_TRANSACTION)) {
+  limit(`a transaction is no way round the ${what} of one user`, limits, async ({ ann }) => {
+    async function commit(transaction, numbers) {
+      await ann.request("BEGIN", { transaction });
+      for (const [destination, body, headers] of numbers.map(message)) {
+        await ann.send(destination, body, { ...headers, transaction });
+      }
+      await ann.request("COMMIT", { transaction });
+    }
+    await assert.rejects(commit("three", [1, 2, 3]), new RegExp(`${what} for one user`));
+    await commit("two", [4, 5]);
+  });
+}
+
 const WAYS_TO_STORE = {
   "non-persistent messages": () => ["/queue/a", { persistent: "false" }],
   "delayed messages": () => ["/topic/nobody", { AMQ_SCHEDULED_DELAY: 600_000 }],

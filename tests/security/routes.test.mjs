@@ -156,7 +156,10 @@ test("x-queue-name needs both the topic and the queue", async (t) => {
   await forbidden(ann.subscribe("/topic/secret", durable("own.bound")));
   await assert.rejects(ann.request("UNSUBSCRIBE", { id: "x", destination: "/topic/own.a", ...durable("secret") }));
   await ann.subscribe("/topic/own.a", durable("own.bound"));
+  await forbidden(ann.subscribe("/topic/own.a", durable("Consumer.ann.new")));
+  await ann.subscribe("/topic/one.a", durable("Consumer.ann.new"));
   await root.send("/queue/Consumer.ann.jobs", "from root alone");
+  await forbidden(ann.subscribe("/topic/one.a", durable("Consumer.ann.jobs")));
   await forbidden(ann.subscribe("/topic/own.a", durable("Consumer.ann.jobs")));
 });
 

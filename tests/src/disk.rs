@@ -17,6 +17,8 @@ pub struct Disk {
     /// Essential appends are never refused.
     pub has_ballast: bool,
     pub has_refused_acks: bool,
+    /// It answers nothing for now.
+    pub is_held: bool,
     pub fails_next_sync: bool,
     /// The planted bug: appends are reported done before they are synced.
     pub skips_syncs: bool,
@@ -40,6 +42,7 @@ impl Disk {
             refuses_one_in: 0,
             has_ballast: false,
             has_refused_acks: false,
+            is_held: false,
             fails_next_sync: false,
             skips_syncs: false,
             synced_messages: BTreeSet::new(),
@@ -81,7 +84,7 @@ impl Disk {
 
     /// Carries out any one of the outstanding requests.
     pub fn complete_one(&mut self) -> Option<(RequestId, Outcome)> {
-        if self.outstanding.is_empty() {
+        if self.is_held || self.outstanding.is_empty() {
             return None;
         }
         let Request { id, file, operation, essential } =

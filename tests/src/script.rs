@@ -40,6 +40,28 @@ impl Script {
         node.fault.take().map_or(Ok(Self { node, now }), Err)
     }
 
+    /// Makes the disk answer nothing, or go on.
+    pub fn hold_disk(&mut self, is_held: bool) {
+        self.node.disk.is_held = is_held;
+        self.node.run_until_idle();
+    }
+
+    /// Lets a held disk go on, with no room for the messages that wait for it.
+    pub fn refuse_held_writes(&mut self) {
+        (self.node.disk.refuses_one_in, self.node.disk.has_ballast) = (1, true);
+        self.hold_disk(false);
+        self.wait(1000);
+        self.node.disk.refuses_one_in = 0;
+    }
+
+    /// Answers the link's dial, and gives the end where the test plays a Mantou upstream.
+    pub fn accept_link(&mut self) -> Connection {
+        let id = self.node.broker.link_connected(0, None);
+        let upstream = Connection(self.node.serve(id));
+        self.send(&upstream, Frame::new("CONNECTED").with("version", "1.2").with("store-id", "hub"));
+        upstream
+    }
+
     /// Opens a connection, and sends nothing.
     pub fn open(&mut self) -> Connection {
         Connection(self.node.connect())

@@ -2,7 +2,6 @@
 export type ErrorCode =
   | "closed"
   | "conflict"
-  | "expired"
   | "forbidden"
   | "full"
   | "handler"
@@ -14,12 +13,10 @@ export type ErrorCode =
   | "not-found"
   | "outbox-not-empty"
   | "rejected"
-  | "slow-consumer"
   | "store-failed"
   | "store-refused"
   | "timeout"
   | "too-large"
-  | "unauthorized"
   | "unroutable"
   | "unsupported";
 

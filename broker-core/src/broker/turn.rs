@@ -70,8 +70,8 @@ impl Broker {
 
     fn has_stopped(&mut self) -> bool {
         let log = &mut self.engine.log;
-        log.hurry(log.latest_ticket());
-        let is_stored = log.is_synced(log.latest_ticket()) || log.stuck().is_some();
+        let ticket = log.hurry_all();
+        let is_stored = log.is_synced(ticket) || log.stuck().is_some();
         let is_closed = |role: &Role| !matches!(role, Role::Client(session) if !session.is_closed());
         is_stored && log.is_idle() && self.connections.values().all(|connection| is_closed(&connection.role))
     }

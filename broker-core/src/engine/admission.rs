@@ -157,7 +157,7 @@ impl Engine {
         ];
         for (limit, held, added, unit) in bounds {
             let Some(limit) = limit.filter(|&limit| held + added > limit) else { continue };
-            let name = self.describe(key);
+            let (name, unit) = (self.describe(key), if limit == 1 { unit.trim_end_matches('s') } else { unit });
             if added > limit {
                 return Err(
                     Code::TooLarge.because(format!("this can never fit {name}, whose length limit is {limit} {unit}"))

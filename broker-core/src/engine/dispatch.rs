@@ -2,6 +2,7 @@
 
 use super::acks::Unacked;
 use super::backlog::{Backlog, BacklogKey, Kind, MessageId, Next, Place, Span};
+use super::dead_letters::Cause;
 use super::expiry::is_now_or_never;
 use super::subscribe::{AckMode, ConsumerKey, Standing};
 use super::{DurableScope, Engine};
@@ -176,7 +177,7 @@ impl Engine {
             let body_bytes = message.body.len() as u64;
             let is_awaited = |at| message.seq >= consumer.since_seq && is_now_or_never(&message, at);
             if backlog.expiry_of(&message).is_some_and(|at| at <= self.now.unix_ms && !is_awaited(at)) {
-                return if self.expire_message(key, place) { Turn::Used } else { Turn::Exhausted };
+                return if self.bury(key, place, Cause::Expired) { Turn::Used } else { Turn::Exhausted };
             }
             let is_wanted = selector.is_none_or(|selector| selector.matches(&|name| message.header(name)));
             if let Some(group) = message.group.filter(|_| has_groups && is_wanted) {

@@ -51,11 +51,6 @@ impl Backlog {
 }
 
 impl Engine {
-    /// Says false if that has to wait for the next sync.
-    pub(super) fn expire_message(&mut self, key: BacklogKey, place: Place) -> bool {
-        self.bury(key, place, Cause::Expired)
-    }
-
     /// Has a backlog swept soon, if any of its messages can expire.
     pub(super) fn recheck_expiry(&mut self, key: BacklogKey) {
         let backlog = &self.backlogs[key];
@@ -128,7 +123,7 @@ impl Engine {
             } else if let Some(message) = self.log.peek(lane.stream, place.position) {
                 match backlog.expiry_of(&message) {
                     Some(at) if at <= self.now.unix_ms && !is_unsynced(&message, &self.log) => {
-                        if !self.expire_message(key, place) {
+                        if !self.bury(key, place, Cause::Expired) {
                             return;
                         }
                     }

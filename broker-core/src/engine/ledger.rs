@@ -76,6 +76,11 @@ impl Ledger {
         self.in_flight.clear();
     }
 
+    /// What the batch in flight, and the open one, would put back if they were refused.
+    pub fn replaced(&self) -> [&Map<Vec<u8>, Option<Fact>>; 2] {
+        [&self.in_flight, &self.tentative]
+    }
+
     /// Whether a fact may yet be taken back.
     pub fn is_tentative(&self, key: &[u8]) -> bool {
         self.tentative.contains_key(key) || self.in_flight.contains_key(key)

@@ -91,6 +91,8 @@ pub(super) struct LaneNote<'a> {
 pub(super) struct Dependents {
     settles: Vec<Span>,
     pub claims: Vec<Unsynced>,
+    /// Subscriptions that joined while it was replacing a retained message, each with the fact of that message.
+    pub retained_fallbacks: Vec<(BacklogKey, u64)>,
 }
 
 #[derive(Debug, Default)]
@@ -100,7 +102,7 @@ pub(super) struct Changes {
     nacks: Vec<(BacklogKey, Place, u32)>,
     has_new_exchanges: bool,
     pub open: Dependents,
-    in_flight: Dependents,
+    pub in_flight: Dependents,
     buffer: Vec<u8>,
 }
 
@@ -286,6 +288,7 @@ impl Engine {
     pub(super) fn batch_synced(&mut self) {
         self.ledger.synced();
         self.changes.in_flight.claims.clear();
+        self.changes.in_flight.retained_fallbacks.clear();
         for span in mem::take(&mut self.changes.in_flight.settles) {
             self.end_loans(&span, Verdict::Ack);
             self.settle_in_memory(&span);
@@ -309,11 +312,12 @@ impl Engine {
             self.wake_waiters(stream);
         }
         self.take_back_facts();
-        for Dependents { settles, claims } in
+        for Dependents { settles, claims, retained_fallbacks } in
             [mem::take(&mut self.changes.in_flight), mem::take(&mut self.changes.open)]
         {
             settles.iter().for_each(|span| self.undo_settle(span));
-            claims.into_iter().for_each(|claim| self.bar_claim(claim));
+            claims.into_iter().for_each(|Unsynced(client, claim)| self.bar(client, claim));
+            retained_fallbacks.into_iter().for_each(|(key, value)| self.fall_back_to_retained(key, value));
         }
         self.wake_held();
         self.notices.push_back(Notice::Refused(cause));

@@ -1,11 +1,11 @@
 //! Who may send and subscribe where. Every route to a message asks here.
 
-use super::backlog::QueueBinding;
+use super::backlog::{Backlog, QueueBinding};
 use super::client::Client;
 use super::feeds::subject_of;
 use super::queues::virtual_topic;
 use super::{Engine, Notice};
-use crate::config::{Overflow, Settings};
+use crate::config::{ExchangeKind, Overflow, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{Space, split_destination};
 use crate::refusal::{Code, Refusal};
@@ -33,6 +33,10 @@ impl Client {
     /// `pattern` may have wildcards, and all that it matches must be allowed.
     pub fn may_send_to_all(&self, space: Space, pattern: &str) -> bool {
         self.principal.as_ref().is_none_or(|user| user.send.iter().any(|allowed| allowed.covers(space, pattern)))
+    }
+
+    fn may_send_to_any(&self, space: Space, pattern: &str) -> bool {
+        self.principal.as_ref().is_none_or(|user| user.send.iter().any(|allowed| allowed.overlaps(space, pattern)))
     }
 
     /// A subscriber that has sends refused when it is full can stop a topic, which only its senders may.
@@ -77,14 +81,24 @@ impl Engine {
     /// Whether a client may give the queue of this name a binding, which outlasts its subscription.
     pub(super) fn check_binding(&self, id: ConnectionId, name: &str, binding: &QueueBinding) -> Result<(), Refusal> {
         let (client, limit) = (&self.clients[id], self.config.limits.subscriptions);
-        let Some(backlog) = self.queues.get(name).map(|&key| &self.backlogs[key]) else { return Ok(()) };
-        let Some(queue) = backlog.queue().filter(|queue| !queue.bindings.contains(binding)) else { return Ok(()) };
-        if queue.bindings.len() >= limit {
+        let backlog = self.queues.get(name).map(|&key| &self.backlogs[key]);
+        let bindings = backlog.and_then(Backlog::queue).map_or(&[][..], |queue| &queue.bindings);
+        if bindings.contains(binding) {
+            return Ok(());
+        }
+        if bindings.len() >= limit {
             let reason = format!("the queue {} has {limit} bindings, the limit on subscriptions", Excerpt(name));
             return Err(Code::Limit.because(reason));
         }
-        // It puts messages in the queue, which for someone else's queue is as good as sending.
-        if backlog.owner == client.account { Ok(()) } else { client.check_send(Space::Queue, name) }
+        // It is as good as sending if it fills someone else's queue, or lets the client's own messages in.
+        let is_own = backlog.is_none_or(|backlog| backlog.owner == client.account);
+        let key = if self.router(&binding.exchange).is_ok_and(|it| it.kind == ExchangeKind::Fanout) {
+            "#"
+        } else {
+            &binding.key
+        };
+        let (space, pattern) = subject_of(&binding.exchange, key);
+        if is_own && !client.may_send_to_any(space, &pattern) { Ok(()) } else { client.check_send(Space::Queue, name) }
     }
 
     /// Stops serving a client whose credentials have lapsed, and gives the refusal to tell it.

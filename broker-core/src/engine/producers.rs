@@ -25,7 +25,7 @@ pub(crate) struct Producer<'a> {
 /// A [`Producer`] that has been tied to its user and destination.
 #[derive(Clone, Debug)]
 pub(super) struct Claim {
-    key: Vec<u8>,
+    pub key: Vec<u8>,
     seq: u64,
     skips: bool,
     expires_ms: u64,
@@ -33,7 +33,7 @@ pub(super) struct Claim {
 
 /// A claim whose message is not yet synced.
 #[derive(Debug)]
-pub(super) struct Unsynced(ConnectionId, Claim);
+pub(super) struct Unsynced(pub ConnectionId, pub Claim);
 
 impl Engine {
     pub(super) fn claim(&self, client: ConnectionId, producer: &Producer<'_>, destination: &[u8]) -> Claim {
@@ -90,15 +90,11 @@ impl Engine {
     /// Notes that a client was told that a numbered message was refused.
     pub fn bar_producer(&mut self, client: ConnectionId, producer: &Producer<'_>, destination: &[u8]) {
         if self.clients.contains_key(client) {
-            self.bar_claim(Unsynced(client, self.claim(client, producer, destination)));
+            self.bar(client, self.claim(client, producer, destination));
         }
     }
 
-    pub(super) fn bar(&mut self, client: ConnectionId, claim: Claim) {
-        self.bar_claim(Unsynced(client, claim));
-    }
-
-    pub(super) fn bar_claim(&mut self, Unsynced(id, claim): Unsynced) {
+    pub(super) fn bar(&mut self, id: ConnectionId, claim: Claim) {
         if let Some(client) = self.clients.get_mut(id).filter(|client| client.refused.len() < REFUSALS) {
             let first = client.refused.get_or_insert_with(claim.key, || claim.seq);
             *first = claim.seq.min(*first);

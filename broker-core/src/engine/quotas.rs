@@ -10,7 +10,7 @@ use crate::log::{Keeping, Log, StreamKey};
 use crate::map::{Map, Secret};
 use crate::message::{Flags, Message};
 use crate::refusal::{Code, Refusal, Wait};
-use alloc::{format, string::String};
+use alloc::{format, string::String, vec::Vec};
 use slotmap::{SecondaryMap, SlotMap};
 
 slotmap::new_key_type! { pub(crate) struct AccountKey; }
@@ -47,6 +47,21 @@ impl Charge {
         let fits = self.bytes + bytes < CHARGE_BYTES.min(limits.user_bytes / 1024);
         self.bytes += if fits { bytes } else { 0 };
         fits
+    }
+}
+
+/// What some messages would add to their sender's account, all told.
+pub(super) struct Demand {
+    bytes: u64,
+    /// The topics that would get their first retained message.
+    topics: Map<Vec<u8>, ()>,
+    /// The ledger's keys of the producers that are new.
+    pub producers: Map<Vec<u8>, ()>,
+}
+
+impl Demand {
+    pub fn new(secret: Secret) -> Self {
+        Self { bytes: 0, topics: secret.map(), producers: secret.map() }
     }
 }
 
@@ -105,7 +120,7 @@ impl Quotas {
             Quota::Producers => (limits.user_producers, "producer ids"),
             Quota::Bytes => (limits.user_bytes, "stored bytes"),
         };
-        if account.used[quota as usize] + more <= limit {
+        if more == 0 || account.used[quota as usize] + more <= limit {
             return Ok(());
         }
         let user = Excerpt(&account.name);
@@ -197,17 +212,28 @@ impl Engine {
 
     #[cold]
     fn check_quotas(&mut self, account: Option<AccountKey>, message: &Message<'_>) -> Result<(), Refusal> {
+        let mut demand = Demand::new(self.secret);
+        self.add_demand(&mut demand, message);
+        self.admit_demand(account, &demand)
+    }
+
+    /// Counts what a message would take in the targets in `scratch.chosen`.
+    pub(super) fn add_demand(&self, demand: &mut Demand, message: &Message<'_>) {
         let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !self.feeds[feed].name.is_durable);
-        if self.scratch.chosen.iter().all(is_plain) {
-            return Ok(());
+        if !self.scratch.chosen.iter().all(is_plain) {
+            demand.bytes += message.encoded_len() as u64;
         }
-        let limits = &self.config.limits;
         if self.retains_new_topic(message) {
-            self.quotas.check(account, Quota::Destinations, limits)?;
+            demand.topics.insert(message.destination.into(), ());
         }
-        let bytes = message.encoded_len() as u64;
-        match self.quotas.check_amount(account, Quota::Bytes, bytes, limits) {
-            Err(refusal) if bytes > limits.user_bytes => Err(Code::TooLarge.because(refusal.message)),
+    }
+
+    pub(super) fn admit_demand(&mut self, account: Option<AccountKey>, demand: &Demand) -> Result<(), Refusal> {
+        let limits = &self.config.limits;
+        self.quotas.check_amount(account, Quota::Destinations, demand.topics.len() as u64, limits)?;
+        self.quotas.check_amount(account, Quota::Producers, demand.producers.len() as u64, limits)?;
+        match self.quotas.check_amount(account, Quota::Bytes, demand.bytes, limits) {
+            Err(refusal) if demand.bytes > limits.user_bytes => Err(Code::TooLarge.because(refusal.message)),
             Err(refusal) => {
                 // What has been consumed is refunded only at a tick.
                 self.plan_tick();

@@ -64,10 +64,11 @@ impl Engine {
     /// Gives a new subscription lanes that see the retained messages of its topics, and nothing else.
     pub(super) fn add_retained_lanes(&mut self, key: BacklogKey, feed: FeedKey) {
         let Some((Space::Topic, pattern)) = self.feeds[feed].name.source.subject() else { return };
+        let is_match = |key: &[u8]| {
+            let topic = key.strip_prefix(&[Topic::Retained as u8]).and_then(|key| key.strip_suffix(&[0]));
+            topic.and_then(|topic| str::from_utf8(topic).ok()).is_some_and(|topic| pattern::matches(&pattern, topic))
+        };
         let values: Vec<u64> = if pattern::has_wildcard(&pattern) {
-            let is_match = |key: &[u8]| {
-                str::from_utf8(&key[1..key.len() - 1]).is_ok_and(|topic| pattern::matches(&pattern, topic))
-            };
             self.recall_all(&Topic::Retained.key(&[]))
                 .filter(|(key, _)| is_match(key))
                 .map(|(_, value)| value)
@@ -75,6 +76,12 @@ impl Engine {
         } else {
             self.recall(&Topic::Retained.key(&[pattern.as_bytes()])).into_iter().collect()
         };
+        for (batch, replaced) in
+            [&mut self.changes.in_flight, &mut self.changes.open].into_iter().zip(self.ledger.replaced())
+        {
+            let replaced = replaced.iter().filter(|(key, _)| is_match(key)).filter_map(|(_, fact)| *fact);
+            batch.retained_fallbacks.extend(replaced.map(|fact| (key, fact.value)));
+        }
         let places: Vec<_> = values.into_iter().filter_map(|value| self.retained_place(value)).collect();
         for index in 0..self.backlogs[self.retained].lanes.len() {
             let lane = &self.backlogs[self.retained].lanes[index];
@@ -88,5 +95,20 @@ impl Engine {
                 self.add_lane(key, Lane { until, ..Lane::new(stream, unwanted, 0) });
             }
         }
+    }
+
+    /// Gives a subscription the retained message that was being replaced when it joined, since that was refused.
+    pub(super) fn fall_back_to_retained(&mut self, key: BacklogKey, value: u64) {
+        let Some(Place { lane, position }) = self.retained_place(value) else { return };
+        let source = &self.backlogs[self.retained].lanes[usize::from(lane)];
+        let stream = source.stream;
+        let Some(backlog) = self.backlogs.get(key).filter(|_| !source.settled.contains(position)) else { return };
+        let lane = backlog.lanes.iter().position(|lane| lane.stream == stream).unwrap_or(backlog.lanes.len());
+        if lane == backlog.lanes.len() {
+            let until = source.end(&self.log);
+            self.add_lane(key, Lane { until, ..Lane::new(stream, Positions::below(until), 0) });
+        }
+        self.backlogs[key].lanes[lane].settled.remove(position);
+        self.release(&Span::one(key, Place { lane: lane as u16, position }, 0), false);
     }
 }

@@ -9,7 +9,7 @@ use super::feeds::{FeedName, Source};
 use super::lane::Lane;
 use super::queues::{is_system_queue, virtual_topic};
 use super::routing::{parse_destination, split_composite};
-use super::temporary::OWN_PREFIX;
+use super::temporary::{OWN_PREFIX, reply_token};
 use crate::ConnectionId;
 use crate::config::{ExchangeKind, Settings};
 use crate::excerpt::Excerpt;
@@ -191,6 +191,9 @@ impl Engine {
             let queue = self.open_temporary_queue(id, destination)?;
             self.attach(key, queue);
             return Ok(());
+        }
+        if reply_token(destination).is_some() {
+            return Err(Code::Invalid.because("a reply address can only be sent to; its owner reads a /temp-queue/"));
         }
         let (space, name) = parse_destination(destination)?;
         self.clients[id].check_subscribe(space, name)?;

@@ -5,6 +5,7 @@ use super::acks::Verdict;
 use super::backlog::MessageId;
 use super::producers::Claim;
 use super::publish::{Draft, Stored};
+use super::quotas::Demand;
 use super::routing::{Route, split_composite};
 use crate::ConnectionId;
 use crate::excerpt::Excerpt;
@@ -215,7 +216,7 @@ impl Engine {
     fn admit_all(&mut self, id: ConnectionId, transaction: &Transaction, route: &mut Route) -> Result<(), Refusal> {
         self.clients[id].check_not_expired()?;
         transaction.failure.clone().map_or(Ok(()), Err)?;
-        let mut promised = Vec::new();
+        let (mut promised, mut demand) = (Vec::new(), Demand::new(self.secret));
         // What the transaction acks makes room for what it sends.
         for &(message, _) in transaction.acks.iter().filter(|(_, verdict)| *verdict == Verdict::Ack) {
             self.promise_room(id, message, &mut promised);
@@ -227,6 +228,9 @@ impl Engine {
                     continue;
                 }
                 self.admit_to_journal()?;
+                if self.recall(&claim.key).is_none() {
+                    demand.producers.insert(claim.key.clone(), ());
+                }
             }
             for (message, part) in transaction.messages(send) {
                 self.resolve_rerouted(route, id, message.destination, part.is_granted)?;
@@ -236,9 +240,10 @@ impl Engine {
                     &Draft { message, is_mandatory: send.is_mandatory, ..Draft::default() },
                     &mut promised,
                 )?;
+                self.add_demand(&mut demand, &message);
             }
         }
-        Ok(())
+        self.admit_demand(self.clients[id].account, &demand)
     }
 
     fn apply(&mut self, id: ConnectionId, transaction: &Transaction, route: &mut Route) -> Stored {

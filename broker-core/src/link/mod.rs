@@ -10,7 +10,7 @@ use crate::engine::{Delivery, Engine, LedgerTopic, Notice};
 use crate::map::Secret;
 use crate::stomp::frame::{self, Decoded, Frame, FrameLimits};
 use crate::stomp::send::has_been_through;
-use crate::stomp::{Context, parse_heart_beat};
+use crate::stomp::{Context, SILENT_BEATS, parse_heart_beat};
 use crate::{ConnectionId, Event, LinkEvent};
 use alloc::{boxed::Box, collections::VecDeque, format, string::String, vec::Vec};
 use core::{mem, ops::ControlFlow};
@@ -19,8 +19,6 @@ use mirrors::Mirrors;
 use outbox::{Outbox, Suspicion};
 
 const BEAT_MS: u64 = 3000;
-/// The upstream is given up after this many of its heart-beat intervals of silence.
-const SILENT_BEATS: u64 = 3;
 const CONNECT_MS: u64 = 10_000;
 const SHORTEST_BACK_OFF_MS: u64 = 100;
 const LONGEST_BACK_OFF_MS: u64 = 5000;

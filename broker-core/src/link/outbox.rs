@@ -203,9 +203,7 @@ impl Outbox {
 }
 
 fn wait(engine: &mut Engine, pause_ms: u64) -> Flow {
-    let ticket = engine.log.latest_ticket();
-    engine.log.hurry(ticket);
-    Flow::Waiting { ticket, until_ms: engine.now.monotonic_ms + pause_ms }
+    Flow::Waiting { ticket: engine.log.hurry_all(), until_ms: engine.now.monotonic_ms + pause_ms }
 }
 
 /// Appends the header that lists where a message has been, with this store at its end.

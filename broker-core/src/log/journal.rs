@@ -119,6 +119,13 @@ impl Log {
         }
     }
 
+    /// Has everything so far written without lingering, and gives its ticket.
+    pub fn hurry_all(&mut self) -> Ticket {
+        let ticket = self.latest_ticket();
+        self.hurry(ticket);
+        ticket
+    }
+
     pub fn request_snapshot(&mut self) {
         self.journal.wants_snapshot = true;
         self.journal.due_at_ms = Some(0);

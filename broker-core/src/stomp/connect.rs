@@ -38,6 +38,15 @@ fn literal(frame: &Frame<'_>, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(unescaped.as_deref().unwrap_or(value)).into_owned())
 }
 
+/// Whether a header asks for the other of two ways than the usual one.
+fn chooses(frame: &Frame<'_>, name: &str, [usual, other]: [&str; 2]) -> Result<bool, Refusal> {
+    let is = |value: &[u8], way: &str| value.trim_ascii().eq_ignore_ascii_case(way.as_bytes());
+    match frame.escaped(name).filter(|value| !is(value, usual)) {
+        Some(value) if !is(value, other) => Err(invalid(name, value, &[usual, other].join(" or "))),
+        value => Ok(value.is_some()),
+    }
+}
+
 impl Session {
     pub(super) fn connect(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
         if !matches!(frame.command, b"CONNECT" | b"STOMP") {
@@ -58,8 +67,8 @@ impl Session {
                 parse_heart_beat(value).ok_or_else(|| invalid("heart-beat", value, "two numbers, as in 10000,10000"));
             [self.expects_beat_ms, self.sends_beat_ms] = intervals?;
         }
-        self.is_recoverable = frame.escaped("errors") == Some(b"recoverable");
-        self.waits_for_room = frame.escaped("flow") != Some(b"refuse");
+        self.is_recoverable = chooses(frame, "errors", ["fatal", "recoverable"])?;
+        self.waits_for_room = !chooses(frame, "flow", ["wait", "refuse"])?;
         if let Some(store) = literal(frame, "link-from") {
             if store == cx.engine.store_id || has_been_through(cx.upstreams.as_bytes(), &store) {
                 return Err(Code::Invalid.because("this link would close a loop of links; remove one of them"));

@@ -14,3 +14,4 @@ pub(crate) mod values;
 
 pub(crate) use connect::parse_heart_beat;
 pub(crate) use session::{Context, Session};
+pub(crate) use timers::SILENT_BEATS;

@@ -5,8 +5,8 @@ use crate::Event;
 use crate::refusal::Code;
 use alloc::format;
 
-/// A client is given up after this many of its heart-beat intervals of silence.
-const SILENT_BEATS: u64 = 3;
+/// A peer is given up after this many of its heart-beat intervals of silence.
+pub(crate) const SILENT_BEATS: u64 = 3;
 
 #[derive(Clone, Copy)]
 enum Deadline {

@@ -95,6 +95,7 @@ impl Mirrors {
             }
         }
         self.send_acks(cx);
+        self.make_wanted(cx, |_| false);
         self.remove_unwanted(cx);
         if let Some((began_at_ms, _)) = self.forget.take_if(|(_, at_ms)| *at_ms <= cx.now_ms()) {
             let is_caught_up =

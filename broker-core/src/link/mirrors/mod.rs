@@ -35,6 +35,8 @@ pub(super) struct Mirrors {
     name: String,
     dialect: Dialect,
     live: Map<String, Live>,
+    /// The names and SUBSCRIBEs of the durable mirrors to make, each once its batch is synced.
+    wanted: VecDeque<(Ticket, String, Vec<u8>)>,
     /// The names and destinations of the durable mirrors to remove, each once its batch is synced.
     unwanted: VecDeque<(Ticket, String, String)>,
     /// The ledger's keys of the mirrors that are being removed, by name.
@@ -62,6 +64,7 @@ impl Mirrors {
             name: engine.config.links[link].name.clone(),
             dialect,
             live: secret.map(),
+            wanted: VecDeque::new(),
             unwanted: VecDeque::new(),
             removing: secret.map(),
             held: VecDeque::new(),
@@ -117,7 +120,7 @@ impl Mirrors {
             if !self.live.contains_key(name) {
                 // RabbitMQ removes only a subscription that is live.
                 if self.dialect == Dialect::RabbitMq {
-                    self.subscribe(cx, name, destination, true, &[]);
+                    cx.reply(|bytes| bytes.extend(self.subscription(name, destination, true, &[])));
                 }
                 self.remove_when_synced(cx, name, destination);
             }
@@ -148,19 +151,20 @@ impl Mirrors {
                     mirror.loans.filter(|(_, is_exclusive)| *is_exclusive).map(|_| ("activemq.exclusive", "true")),
                 );
             }
-            if mirror.is_durable {
-                // Noted before it is confirmed, so that it is removed even if its feed goes first.
-                let key = self.mirror_key(&mirror.name, &mirror.destination);
-                if cx.engine.recall(&key).is_none() {
-                    cx.engine.remember(&key, Some(0));
-                }
+            let frame = self.subscription(&mirror.name, &mirror.destination, mirror.is_durable, &extra);
+            let key = self.mirror_key(&mirror.name, &mirror.destination);
+            if mirror.is_durable && cx.engine.recall(&key) != Some(1) {
+                // Stored before it is asked for, so that it is removed even if a crash takes its feed.
+                cx.engine.remember(&key, Some(0));
+                self.wanted.push_back((cx.engine.log.hurry_all(), mirror.name.clone(), frame));
+            } else {
+                cx.reply(|bytes| bytes.extend(frame));
             }
-            self.subscribe(cx, &mirror.name, &mirror.destination, mirror.is_durable, &extra);
             self.live.insert(mirror.name.clone(), Live { feed, mirror, is_confirmed: false });
         }
     }
 
-    fn subscribe(&self, cx: &mut Context<'_>, name: &str, destination: &str, is_durable: bool, extra: &[(&str, &str)]) {
+    fn subscription(&self, name: &str, destination: &str, is_durable: bool, extra: &[(&str, &str)]) -> Vec<u8> {
         let destination = self.dialect.pattern(destination);
         let mut headers = Vec::from([("id", name), ("destination", &destination)]);
         if is_durable {
@@ -168,7 +172,9 @@ impl Mirrors {
             headers.extend([("ack", "client-individual"), ("x-expires", EXPIRES_MS)]);
             headers.extend((self.dialect == Dialect::RabbitMq).then_some(("prefetch-count", "1000")));
         }
-        cx.reply(|bytes| frame::write(bytes, "SUBSCRIBE", headers.into_iter().chain(extra.iter().copied()), b""));
+        let mut bytes = Vec::new();
+        frame::write(&mut bytes, "SUBSCRIBE", headers.into_iter().chain(extra.iter().copied()), b"");
+        bytes
     }
 
     fn durable_headers<'a>(&self, name: &'a str) -> Vec<(&'a str, &'a str)> {
@@ -185,6 +191,7 @@ impl Mirrors {
         let last_of_feed = |live: &Map<String, Live>| live.values().rposition(|live| live.feed == feed);
         while let Some(index) = last_of_feed(&self.live) {
             let (name, Live { mirror, .. }) = self.live.remove_index(index);
+            self.make_wanted(cx, |wanted| wanted == name);
             // Acks go first, or the upstream would hand those messages to another consumer.
             self.send_acks(cx);
             // ActiveMQ removes only a subscription that is detached.
@@ -199,9 +206,19 @@ impl Mirrors {
 
     /// Until the end of its feed is synced, a crash would bring the feed back with nothing collecting for it upstream.
     fn remove_when_synced(&mut self, cx: &mut Context<'_>, name: &str, destination: &str) {
-        let ticket = cx.engine.log.latest_ticket();
-        cx.engine.log.hurry(ticket);
-        self.unwanted.push_back((ticket, name.into(), destination.into()));
+        self.unwanted.push_back((cx.engine.log.hurry_all(), name.into(), destination.into()));
+    }
+
+    /// Asks for the mirrors that are stored, or else `cannot_wait`.
+    fn make_wanted(&mut self, cx: &mut Context<'_>, cannot_wait: impl Fn(&str) -> bool) {
+        self.wanted.retain(|(ticket, name, frame)| {
+            // A store that is too full to write is emptied by sending, which may wait for the mirrors.
+            let is_due = cx.engine.log.is_synced(*ticket) || cx.engine.log.stuck().is_some() || cannot_wait(name);
+            if is_due {
+                cx.reply(|bytes| bytes.extend_from_slice(frame));
+            }
+            !is_due
+        });
     }
 
     fn remove_unwanted(&mut self, cx: &mut Context<'_>) {

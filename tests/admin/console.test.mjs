@@ -39,7 +39,7 @@ test("the overview follows the broker, and tells when it is gone", async (t) => 
   await operator.sees(/\/queue\/orders[^]*no consumer/i, "[aria-label='Not draining']");
   await operator.sees(/\/queue\/orders\s+[\d.]+ KiB/, "[aria-label='Who holds the disk']");
   await operator.sees("Ready 1,500", "[aria-label=Backlog]");
-  assert.ok(await operator.page.$eval("[aria-label=Backlog] polyline", (line) => line.getBBox().height > 0));
+  await operator.page.waitForFunction(() => document.querySelector("[aria-label=Backlog] polyline").getBBox().height);
   await broker.kill9();
   await operator.sees("the broker does not answer");
 });

@@ -1,15 +1,16 @@
 // The browser package in Chromium, beside raw IndexedDB and @stomp/stompjs in the same run, on 128-byte messages.
 //
-//   npm run build && MANTOU_BIN=target/release/mantou node bench/browser.mjs [publish|serial|consume|sync|open|size]...
+//   npm run build && node bench/browser.mjs [publish|serial|consume|sync|open|size]...
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { dist, openTab, serveSite } from "../tests/browser/harness.mjs";
 import { launchBrowser, startBroker } from "../tests/support/index.mjs";
+import { median } from "./support/load.mjs";
+import { runParts } from "./support/parts.mjs";
 
-const ROUNDS = 3;
+const ROUNDS = 5;
 const browser = await launchBrowser();
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const whole = (value) => Math.round(value).toLocaleString("en");
 
 /** Runs a load on an origin of its own, so that no load pays for the garbage of another. */
@@ -91,6 +92,5 @@ const benchmarks = {
   },
 };
 
-const chosen = process.argv.slice(2);
-for (const name of chosen.length > 0 ? chosen : Object.keys(benchmarks)) await benchmarks[name]();
+await runParts(benchmarks, process.argv.slice(2));
 await browser.close();

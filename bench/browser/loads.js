@@ -67,9 +67,10 @@ export const rawConsume = (count) =>
       for (let key = 0; key < count; key += BATCH) {
         const transaction = begin("readwrite");
         const range = IDBKeyRange.bound(key, key + BATCH - 1);
-        transaction.objectStore("messages").getAll(range);
+        const reading = result(transaction.objectStore("messages").getAll(range));
         transaction.objectStore("messages").delete(range);
-        await completed(transaction);
+        const [bodies] = await Promise.all([reading, completed(transaction)]);
+        if (bodies.length !== BATCH) throw new Error(`${bodies.length} records came`);
       }
     };
     return count / (await seconds(consume));

@@ -18,6 +18,8 @@ pub struct Config {
     pub authenticate: bool,
     /// The size at which a log segment is finished, at most 1 GiB.
     pub segment_bytes: u64,
+    /// How long changes that nobody waits for, such as acks without receipts, gather before they cost a sync.
+    pub linger_ms: u64,
     /// Bounds on what the broker holds and accepts.
     pub limits: Limits,
     /// Settings by destination. Where several match, a later one overrides what it sets.
@@ -36,6 +38,7 @@ impl Default for Config {
             server_name: concat!("Mantou/", env!("CARGO_PKG_VERSION")).into(),
             authenticate: false,
             segment_bytes: 32 * MIB,
+            linger_ms: 5,
             limits: Limits::default(),
             policies: Vec::new(),
             exchanges: Vec::new(),

@@ -25,9 +25,15 @@ pub struct Taken(Output);
 
 #[wasm_bindgen]
 impl Taken {
-    /// A copy of the bytes, in pieces of whole frames.
-    pub fn pieces(&self) -> Vec<Uint8Array> {
-        self.0.pieces().map(Uint8Array::from).collect()
+    /// A copy of the bytes.
+    pub fn bytes(&self) -> Uint8Array {
+        self.0.bytes.as_slice().into()
+    }
+
+    /// How they fall into pieces of whole frames.
+    #[wasm_bindgen(js_name = pieceLengths)]
+    pub fn piece_lengths(&self) -> Vec<usize> {
+        self.0.pieces().map(<[u8]>::len).collect()
     }
 }
 

@@ -52,6 +52,8 @@ impl Settings {
         Ok(Config {
             // Room is given back a segment at a time, and a start replays the last one.
             segment_bytes: MIB,
+            // A transaction costs several times as much as a file's sync.
+            linger_ms: 25,
             limits: Limits {
                 memory_bytes: 64 * MIB,
                 store_bytes: file_bytes,

@@ -14,6 +14,7 @@ export interface Peer {
 }
 
 export interface Connection {
+  /** Takes the buffer of `bytes` away. */
   send(bytes: Uint8Array): void;
   close(): void;
 }
@@ -93,7 +94,7 @@ export class Attachment {
     this.#peers.set(connection, peer);
     this.post({ type: "connect", connection, socket });
     return {
-      send: (bytes) => this.post({ type: "input", connection, bytes }),
+      send: (bytes) => this.#port?.postMessage({ type: "input", connection, bytes }, { transfer: [bytes.buffer] }),
       close: () => {
         if (this.#peers.delete(connection)) this.post({ type: "disconnect", connection });
       },

@@ -19,8 +19,17 @@ export interface Neighbours {
   gone(tab: string): Promise<void>;
 }
 
+/** A message that was delivered to a subscription. */
+export interface Held {
+  /** What ACK and NACK call it. */
+  readonly ackId: string;
+  readonly subscription: object;
+}
+
 interface Acks extends Operation {
   ids: string[];
+  /** Whether a caller may be waiting for them to be stored. */
+  awaited: boolean;
   stored: Promise<void>;
 }
 
@@ -33,8 +42,8 @@ export class Custody {
   readonly #tab: string;
   readonly #neighbours: Neighbours;
   readonly #onError: (error: unknown) => void;
-  /** Messages that a handler has and has not settled, each with its subscription. */
-  readonly #running = new Map<string, object>();
+  /** Messages that a handler has and has not settled. */
+  readonly #running = new Set<Held>();
   /** Those of them that this tab has claimed. */
   readonly #claimed = new Set<string>();
   /** Each resolves with whether its handler finished. */
@@ -49,43 +58,51 @@ export class Custody {
   }
 
   /** Notes that a handler has been given a message. */
-  begin(id: string, subscription: object): void {
-    this.#running.set(id, subscription);
+  begin(message: Held): void {
+    this.#running.add(message);
   }
 
   /** Notes that a message is no longer a handler's, whether it was `finished` or given back. */
-  end(id: string, finished: boolean): void {
-    this.#running.delete(id);
-    if (this.#claimed.size > 0 && this.#claimed.delete(id)) {
-      this.#neighbours.announce({ type: "verdict", key: this.#key(id), finished });
+  end(message: Held, finished: boolean): void {
+    this.#running.delete(message);
+    if (this.#claimed.size > 0 && this.#claimed.delete(message.ackId)) {
+      this.#neighbours.announce({ type: "verdict", key: this.#key(message.ackId), finished });
     }
   }
 
   /** Gives up the unsettled messages of one subscription, or of all. */
   abandon(subscription?: object): void {
-    for (const [id, holder] of this.#running) if (holder === (subscription ?? holder)) this.end(id, false);
+    for (const message of this.#running)
+      if (!subscription || message.subscription === subscription) this.end(message, false);
   }
 
   /** Acks a message. Acks in a row share one receipt, and one promise. */
-  ack(id: string): Promise<void> {
-    this.end(id, true);
+  ack(message: Held, awaited: boolean): Promise<void> {
+    this.end(message, true);
     const last = this.#session.lastUnsent;
-    if (isAcks(last) && last.receipt === undefined) {
-      last.ids.push(id);
+    const acks = isAcks(last) && last.receipt === undefined ? last : this.#startAcks();
+    acks.awaited ||= awaited;
+    acks.frames.push(ackFrame(message.ackId));
+    if (acks.ids.push(message.ackId) === ACKS_A_BATCH) {
+      // More are sure to follow, so these can share their sync.
+      if (!acks.awaited) acks.frames.at(-1)!.headers += "unhurried:true\n";
       // Sent early, so that the broker refills the prefetch while the handlers go on.
-      if (last.frames.push(ackFrame(id)) === ACKS_A_BATCH) this.#session.flush();
-      return last.stored;
+      this.#session.flush();
     }
-    const { promise: stored, resolve, reject } = defer();
-    stored.catch(this.#onError);
-    const acks: Acks = { frames: [ackFrame(id)], ids: [id], stored, resolve, reject };
-    this.#session.submit(acks);
-    return stored;
+    return acks.stored;
   }
 
-  nack(id: string, requeue: boolean): Promise<void> {
-    this.end(id, false);
-    const frames = [{ command: "NACK", headers: `id:${id}\nrequeue:${requeue}\n` }];
+  #startAcks(): Acks {
+    const { promise: stored, resolve, reject } = defer();
+    stored.catch(this.#onError);
+    const acks: Acks = { frames: [], ids: [], awaited: false, stored, resolve, reject };
+    this.#session.submit(acks);
+    return acks;
+  }
+
+  nack(message: Held, requeue: boolean): Promise<void> {
+    this.end(message, false);
+    const frames = [{ command: "NACK", headers: `id:${message.ackId}\nrequeue:${requeue}\n` }];
     return new Promise((resolve, reject) =>
       this.#session.submit({ frames, endsWithConnection: true, resolve, reject }),
     );
@@ -117,7 +134,7 @@ export class Custody {
   }
 
   #claimUnsettled(): void {
-    const running = [...this.#running.keys()];
+    const running = [...this.#running].map(({ ackId }) => ackId);
     const finished = this.#session.pending().flatMap((operation) => (isAcks(operation) ? operation.ids : []));
     if (running.length + finished.length === 0) return;
     for (const id of running) this.#claimed.add(id);

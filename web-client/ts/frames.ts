@@ -37,11 +37,17 @@ export interface OutgoingFrame {
   body?: string | Uint8Array;
 }
 
+/** Stands for a small binary body until the text around it is encoded. */
+const BLANKS = " ".repeat(1024);
+
 /** Gathers frames into one buffer. Runs of text are encoded in one call, which is far faster than one each. */
 export class FrameWriter {
   #buffer = new Uint8Array(0);
   #length = 0;
   #text = "";
+  /** The bodies that have blanks in the text, and where each of those starts. */
+  #bodies: Uint8Array[] = [];
+  #starts: number[] = [];
 
   write({ command, headers, body = "" }: OutgoingFrame, firstHeaders: string): void {
     if (typeof body === "string") {
@@ -49,10 +55,16 @@ export class FrameWriter {
       return;
     }
     this.#text += `${command}\n${firstHeaders}content-length:${body.length}\n${headers}\n`;
-    this.#encodeText(body.length);
-    this.#buffer.set(body, this.#length);
-    this.#length += body.length;
-    this.#text = "\0";
+    if (body.length <= BLANKS.length) {
+      this.#bodies.push(body);
+      this.#starts.push(this.#text.length);
+      this.#text += BLANKS.slice(0, body.length);
+    } else {
+      this.#encodeText(body.length);
+      this.#buffer.set(body, this.#length);
+      this.#length += body.length;
+    }
+    this.#text += "\0";
   }
 
   take(): Uint8Array {
@@ -64,14 +76,23 @@ export class FrameWriter {
   }
 
   #encodeText(spareBytes: number): void {
-    const needed = this.#length + 3 * this.#text.length + spareBytes;
+    const text = this.#text;
+    const needed = this.#length + 3 * text.length + spareBytes;
     if (needed > this.#buffer.length) {
       const grown = new Uint8Array(Math.max(needed, 2 * this.#buffer.length));
       grown.set(this.#buffer.subarray(0, this.#length));
       this.#buffer = grown;
     }
-    this.#length += encoder.encodeInto(this.#text, this.#buffer.subarray(this.#length)).written;
-    this.#text = "";
+    const room = this.#buffer.subarray(this.#length);
+    const { written } = encoder.encodeInto(text, room);
+    let [characters, bytes] = [0, 0];
+    this.#starts.forEach((start, index) => {
+      bytes += written === text.length ? start - characters : encoder.encode(text.slice(characters, start)).length;
+      characters = start;
+      room.set(this.#bodies[index], bytes);
+    });
+    this.#length += written;
+    [this.#text, this.#bodies, this.#starts] = ["", [], []];
   }
 }
 
@@ -87,12 +108,12 @@ export class Frame {
     this.#head = head;
     this.#bytes = bytes;
     this.#bodyStart = bodyStart;
-    const length = head.startsWith("RECEIPT") ? "0" : this.header("content-length");
+    const length = this.is("RECEIPT") ? "0" : this.header("content-length");
     this.end = length === undefined ? bytes.indexOf(0, bodyStart) : bodyStart + Number(length);
   }
 
-  get command(): string {
-    return this.#head.slice(0, this.#head.indexOf("\n"));
+  is(command: string): boolean {
+    return this.#head.startsWith(command);
   }
 
   copyBody(): Uint8Array {

@@ -1,5 +1,5 @@
 // Messages as a page sees them.
-import type { Custody } from "./custody.js";
+import type { Custody, Held } from "./custody.js";
 import { MantouError } from "./errors.js";
 import type { Frame } from "./frames.js";
 import type { Publisher } from "./publisher.js";
@@ -61,15 +61,16 @@ export class Dead extends Received implements DeadLetter {
   }
 }
 
-export class Delivery extends Received implements Message {
-  /** What ACK and NACK call it. */
+export class Delivery extends Received implements Message, Held {
   readonly ackId: string;
+  readonly subscription: object;
   /** Set once it has been acked or nacked, by itself or in a transaction. */
   settlement?: Promise<void>;
   readonly #client: Client;
 
-  constructor(frame: Frame, client: Client) {
+  constructor(frame: Frame, client: Client, subscription: object) {
     super(frame);
+    this.subscription = subscription;
     this.ackId = frame.header("ack")!;
     this.#client = client;
   }
@@ -79,11 +80,16 @@ export class Delivery extends Received implements Message {
   }
 
   ack(): Promise<void> {
-    return (this.settlement ??= this.#client.custody.ack(this.ackId));
+    return (this.settlement ??= this.#client.custody.ack(this, true));
+  }
+
+  /** Acks it for a handler that has returned, and so does not wait. */
+  finish(): void {
+    this.settlement ??= this.#client.custody.ack(this, false);
   }
 
   nack({ requeue = true } = {}): Promise<void> {
-    return (this.settlement ??= this.#client.custody.nack(this.ackId, requeue));
+    return (this.settlement ??= this.#client.custody.nack(this, requeue));
   }
 
   async reply(body: Body, options: PublishOptions = {}): Promise<void> {

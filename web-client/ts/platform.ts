@@ -91,6 +91,19 @@ function viewOf(data: ArrayBufferLike | ArrayBufferView): Uint8Array {
     : new Uint8Array(data);
 }
 
+export type Bytes = Uint8Array<ArrayBuffer>;
+
+/** The parts in a new array. */
+export function concat(parts: Uint8Array[]): Bytes {
+  const whole = new Uint8Array(parts.reduce((length, part) => length + part.length, 0));
+  let filled = 0;
+  for (const part of parts) {
+    whole.set(part, filled);
+    filled += part.length;
+  }
+  return whole;
+}
+
 export const describe = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
 /** First in, first out. An array's own `shift` copies all the rest once it is long. */

@@ -85,7 +85,7 @@ export type Acceptance = { type: "accepted"; lock: string };
 
 /** A `MessagePort`, `BroadcastChannel` or `Worker`. */
 export interface Port<Out, In> {
-  postMessage(message: Out): void;
+  postMessage(message: Out, options?: StructuredSerializeOptions): void;
   onmessage: ((event: MessageEvent<In>) => void) | null;
 }
 

@@ -185,12 +185,11 @@ export class Session {
   }
 
   #receive(frame: Frame): void {
-    const { command } = frame;
-    if (command === "MESSAGE") return this.receivers.get(frame.header("subscription")!)?.onMessage(frame);
-    if (command === "CONNECTED") return void (this.storeId = frame.header("store-id") ?? "");
+    if (frame.is("MESSAGE")) return this.receivers.get(frame.header("subscription")!)?.onMessage(frame);
+    if (frame.is("CONNECTED")) return void (this.storeId = frame.header("store-id") ?? "");
 
     const receipt = frame.header("receipt-id");
-    const error = command === "ERROR" ? toError(frame) : undefined;
+    const error = frame.is("ERROR") ? toError(frame) : undefined;
     const operation = this.#inFlight.first;
     if (receipt?.startsWith("m")) return this.receivers.get(receipt.slice(1))?.onMirrored?.(error);
     // The next host gets all that has no answer.

@@ -1,6 +1,6 @@
 // A WebSocket look-alike whose other end is the tab's broker.
 import type { Attachment, Connection } from "./attachment.js";
-import { nextTask, toBytes, toSocketData } from "./platform.js";
+import { concat, nextTask, toBytes, toSocketData } from "./platform.js";
 import type { StompSocket } from "./types.js";
 
 const [CONNECTING, OPEN, CLOSING, CLOSED] = [0, 1, 2, 3];
@@ -51,13 +51,7 @@ export class LocalSocket extends EventTarget implements StompSocket {
   }
 
   #flush(): void {
-    const pieces = this.#unsent.splice(0);
-    const bytes = new Uint8Array(pieces.reduce((sum, piece) => sum + piece.length, 0));
-    let offset = 0;
-    for (const piece of pieces) {
-      bytes.set(piece, offset);
-      offset += piece.length;
-    }
+    const bytes = concat(this.#unsent.splice(0));
     if (bytes.length > 0) this.#connection?.send(bytes);
   }
 

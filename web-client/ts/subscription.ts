@@ -122,15 +122,16 @@ export abstract class Consumer implements Subscription, Receiver {
   }
 
   onMessage(frame: Frame): void {
-    const message = new Delivery(frame, this.client);
+    const message = new Delivery(frame, this.client, this);
     const waiting = this.#waiting;
-    const accept = () => {
-      waiting.push(message);
-      this.wake();
-    };
     const claim = this.client.custody.claimOn(message.ackId);
-    if (claim) void claim.then((finished) => (finished ? void message.ack() : accept()));
-    else accept();
+    if (claim) void claim.then((finished) => (finished ? message.finish() : this.#accept(message, waiting)));
+    else this.#accept(message, waiting);
+  }
+
+  #accept(message: Delivery, waiting: Queue<Delivery>): void {
+    waiting.push(message);
+    this.wake();
   }
 
   onMirrored(error?: MantouError): void {
@@ -162,7 +163,7 @@ export abstract class Consumer implements Subscription, Receiver {
     if (this.closing || this.#yielding || this.#waiting.length === 0) return undefined;
     if (Date.now() > this.#sliceEnd) return void this.#yield(nextTask());
     const message = this.#waiting.shift()!;
-    this.client.custody.begin(message.ackId, this);
+    this.client.custody.begin(message);
     return message;
   }
 
@@ -196,7 +197,7 @@ export class HandlerSubscription extends Consumer {
     for (let message: Delivery | undefined = first; message; message = this.nextDelivery()) {
       try {
         await handler(message);
-        if (!this.manualAck) void message.ack();
+        if (!this.manualAck) message.finish();
       } catch (cause) {
         message.nack().catch(this.client.report);
         const text = `the handler of ${this.destination} threw: ${describe(cause)}`;
@@ -226,7 +227,7 @@ export class StreamSubscription extends Consumer implements MessageStream {
           continue;
         }
         yield message;
-        if (!this.manualAck) void message.ack();
+        if (!this.manualAck) message.finish();
       }
       if (this.#failure) throw this.#failure;
     } finally {

@@ -57,7 +57,7 @@ export class PendingTransaction implements Transaction {
     ];
     const committed = new Promise<void>((resolve, reject) => session.submit({ frames, resolve, reject }));
     for (const message of this.#acked) {
-      message.settlement = committed.then(() => custody.end(message.ackId, true));
+      message.settlement = committed.then(() => custody.end(message, true));
       message.settlement.catch(ignore);
       committed.catch(() => (message.settlement = undefined));
     }

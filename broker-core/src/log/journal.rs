@@ -14,8 +14,6 @@ use crate::store::{FileId, FileKind};
 use alloc::{string::String, vec::Vec};
 use core::mem;
 
-/// How long notes that nobody waits for, such as acks without receipts, gather before they cost a sync.
-const LINGER_MS: u64 = 5;
 /// The pause after a refusal, so that a full disk is not hammered.
 const RETRY_MS: u64 = 20;
 const STUCK_RETRY_MS: u64 = 500;
@@ -102,7 +100,7 @@ impl Log {
     /// The open batch's ticket. Asking for it makes sure that the batch will be written.
     #[inline]
     pub fn touch(&mut self) -> Ticket {
-        self.journal.due_at_ms.get_or_insert(self.now_ms + LINGER_MS);
+        self.journal.due_at_ms.get_or_insert(self.now_ms + self.linger_ms);
         Ticket(self.journal.sealed.0 + 1)
     }
 

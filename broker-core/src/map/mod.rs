@@ -93,7 +93,7 @@ impl<K, V> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.table.find(self.secret.hash(key), &|index| self.entries[index].0.borrow() == key)
+        self.table.find(&|| self.secret.hash(key), &|index| self.entries[index].0.borrow() == key)
     }
 
     pub fn contains_key<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> bool

@@ -3,6 +3,9 @@
 use alloc::vec::Vec;
 use hashbrown::HashTable;
 
+/// Comparing a key with this many costs less than hashing it.
+const FEW_ENTRIES: usize = 4;
+
 /// Finds entries by their hashes. Entries are numbered from 0, without gaps.
 #[derive(Debug, Default)]
 pub(super) struct Table {
@@ -16,8 +19,11 @@ fn widen(hash: u32) -> u64 {
 }
 
 impl Table {
-    pub fn find(&self, hash: u32, is_wanted: &dyn Fn(usize) -> bool) -> Option<usize> {
-        self.indices.find(widen(hash), |&index| is_wanted(index as usize)).map(|&index| index as usize)
+    pub fn find(&self, hash: &dyn Fn() -> u32, is_wanted: &dyn Fn(usize) -> bool) -> Option<usize> {
+        if self.hashes.len() <= FEW_ENTRIES {
+            return (0..self.hashes.len()).find(|&index| is_wanted(index));
+        }
+        self.indices.find(widen(hash()), |&index| is_wanted(index as usize)).map(|&index| index as usize)
     }
 
     pub fn push(&mut self, hash: u32) {

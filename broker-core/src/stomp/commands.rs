@@ -26,6 +26,11 @@ impl Session {
         match frame.command {
             b"SEND" if frame.escaped("destination") == Some(RENEW) => return self.renew(cx, frame),
             b"SEND" => stored = self.send(cx, frame)?,
+            b"ACK" if frame.receipt().is_some() && frame.flag(&["unhurried"])? => {
+                acknowledge(cx, frame)?;
+                self.confirm_in_time(cx, frame.receipt());
+                return Ok(());
+            }
             b"ACK" | b"NACK" => acknowledge(cx, frame)?,
             b"SUBSCRIBE" => {
                 let name;

@@ -52,6 +52,11 @@ impl Session {
         }
     }
 
+    /// Owes a receipt whose client does not wait for it, so its batch may linger.
+    pub(super) fn confirm_in_time(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>) {
+        self.queue_reply(cx, cx.engine.ticket(cx.id), id, Kind::Receipt { stored: Stored::No, is_new: false });
+    }
+
     /// Answers one frame with an ERROR, which ends the connection unless its client has asked otherwise.
     pub(super) fn refuse(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>, refusal: Refusal) {
         if self.is_recoverable && matches!(self.state, State::Open { .. }) {
@@ -77,6 +82,11 @@ impl Session {
     fn owe(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>, kind: Kind) {
         let ticket = cx.engine.ticket(cx.id);
         cx.engine.log.hurry(ticket);
+        self.queue_reply(cx, ticket, id, kind);
+    }
+
+    #[inline]
+    fn queue_reply(&mut self, cx: &mut Context<'_>, ticket: Ticket, id: Option<&[u8]>, kind: Kind) {
         self.replies.push_back(Reply { ticket, id: id.map(ReceiptId::from_slice), kind });
         self.ask_for_attention(cx);
     }

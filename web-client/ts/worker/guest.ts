@@ -32,7 +32,7 @@ export class Guest {
         for (const piece of pieces) unconfirmedBytes += piece.length;
         const confirm = socket || unconfirmedBytes > UNCONFIRMED_BYTES;
         if (confirm) unconfirmedBytes = 0;
-        this.tell({ type: "output", connection, pieces, confirm });
+        this.port.postMessage({ type: "output", connection, pieces, confirm }, { transfer: [pieces[0].buffer] });
         return !confirm;
       },
       close: () => {

@@ -3,7 +3,7 @@ import type { Core, Taken } from "#core";
 import { Queue } from "../platform.js";
 
 export interface Endpoint {
-  /** Returns whether that counts as written. If not, `Wires.written` follows. */
+  /** The pieces share a buffer, which it may keep. Returns whether that counts as written. If not, `Wires.written` follows. */
   write(pieces: Uint8Array[]): boolean;
   close(): void;
   /** Whether its life is known without heart-beats. A hidden tab's timers are too slow for those. */
@@ -16,6 +16,12 @@ interface Wire {
   /** What the core has no room for yet. `undefined` stands for the end. */
   input: Queue<Uint8Array | undefined>;
   unconfirmed?: Taken;
+}
+
+function piecesOf(output: Taken): Uint8Array[] {
+  const bytes = output.bytes();
+  let end = 0;
+  return Array.from(output.pieceLengths(), (length) => bytes.subarray(end, (end += length)));
 }
 
 export class Wires {
@@ -59,7 +65,7 @@ export class Wires {
     this.#feed(connection, wire);
     const output = wire.endpoint && this.#core.takeOutput(connection);
     if (!output) return;
-    if (wire.endpoint!.write(output.pieces())) this.#core.outputWritten(connection, output);
+    if (wire.endpoint!.write(piecesOf(output))) this.#core.outputWritten(connection, output);
     else wire.unconfirmed = output;
   }
 

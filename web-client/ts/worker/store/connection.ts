@@ -18,10 +18,24 @@ export function asKnown(error: unknown): Error | undefined {
   if (name === "NotReadableError") return new Lost(describe(error));
 }
 
+/** What is being waited for, each with the ticks that it has left. A timer for each would slow every small write. */
+const waits = new Set<{ ticks: number; giveUp(error: Error): void }>();
+const TICK_MS = 500;
+let ticker: ReturnType<typeof setInterval> | undefined;
+
+function tick(): void {
+  for (const wait of waits) {
+    if (wait.ticks-- <= 0 && waits.delete(wait)) wait.giveUp(new Error("IndexedDB does not answer"));
+  }
+  if (waits.size === 0) ticker = void clearInterval(ticker);
+}
+
 export function within<T>(patienceMs: number, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error("IndexedDB does not answer")), patienceMs);
-    void work.then(resolve, reject).then(() => clearTimeout(timer));
+  return new Promise((resolve, giveUp) => {
+    const wait = { ticks: patienceMs / TICK_MS, giveUp };
+    waits.add(wait);
+    ticker ??= setInterval(tick, TICK_MS);
+    void work.then(resolve, giveUp).then(() => waits.delete(wait));
   });
 }
 

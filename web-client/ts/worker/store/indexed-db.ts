@@ -1,9 +1,9 @@
 // The IndexedDB store, with the ballast that leaves room for acks when the quota is full.
-import { describe } from "../../platform.js";
+import { concat, describe, type Bytes } from "../../platform.js";
 import type { SharedStatus } from "../../protocol.js";
 import { asKnown, Connection, Lost, PATIENCE_MS, within } from "./connection.js";
 import * as records from "./records.js";
-import { concat, JOURNAL, NoRoom, TEMP, type Bytes, type FileId, type Store, type StoredFile } from "./store.js";
+import { JOURNAL, NoRoom, TEMP, type FileId, type Store, type StoredFile } from "./store.js";
 import { Stretch } from "./stretch.js";
 import { Sweeper } from "./sweeper.js";
 
@@ -93,7 +93,8 @@ export class IndexedDbStore implements Store {
   async #read(database: IDBDatabase, file: FileId, offset: number, length: number): Promise<Bytes> {
     let bytes = this.#openBlock.startingAt(file, offset) ?? this.#surplus.startingAt(file, offset) ?? concat([]);
     if (bytes.length < length) {
-      bytes = concat([bytes, await records.read(database, file, offset + bytes.length, offset + length)]);
+      const rest = await records.read(database, file, offset + bytes.length, offset + length);
+      bytes = bytes.length > 0 ? concat([bytes, rest]) : rest;
     }
     if (bytes.length < length) throw new Lost("part of it is gone");
     this.#surplus.set(file, offset + length, bytes.subarray(length));

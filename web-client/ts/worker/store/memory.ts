@@ -1,5 +1,6 @@
 // A store that forgets, for tests in Node.
-import { concat, type Bytes, type FileId, type Store } from "./store.js";
+import { concat, type Bytes } from "../../platform.js";
+import type { FileId, Store } from "./store.js";
 
 export class MemoryStore implements Store {
   readonly #files = new Map<string, Bytes[]>();
@@ -10,9 +11,9 @@ export class MemoryStore implements Store {
   }
 
   async read(file: FileId, offset: number, length: number): Promise<Bytes> {
-    const whole = concat(this.#files.get(String(file))!);
-    this.#files.set(String(file), [whole]);
-    return whole.subarray(offset, offset + length);
+    const parts = this.#files.get(String(file))!;
+    if (parts.length > 1) parts.push(concat(parts.splice(0)));
+    return parts[0].subarray(offset, offset + length);
   }
 
   async remove(file: FileId): Promise<void> {

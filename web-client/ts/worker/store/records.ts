@@ -7,7 +7,8 @@
 // Chromium keeps small values in a log, where they are quick to write but hold their quota long after they are
 // deleted. A value over 64 KiB gets a file, which is slow to write and is freed at once. So appends are small
 // records, and the append that completes a block replaces the block's records by one.
-import { COMPACTED, concat, JOURNAL, type Bytes, type FileId, type StoredFile } from "./store.js";
+import { concat, type Bytes } from "../../platform.js";
+import { COMPACTED, JOURNAL, type FileId, type StoredFile } from "./store.js";
 
 export const OBJECT_STORE = "mantou";
 
@@ -56,7 +57,7 @@ function write(database: IDBDatabase, change: (store: IDBObjectStore) => unknown
 export async function list(database: IDBDatabase): Promise<StoredFile[]> {
   const store = reader(database);
   const files: StoredFile[] = [];
-  for (let after: number[] = []; ; ) {
+  for (let after: number[] = []; ;) {
     const key = await resultOf(store.getKey(IDBKeyRange.lowerBound(after, true)));
     if (!key) return files;
     const [kind, number, negatedEnd] = key as number[];
@@ -73,7 +74,7 @@ export async function extendsPast(database: IDBDatabase, file: FileId, offset: n
 /** Adds `bytes` at `offset`. With `head`, the bytes from the block's start to `offset`, whole blocks are one record. */
 export function append(database: IDBDatabase, file: FileId, offset: number, bytes: Bytes, head?: Bytes) {
   const putRecords = (store: IDBObjectStore) => {
-    for (let end = offset; end < offset + bytes.length; ) {
+    for (let end = offset; end < offset + bytes.length;) {
       const filled = end % BLOCK_BYTES;
       const rest = bytes.subarray(end - offset, end - offset + BLOCK_BYTES - filled);
       const completesBlock = head && filled + rest.length === BLOCK_BYTES;
@@ -96,7 +97,8 @@ export async function read(database: IDBDatabase, file: FileId, offset: number, 
   const skipped = offset % BLOCK_BYTES;
   const blocks = stretch(file, offset - skipped, Math.ceil(end / BLOCK_BYTES) * BLOCK_BYTES);
   const records: ArrayBuffer[] = await resultOf(reader(database).getAll(blocks));
-  return concat(records.reverse().map((record) => new Uint8Array(record))).subarray(skipped);
+  const parts = records.reverse().map((record) => new Uint8Array(record));
+  return (parts.length === 1 ? parts[0] : concat(parts)).subarray(skipped);
 }
 
 /** A transaction that only deletes works on a full quota too. */

@@ -1,4 +1,5 @@
 // What the core asks of a store: a few numbered, append-only files. `mantou_core::store` states the contract.
+import type { Bytes } from "../../platform.js";
 
 /** The index of a kind in the core's `FileKind::ALL`. */
 export const JOURNAL = 0;
@@ -7,7 +8,6 @@ export const TEMP = 3;
 
 export type FileId = [kind: number, number: number];
 export type StoredFile = [...FileId, length: number];
-export type Bytes = Uint8Array<ArrayBuffer>;
 
 /** There is no room, and nothing of the append was kept. Any other error stops the broker. */
 export class NoRoom extends Error {}
@@ -19,15 +19,4 @@ export interface Store {
   remove(file: FileId): Promise<void>;
   /** Lets go of the store, and deletes what it holds if `wipe` is set. */
   close(wipe: boolean): Promise<void>;
-}
-
-export function concat(parts: Bytes[]): Bytes {
-  if (parts.length === 1) return parts[0];
-  const whole = new Uint8Array(parts.reduce((length, part) => length + part.length, 0));
-  let filled = 0;
-  for (const part of parts) {
-    whole.set(part, filled);
-    filled += part.length;
-  }
-  return whole;
 }

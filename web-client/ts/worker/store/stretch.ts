@@ -1,6 +1,8 @@
-// A stretch of one file that is kept in memory, to spare a transaction. Stored bytes never change, so it cannot go stale.
+// A stretch of one file that is kept in memory, to spare a transaction.
+// Stored bytes never change, so it cannot go stale.
+import type { Bytes } from "../../platform.js";
 import { BLOCK_BYTES } from "./records.js";
-import type { Bytes, FileId } from "./store.js";
+import type { FileId } from "./store.js";
 
 export class Stretch {
   #file?: FileId;

@@ -22,6 +22,7 @@ mod excerpt;
 pub mod headers;
 mod host;
 mod link;
+mod lists;
 pub mod log;
 mod map;
 pub mod message;
@@ -31,7 +32,6 @@ mod port;
 mod positions;
 mod refusal;
 pub mod selector;
-mod sort;
 pub mod stomp;
 pub mod store;
 

@@ -124,7 +124,7 @@ pub(crate) struct Backlog {
     pub shown_as: Option<Box<str>>,
     pub owner: Option<AccountKey>,
     /// In the order of their arrival.
-    pub consumers: Vec<ConsumerKey>,
+    pub consumers: VecDeque<ConsumerKey>,
     /// The consumers that have room, in the order of their turns.
     pub turns: VecDeque<ConsumerKey>,
     /// The one consumer that gets messages, if there is such a rule.
@@ -256,7 +256,7 @@ impl Engine {
             settings: self.default_settings.clone(),
             shown_as: None,
             owner: None,
-            consumers: Vec::new(),
+            consumers: VecDeque::new(),
             turns: VecDeque::new(),
             exclusive: None,
             groups: None,
@@ -279,7 +279,7 @@ impl Engine {
 
     /// Removes a backlog with its messages. Its consumers stay subscribed to whatever else they have.
     pub(super) fn remove_backlog(&mut self, key: BacklogKey) {
-        while let Some(&consumer) = self.backlogs[key].consumers.last() {
+        while let Some(&consumer) = self.backlogs[key].consumers.back() {
             self.write_off(self.consumers[consumer].subscription, key);
             self.unlink_consumer(consumer);
         }

@@ -5,24 +5,23 @@ use super::backlog::{BacklogKey, Kind};
 use super::lane::Lane;
 use super::queues::is_system_queue;
 use super::subscribe::{Consumer, ConsumerKey, Standing, SubscriptionKey};
+use crate::lists;
 use crate::pattern::Space;
 use alloc::vec::Vec;
-
-/// A connection's subscriptions end newest first, so searching from the back keeps that linear.
-fn remove_last<T: PartialEq>(items: &mut Vec<T>, item: T) {
-    if let Some(index) = items.iter().rposition(|other| *other == item) {
-        items.remove(index);
-    }
-}
 
 impl Engine {
     pub(super) fn attach(&mut self, subscription: SubscriptionKey, key: BacklogKey) {
         let (client, backlog) = (self.subscriptions[subscription].client, &mut self.backlogs[key]);
-        let attached = self.ack_routes.get_or_default((client, backlog.id));
-        if attached.contains(&subscription) {
+        let (attached, own) = (self.ack_routes.get_or_default((client, backlog.id)), &self.subscriptions[subscription]);
+        // Either list would tell, and either may be long.
+        let is_attached = match attached.len() <= own.consumers.len() {
+            true => attached.contains(&subscription),
+            false => own.consumers.iter().any(|&consumer| self.consumers[consumer].backlog == key),
+        };
+        if is_attached {
             return;
         }
-        attached.push(subscription);
+        attached.push_back(subscription);
         let consumer = Consumer {
             subscription,
             backlog: key,
@@ -32,8 +31,8 @@ impl Engine {
         };
         self.clients[client].consumers += 1;
         let consumer = self.consumers.insert(consumer);
-        self.subscriptions[subscription].consumers.push(consumer);
-        backlog.consumers.push(consumer);
+        self.subscriptions[subscription].consumers.push_back(consumer);
+        backlog.consumers.push_back(consumer);
         backlog.turns.push_back(consumer);
         let wants_exclusive = self.subscriptions[subscription].is_exclusive || backlog.settings.exclusive == Some(true);
         if backlog.consumers.len() == 1 {
@@ -101,15 +100,15 @@ impl Engine {
         let Some(consumer) = self.consumers.remove(key) else { return };
         let (subscription, backlog) =
             (&mut self.subscriptions[consumer.subscription], &mut self.backlogs[consumer.backlog]);
-        remove_last(&mut subscription.consumers, key);
-        remove_last(&mut backlog.consumers, key);
+        lists::remove(&mut subscription.consumers, &key);
+        lists::remove(&mut backlog.consumers, &key);
         if consumer.standing == Standing::InTurn {
-            backlog.turns.iter().rposition(|&other| other == key).and_then(|index| backlog.turns.remove(index));
+            lists::remove(&mut backlog.turns, &key);
         }
         self.clients[subscription.client].consumers -= 1;
         let route = (subscription.client, backlog.id);
         if let Some(attached) = self.ack_routes.get_mut(&route) {
-            remove_last(attached, consumer.subscription);
+            lists::remove(attached, &consumer.subscription);
             if attached.is_empty() {
                 self.ack_routes.remove(&route);
             }
@@ -128,7 +127,7 @@ impl Engine {
     pub(super) fn choose_exclusive(&mut self, key: BacklogKey) {
         let backlog = &mut self.backlogs[key];
         let asked = |&&consumer: &&ConsumerKey| self.subscriptions[self.consumers[consumer].subscription].is_exclusive;
-        let by_policy = backlog.consumers.first().filter(|_| backlog.settings.exclusive == Some(true));
+        let by_policy = backlog.consumers.front().filter(|_| backlog.settings.exclusive == Some(true));
         let chosen = by_policy.or_else(|| backlog.consumers.iter().find(asked)).copied();
         if core::mem::replace(&mut backlog.exclusive, chosen) == chosen {
             return;

@@ -235,7 +235,7 @@ impl Engine {
 
     fn read_ahead(&mut self, key: BacklogKey) {
         let backlog = &self.backlogs[key];
-        let passed = backlog.consumers.first().map_or(&[][..], |&first| &self.consumers[first].passed);
+        let passed = backlog.consumers.front().map_or(&[][..], |&first| &self.consumers[first].passed);
         for (index, lane) in backlog.lanes.iter().enumerate() {
             let position = lane.first_ready(passed.get(index));
             if position < lane.until {
@@ -246,7 +246,7 @@ impl Engine {
 
     fn end_if_browsed(&mut self, key: BacklogKey, outlet: &mut impl Outlet) {
         let view = &mut self.backlogs[key];
-        let Some(consumer) = view.consumers.first().map(|&consumer| &self.consumers[consumer]) else { return };
+        let Some(consumer) = view.consumers.front().map(|&consumer| &self.consumers[consumer]) else { return };
         if matches!(view.next(&self.log, &consumer.passed), Next::Nothing) {
             let subscription = &self.subscriptions[consumer.subscription];
             let queue = subscription.sources.first().map_or("", |(_, name)| name);

@@ -120,7 +120,7 @@ impl Engine {
     /// What keeps a topic's messages for this subscription: a durable subscription, or a named queue.
     fn durable_used_by(&self, key: SubscriptionKey) -> Option<BacklogKey> {
         let subscription = &self.subscriptions[key];
-        let backlog = self.consumers[*subscription.consumers.first()?].backlog;
+        let backlog = self.consumers[*subscription.consumers.front()?].backlog;
         let is_to_topic = subscription.sources.first().is_some_and(|(space, _)| *space != crate::pattern::Space::Queue);
         (is_to_topic && matches!(self.backlogs[backlog].kind, Kind::Durable { .. } | Kind::Queue(_))).then_some(backlog)
     }

@@ -6,11 +6,12 @@ use super::feeds::Source;
 use super::routing::Target;
 use crate::config::{Exchange, ExchangeKind};
 use crate::excerpt::Excerpt;
+use crate::lists;
 use crate::map::Map;
 use crate::pattern::{PatternMap, Space, split_destination};
 use crate::refusal::{Code, Refusal};
 use crate::store::Fault;
-use alloc::{format, string::String, string::ToString, vec::Vec};
+use alloc::{collections::VecDeque, format, string::String, string::ToString, vec::Vec};
 
 pub(super) const TOPICS: &str = "amq.topic";
 pub(super) const BUILT_IN: [(&str, ExchangeKind); 3] =
@@ -24,7 +25,7 @@ pub(super) struct Router {
     /// How many of its routes lead to queues.
     pub bindings: u64,
     patterns: PatternMap<Target>,
-    keys: Map<String, Vec<Target>>,
+    keys: Map<String, VecDeque<Target>>,
 }
 
 impl Router {
@@ -39,7 +40,7 @@ impl Router {
     pub fn insert(&mut self, key: &str, target: Target) {
         self.bindings += u64::from(matches!(target, Target::Backlog(_)));
         match self.exact_key(key) {
-            Some(key) => self.keys.get_or_default(key.into()).push(target),
+            Some(key) => self.keys.get_or_default(key.into()).push_back(target),
             None => self.patterns.insert(key, target),
         }
     }
@@ -48,7 +49,7 @@ impl Router {
         self.bindings -= u64::from(matches!(target, Target::Backlog(_)));
         let Some(key) = self.exact_key(key) else { return self.patterns.remove(key, target) };
         let Some(targets) = self.keys.get_mut(key) else { return };
-        targets.iter().rposition(|other| *other == target).map(|index| targets.swap_remove(index));
+        lists::remove(targets, &target);
         if targets.is_empty() {
             self.keys.remove(key);
         }

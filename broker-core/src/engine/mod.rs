@@ -120,7 +120,7 @@ pub(crate) struct Engine {
     subscriptions: SlotMap<SubscriptionKey, Subscription>,
     consumers: SlotMap<ConsumerKey, Consumer>,
     /// The subscriptions of a client that take from the backlog with an id: where an ack can belong.
-    ack_routes: Map<(ConnectionId, u64), Vec<SubscriptionKey>>,
+    ack_routes: Map<(ConnectionId, u64), VecDeque<SubscriptionKey>>,
     queue_patterns: PatternMap<SubscriptionKey>,
     /// The backlogs that may have work to do.
     awake: VecDeque<BacklogKey>,

@@ -94,7 +94,7 @@ pub(super) struct Subscription {
     pub selector: Option<Selector>,
     pub is_exclusive: bool,
     pub is_implicit: bool,
-    pub consumers: Vec<ConsumerKey>,
+    pub consumers: VecDeque<ConsumerKey>,
     /// The consumers that wait for it to ack.
     pub parked: Vec<ConsumerKey>,
     /// In the order of delivery. Those acked out of order stay, marked, until they reach the front.
@@ -154,7 +154,7 @@ impl Engine {
         opened.inspect_err(|_| self.close_subscription(key))?;
         self.clients[id].subscriptions.insert(request.name.into(), key);
         let subscription = &mut self.subscriptions[key];
-        let first = subscription.consumers.first().map(|&consumer| &self.backlogs[self.consumers[consumer].backlog]);
+        let first = subscription.consumers.front().map(|&consumer| &self.backlogs[self.consumers[consumer].backlog]);
         subscription.prefetch = prefetch(request.prefetch.or(first.and_then(|backlog| backlog.settings.prefetch)));
         Ok(first.is_some_and(|backlog| backlog.id >= first_new_id && matches!(backlog.kind, Kind::Durable { .. })))
     }
@@ -170,7 +170,7 @@ impl Engine {
             selector: request.selector.clone(),
             is_exclusive: request.is_exclusive,
             is_implicit: request.is_implicit,
-            consumers: Vec::new(),
+            consumers: VecDeque::new(),
             parked: Vec::new(),
             unacked: VecDeque::new(),
             in_flight: 0,
@@ -365,7 +365,7 @@ impl Engine {
         for unacked in core::mem::take(&mut self.subscriptions[key].unacked).iter().filter(|unacked| !unacked.is_done) {
             self.release(&unacked.span(), true);
         }
-        while let Some(&consumer) = self.subscriptions[key].consumers.last() {
+        while let Some(&consumer) = self.subscriptions[key].consumers.back() {
             self.detach(consumer);
         }
         self.subscriptions.remove(key);

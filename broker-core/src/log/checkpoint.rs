@@ -5,7 +5,7 @@ use super::io::Purpose;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
 use super::{Log, Stream, StreamKey};
-use crate::sort::sort;
+use crate::lists::sort;
 use crate::store::{FileId, FileKind};
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};

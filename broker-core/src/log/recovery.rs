@@ -6,8 +6,8 @@ use super::io::Purpose;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
 use super::{Keeping, Log, News, StreamKey, tail};
+use crate::lists::sort;
 use crate::message::Message;
-use crate::sort::sort;
 use crate::store::{Fault, FileId, FileKind, StoredFile};
 use alloc::{collections::VecDeque, vec::Vec};
 

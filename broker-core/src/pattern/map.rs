@@ -1,10 +1,11 @@
 //! Finds the patterns that match a name without looking at the others.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{collections::VecDeque, string::String, vec::Vec};
 
 use smallvec::SmallVec;
 
 use super::words::{Word, Words};
+use crate::lists;
 use crate::map::{Map, Secret};
 
 const ROOT: usize = 0;
@@ -33,12 +34,12 @@ struct Node<T> {
     many: Option<usize>,
     /// Reached by a `#`, so it stays a candidate whatever word comes next.
     repeats: bool,
-    values: Vec<T>,
+    values: VecDeque<T>,
 }
 
 impl<T> Node<T> {
     fn new(secret: Secret) -> Self {
-        Self { literals: secret.map(), one: None, many: None, repeats: false, values: Vec::new() }
+        Self { literals: secret.map(), one: None, many: None, repeats: false, values: VecDeque::new() }
     }
 
     fn child(&self, word: Word) -> Option<usize> {
@@ -79,7 +80,7 @@ impl<T: Copy + PartialEq> PatternMap<T> {
         for word in Words::pattern(pattern) {
             node = self.nodes[node].child(word).unwrap_or_else(|| self.add_child(node, word));
         }
-        self.nodes[node].values.push(value);
+        self.nodes[node].values.push_back(value);
     }
 
     /// Removes one entry, if there is such, and the nodes that only it needed.
@@ -90,9 +91,7 @@ impl<T: Copy + PartialEq> PatternMap<T> {
             path.push((node, word));
             node = child;
         }
-        let values = &mut self.nodes[node].values;
-        let Some(index) = values.iter().position(|entry| *entry == value) else { return };
-        values.remove(index);
+        lists::remove(&mut self.nodes[node].values, &value);
         while self.nodes[node].is_empty()
             && let Some((parent, word)) = path.pop()
         {
@@ -125,7 +124,7 @@ impl<T: Copy + PartialEq> PatternMap<T> {
             candidates.clear();
             core::mem::swap(&mut candidates, &mut next);
         }
-        candidates.iter().for_each(|&index| into.extend_from_slice(&self.nodes[index].values));
+        candidates.iter().for_each(|&index| into.extend(&self.nodes[index].values));
     }
 
     /// Adds a node and, since `#` may stand for no word, the chain of those after it.

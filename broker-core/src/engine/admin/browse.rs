@@ -8,6 +8,7 @@ use crate::engine::dead_letters::origin_of;
 use crate::excerpt::Excerpt;
 use crate::headers;
 use crate::log::Load;
+use crate::pattern::split_destination;
 use crate::refusal::{Code, Refusal};
 use alloc::{format, string::String, vec::Vec};
 use core::cmp::Reverse;
@@ -164,6 +165,8 @@ impl Engine {
         let (lane, message) = (&self.backlogs[key].lanes[usize::from(place.lane)], self.message_at(key, place));
         let text = |escaped| String::from_utf8_lossy(&headers::unescape(escaped)).into_owned();
         let own = headers::lines(message.headers).map(|(name, value)| (text(name), text(value)));
+        let canonical = split_destination(message.destination()).map(|(space, name)| [space.prefix(), name].concat());
+        let destination = canonical.unwrap_or_else(|_| message.destination().into());
         Message {
             id: format!("{}-{}-{}", message.seq, self.log.stream(lane.stream).id, place.position),
             sequence: message.seq,
@@ -171,7 +174,7 @@ impl Engine {
             timestamp_ms: message.timestamp_ms,
             persistent: message.is_persistent(),
             origin: origin_of(&message),
-            headers: [("destination".into(), message.destination().into())].into_iter().chain(own).collect(),
+            headers: [("destination".into(), destination)].into_iter().chain(own).collect(),
             size: message.body.len() as u64,
             body: message.body[..message.body.len().min(body_bytes)].into(),
         }

@@ -115,7 +115,7 @@ impl<D: Driver> Operator<D> {
             let key = engine.durables.values().copied().find(|&key| Some(engine.backlogs[key].id) == number);
             let missing = || Code::NotFound.because(format!("there is no durable subscription {}", Excerpt(&id)));
             let key = key.ok_or_else(missing)?;
-            if let Some(&consumer) = engine.backlogs[key].consumers.first() {
+            if let Some(&consumer) = engine.backlogs[key].consumers.front() {
                 let who = connection_name(broker, engine.subscriptions[engine.consumers[consumer].subscription].client);
                 return Err(Code::InUse.because(format!("{who} is using it; close that connection first")));
             }

@@ -65,6 +65,10 @@ impl Decoder {
             Wait::Head | Wait::Nul { .. } => memchr(0, input).map_or(usize::MAX, |nul| nul + 1),
         };
         let taken = input.split_off(..wanted.min(input.len())).unwrap_or_default();
+        // It grows with what has come and not with what is claimed, but never past that.
+        if matches!(self.wait, Wait::Length(_)) && self.buffer.capacity() < had + taken.len() {
+            self.buffer.reserve_exact(had.max(taken.len()).min(wanted));
+        }
         self.buffer.extend_from_slice(taken);
         let fresh = &self.buffer[had.saturating_sub(2)..];
         taken.len() == wanted

@@ -84,7 +84,7 @@ const parts = {
 
   arrivals: () =>
     measure("arrivals", {
-      duration: "8s",
+      duration: "15s",
       async disturb(broker) {
         const start = performance.now();
         await driveBeside(broker.wsUrl, "/topic/crowd", "--mode", "idle", "--consumers", 15_000, "--duration", "1ms");

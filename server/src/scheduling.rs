@@ -5,8 +5,10 @@
 pub(crate) enum Urgency {
     /// It hands work to the disk and sleeps again, so it goes before all others.
     Disk,
-    /// Every client waits for it, so it goes before handshakes and the admin API.
+    /// Every client waits for it.
     Broker,
+    /// It does handshakes, encryption and the admin API, which one client waits for.
+    Listener,
     /// Nobody waits for it.
     Background,
 }
@@ -17,7 +19,8 @@ impl Urgency {
         #[cfg(target_os = "linux")]
         match self {
             Self::Disk => set_time_slice(100),
-            Self::Broker => set_time_slice(300),
+            Self::Broker => set_time_slice(1000),
+            Self::Listener => set_time_slice(3000),
             Self::Background => _ = rustix::process::nice(10),
         }
     }

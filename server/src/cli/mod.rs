@@ -105,7 +105,11 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, Command::Serve(_)) {
+        builder.on_thread_start(|| crate::scheduling::Urgency::Listener.apply());
+    }
+    let runtime = builder.enable_all().build()?;
     let result = runtime.block_on(command.run());
     // Dropping the runtime would wait for a read of standard input, which may never end.
     runtime.shutdown_background();

@@ -81,6 +81,33 @@ async fn removed_journals_move_to_the_archive_and_overwrite_nothing() {
 }
 
 #[tokio::test]
+async fn the_archived_journals_of_one_store_step_aside_together() {
+    let archive = tempdir().unwrap();
+    for (contents, count) in [(b"a", 1), (b"b", 3), (b"c", 2)] {
+        let data = tempdir().unwrap();
+        let store = FileStore::open(data.path(), Some(archive.path().into())).unwrap();
+        for number in 1..=count {
+            append(&store, journal(number), 0, contents).await;
+            append(&store, journal(number + 10), 0, b"ends it").await;
+            remove(&store, journal(number)).await;
+        }
+    }
+    for number in 1..=3 {
+        assert_eq!(fs::read(archive.path().join(format!("{}.2", journal(number)))).unwrap(), b"b");
+    }
+}
+
+#[tokio::test]
+async fn a_removed_file_stays_whole_under_another_name() {
+    let folder = tempdir().unwrap();
+    let (store, file) = (open(folder.path()), FileId { kind: FileKind::Compacted, number: 1 });
+    append(&store, file, 0, b"linked").await;
+    fs::hard_link(folder.path().join(file.to_string()), folder.path().join("backup")).unwrap();
+    remove(&store, file).await;
+    assert_eq!(fs::read(folder.path().join("backup")).unwrap(), b"linked");
+}
+
+#[tokio::test]
 async fn a_segment_waits_for_an_archive_that_is_away() {
     let folder = tempdir().unwrap();
     let (data, archive) = (folder.path().join("data"), folder.path().join("archive"));

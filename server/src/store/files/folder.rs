@@ -7,13 +7,16 @@ use mantou_core::store::{FileId, FileKind, StoredFile};
 use rustix::io::Errno;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// How often to look again for a free file descriptor.
 const DESCRIPTOR_RETRY: Duration = Duration::from_millis(20);
+
+/// How much of a removed file is freed at a time.
+const FREE_BYTES: u64 = 512 << 10;
 
 static WAITS: Sparingly = Sparingly::new();
 
@@ -112,6 +115,7 @@ impl Folder {
 
     pub fn remove(&self, file: FileId) -> io::Result<()> {
         let archive = self.archive.as_ref().filter(|_| file.kind == FileKind::Journal);
+        let held = OpenOptions::new().write(true).open(self.path_of(file));
         match archive.map_or_else(|| fs::remove_file(self.path_of(file)), |archive| archive.set_aside(file)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             result => result?,
@@ -123,9 +127,21 @@ impl Folder {
         if let Some(archive) = archive {
             archive.collect();
         }
+        // Whatever this leaves is freed when the file closes.
+        let _ = held.and_then(free_in_steps);
         self.ballast.restore();
         Ok(())
     }
+}
+
+/// Frees a file that has no name any more. At once, a segment can keep the disk from the journal for over 10 ms.
+fn free_in_steps(file: File) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    // A snapshot holds a shared lock on what it still reads.
+    if metadata.nlink() == 0 && file.try_lock().is_ok() {
+        (0..metadata.len().div_ceil(FREE_BYTES)).rev().try_for_each(|steps| file.set_len(steps * FREE_BYTES))?;
+    }
+    Ok(())
 }
 
 /// The store's files in a folder, in order. Whatever else is there is left alone.

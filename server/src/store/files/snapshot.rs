@@ -13,9 +13,9 @@ const ATTEMPTS: usize = 1000;
 const SECTOR_BYTES: u64 = 512;
 const SCAN_BYTES: u64 = 64 << 10;
 
-/// What a broker would find had the running one been killed. The folder is neither locked nor changed.
+/// What a broker would find had the running one been killed. The folder is not changed.
 ///
-/// Every file is held open, so what the running broker removes can still be read. Appends go to memory.
+/// Every file is held open and locked, so what the running broker removes can still be read. Appends go to memory.
 pub struct Snapshot {
     files: Mutex<BTreeMap<FileId, Frozen>>,
     /// What was appended here, with offsets counted from each frozen file's `written`.
@@ -99,6 +99,8 @@ fn freeze(path: &Path, files: &mut BTreeMap<FileId, Frozen>) -> io::Result<bool>
     files.retain(|id, _| ids.binary_search(id).is_ok());
     for &id in &ids {
         let file = files.remove(&id).map_or_else(|| File::open(path.join(id.to_string())), |known| Ok(known.file))?;
+        // This fails only for a file that is gone already, or where the broker cannot lock one either.
+        let _ = file.try_lock_shared();
         let length = file.metadata()?.len();
         files.insert(id, Frozen { file, length, written: length, extended: false });
     }

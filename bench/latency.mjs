@@ -1,5 +1,5 @@
 // Latency at half the top rate while the broker has other work, and TLS on one core and on all:
-// `MANTOU_BIN=target/release/mantou node bench/latency.mjs [PART...]`. Linux only, with two cores or more.
+// `node bench/latency.mjs [PART...]`. Linux only, with two cores or more.
 // The parts are quiet, checkpoint, compaction, purge, arrivals and tls. `--persistent` times persistent messages.
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";

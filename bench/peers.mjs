@@ -1,7 +1,7 @@
 // Runs the same loads on Mantou and its peers, one broker at a time: the broker on core 0, the load on core 1.
 // Prints a Markdown table and writes a chart. Linux only; missing peers are installed with apt and micromamba.
 //
-//   MANTOU_BIN=target/release/mantou node bench/peers.mjs [--size 128] [--brokers mantou,nats] [--loads fanout,idle]
+//   node bench/peers.mjs [--size 128] [--brokers mantou,nats] [--loads fanout,idle]
 //                                                         [--seconds 3] [--runs 3] [--chart target/peers.svg]
 import { randomUUID } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";

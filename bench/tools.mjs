@@ -1,6 +1,6 @@
 // Times each store tool on a backlog of two sizes, with its peak memory.
 //
-//   MANTOU_BIN=target/release/mantou node bench/tools.mjs [MESSAGES...]
+//   node bench/tools.mjs [MESSAGES...]
 import { closeSync, openSync, readdirSync, rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { peakMemory } from "../tests/server/helpers.mjs";

@@ -14,14 +14,18 @@ use tokio::sync::Notify;
 const BATCH_BYTES: usize = 128 << 10;
 /// How far producers that wait for receipts may be ahead of the consumers, however small their window.
 const MIN_LEAD: u64 = 4096;
-/// Timers fire up to this late, which would count as the broker's latency, so a shorter wait spins.
+/// Timers fire up to this late, which would count as the broker's latency, so a shorter wait naps.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
+/// Spinning would use up a virtual machine's share of its host, which then stops the broker too.
+const NAP: Duration = Duration::from_micros(50);
 
 pub struct Traffic<'a> {
     pub plan: &'a Plan,
     started: Instant,
     filler: Vec<u8>,
     sent: Cell<u64>,
+    /// How often producers have been early since the last nap.
+    waits: Cell<u16>,
     /// One for each consumer of a topic, one for all the consumers of a queue, or none in a fill.
     ledgers: RefCell<Vec<Ledger>>,
     /// Wakes whoever waits for the consumers.
@@ -58,6 +62,7 @@ impl<'a> Traffic<'a> {
             plan,
             filler: ledger::filler(plan.arguments.size as usize),
             sent: Cell::new(0),
+            waits: Cell::new(0),
             ledgers: RefCell::new((0..ledgers).map(|_| Ledger::default()).collect()),
             consumed: Notify::new(),
             latencies: RefCell::new(Histogram::new_with_bounds(1, 86_400_000_000, 3)?),
@@ -104,7 +109,7 @@ impl<'a> Traffic<'a> {
                 Obstacle::End => break,
                 Obstacle::Broker => connection.exchange().await?,
                 Obstacle::Consumers => exchange_until(connection, self.consumed.notified()).await?,
-                Obstacle::Schedule(due) => exchange_until(connection, approach(due)).await?,
+                Obstacle::Schedule(due) => exchange_until(connection, self.approach(due)).await?,
             }
             self.take_receipts(connection, &mut producer)?;
         }
@@ -116,6 +121,19 @@ impl<'a> Traffic<'a> {
             self.take_receipts(connection, &mut producer)?;
         }
         Ok(())
+    }
+
+    /// Returns near `due` or before it, after the other connections have had a turn.
+    async fn approach(&self, due: Instant) {
+        if let Some(wait) = due.checked_duration_since(Instant::now() + TIMER_SLACK) {
+            return tokio::time::sleep(wait).await;
+        }
+        tokio::task::yield_now().await;
+        // A nap stops all the producers, so they take one between them.
+        self.waits.update(|waits| (waits + 1) % self.plan.arguments.producers);
+        if self.waits.get() == 0 {
+            std::thread::sleep(NAP);
+        }
     }
 
     /// Queues as many messages as may go now.
@@ -229,13 +247,5 @@ async fn exchange_until(connection: &mut impl Dialect, event: impl Future<Output
         biased;
         exchanged = connection.exchange() => exchanged,
         () = event => Ok(()),
-    }
-}
-
-/// Returns at `due` or before it, after the other connections have had a turn.
-async fn approach(due: Instant) {
-    match due.checked_duration_since(Instant::now() + TIMER_SLACK) {
-        Some(wait) => tokio::time::sleep(wait).await,
-        None => tokio::task::yield_now().await,
     }
 }

@@ -3,6 +3,7 @@
 mod dialect;
 mod ledger;
 mod load;
+mod metronome;
 mod nats;
 mod report;
 mod traffic;

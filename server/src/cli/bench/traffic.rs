@@ -2,6 +2,7 @@
 
 use super::dialect::{Arrival, BEGIN, COMMIT, Dialect};
 use super::ledger::{self, Ledger, Order, Stamp};
+use super::metronome::Metronome;
 use super::{Mode, Plan};
 use hdrhistogram::Histogram;
 use std::{
@@ -14,18 +15,14 @@ use tokio::sync::Notify;
 const BATCH_BYTES: usize = 128 << 10;
 /// How far producers that wait for receipts may be ahead of the consumers, however small their window.
 const MIN_LEAD: u64 = 4096;
-/// Timers fire up to this late, which would count as the broker's latency, so a shorter wait naps.
-const TIMER_SLACK: Duration = Duration::from_millis(2);
-/// Spinning would use up a virtual machine's share of its host, which then stops the broker too.
-const NAP: Duration = Duration::from_micros(50);
 
 pub struct Traffic<'a> {
     pub plan: &'a Plan,
     started: Instant,
+    /// Only a load with an offered rate has one.
+    metronome: Option<Metronome>,
     filler: Vec<u8>,
     sent: Cell<u64>,
-    /// How often producers have been early since the last nap.
-    waits: Cell<u16>,
     /// One for each consumer of a topic, one for all the consumers of a queue, or none in a fill.
     ledgers: RefCell<Vec<Ledger>>,
     /// Wakes whoever waits for the consumers.
@@ -35,11 +32,11 @@ pub struct Traffic<'a> {
 }
 
 /// What keeps a producer from sending more right now.
-enum Obstacle {
+enum Obstacle<'a> {
     /// Its last writes or receipts are outstanding.
     Broker,
     Consumers,
-    Schedule(Instant),
+    Schedule(&'a Metronome, Instant),
     /// It has sent all that it should.
     End,
 }
@@ -58,15 +55,16 @@ impl<'a> Traffic<'a> {
     /// Starts the clock.
     pub fn new(plan: &'a Plan, consumers: usize) -> anyhow::Result<Self> {
         let ledgers = if plan.broadcasts() { consumers } else { consumers.min(1) };
+        let (filler, started) = (ledger::filler(plan.arguments.size as usize), Instant::now());
         Ok(Self {
             plan,
-            filler: ledger::filler(plan.arguments.size as usize),
+            filler,
             sent: Cell::new(0),
-            waits: Cell::new(0),
             ledgers: RefCell::new((0..ledgers).map(|_| Ledger::default()).collect()),
             consumed: Notify::new(),
             latencies: RefCell::new(Histogram::new_with_bounds(1, 86_400_000_000, 3)?),
-            started: Instant::now(),
+            started,
+            metronome: plan.arguments.rate.map(|rate| Metronome::start(started, rate)),
         })
     }
 
@@ -109,7 +107,7 @@ impl<'a> Traffic<'a> {
                 Obstacle::End => break,
                 Obstacle::Broker => connection.exchange().await?,
                 Obstacle::Consumers => exchange_until(connection, self.consumed.notified()).await?,
-                Obstacle::Schedule(due) => exchange_until(connection, self.approach(due)).await?,
+                Obstacle::Schedule(metronome, due) => exchange_until(connection, metronome.approach(due)).await?,
             }
             self.take_receipts(connection, &mut producer)?;
         }
@@ -123,21 +121,8 @@ impl<'a> Traffic<'a> {
         Ok(())
     }
 
-    /// Returns near `due` or before it, after the other connections have had a turn.
-    async fn approach(&self, due: Instant) {
-        if let Some(wait) = due.checked_duration_since(Instant::now() + TIMER_SLACK) {
-            return tokio::time::sleep(wait).await;
-        }
-        tokio::task::yield_now().await;
-        // A nap stops all the producers, so they take one between them.
-        self.waits.update(|waits| (waits + 1) % self.plan.arguments.producers);
-        if self.waits.get() == 0 {
-            std::thread::sleep(NAP);
-        }
-    }
-
     /// Queues as many messages as may go now.
-    fn offer<D: Dialect>(&self, connection: &mut D, producer: &mut Producer) -> Obstacle {
+    fn offer<D: Dialect>(&self, connection: &mut D, producer: &mut Producer) -> Obstacle<'_> {
         let arguments = &self.plan.arguments;
         let (producers, now) = (u64::from(arguments.producers), Instant::now());
         let transaction = u64::from(arguments.transaction.unwrap_or(0));
@@ -155,12 +140,12 @@ impl<'a> Traffic<'a> {
                 // A backlog of what was due is still sent, or its latency would go unreported.
                 None => due.unwrap_or(now) - self.started >= arguments.duration,
             };
-            match due {
+            match self.metronome.as_ref().zip(due) {
                 _ if has_ended => return Obstacle::End,
                 _ if outbox.bytes().len() >= BATCH_BYTES => return Obstacle::Broker,
                 _ if producer.sent - producer.settled >= own_window => return Obstacle::Broker,
                 _ if self.sent() >= ceiling => return Obstacle::Consumers,
-                Some(due) if due > now => return Obstacle::Schedule(due),
+                Some((metronome, due)) if due > now => return Obstacle::Schedule(metronome, due),
                 _ => {}
             }
             if transaction > 0 && producer.sent.is_multiple_of(transaction) {
@@ -229,8 +214,7 @@ impl<'a> Traffic<'a> {
     /// When the offered rate calls for a message, whenever it could really be sent.
     #[inline]
     fn due(&self, stamp: Stamp) -> Option<Instant> {
-        let rate = self.plan.arguments.rate?;
-        Some(self.started + Duration::from_secs(self.position(stamp)) / rate)
+        Some(self.metronome.as_ref()?.due(self.position(stamp)))
     }
 
     #[inline]

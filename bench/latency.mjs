@@ -1,17 +1,17 @@
-// Latency at half the top rate while the broker has other work, and TLS on one core and on all:
-// `node bench/latency.mjs [PART...]`. Linux only, with two cores or more.
-// The parts are quiet, checkpoint, compaction, purge, arrivals and tls. `--persistent` times persistent messages.
+// Latency at half the top rate while the broker has other work: `node bench/latency.mjs [PART...]`. Linux only, with
+// two cores or more. The parts are quiet, checkpoint, compaction, purge and arrivals. `--persistent` times persistent
+// messages, and `--rate N` offers another rate.
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
 import { request } from "node:http";
 import { parseArgs } from "node:util";
 import { folderBytes, MiB, range } from "../tests/server/helpers.mjs";
-import { certificate, sleep } from "../tests/support/index.mjs";
+import { sleep } from "../tests/support/index.mjs";
 import { withBroker } from "./support/broker.mjs";
 import { load, pinned } from "./support/load.mjs";
 import { runParts } from "./support/parts.mjs";
 
-const { values, positionals } = parseArgs({ options: { persistent: { type: "boolean" } }, allowPositionals: true });
+const options = { persistent: { type: "boolean" }, rate: { type: "string" } };
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const keeping = values.persistent ? ["--persistent"] : [];
 const PASSWORD = "only for this benchmark";
 const onItsOwnCore = { wrapper: pinned(0, []), env: { MANTOU_ADMIN_PASSWORD: PASSWORD } };
@@ -21,21 +21,14 @@ const fill = (broker, ...args) => drive(broker.tcpUrl, ...args, "--mode", "fill"
 // A second generator gets what the broker leaves of its core. Beside the first, it would pass for latency.
 const driveBeside = (url, ...args) => load(url, args, { core: 0, wrapper: ["chrt", "--idle", "0"] });
 
-/** The processor time of those threads of a process whose names match. */
-function processorSeconds(pid, names) {
-  const read = (thread, file) => readFileSync(`/proc/${pid}/task/${thread}/${file}`, "utf8");
-  const threads = readdirSync(`/proc/${pid}/task`).filter((thread) => names.test(read(thread, "comm")));
-  return threads.reduce((sum, thread) => sum + parseInt(read(thread, "schedstat")) / 1e9, 0);
-}
-
-let topRate;
+let rate = values.rate;
 
 /** Prints the latency of a flow during which `disturb` runs. That resolves with a note on what happened. */
 function measure(name, { config, prepare, disturb, duration = "4s" }) {
   return withBroker({ ...onItsOwnCore, config }, async (broker) => {
-    topRate ??= (await drive(broker.tcpUrl, ...keeping)).per_second;
+    rate ??= Math.round((await drive(broker.tcpUrl, ...keeping)).per_second / 2);
     await prepare?.(broker);
-    const flow = drive(broker.tcpUrl, ...keeping, "--rate", Math.round(topRate / 2), "--duration", duration);
+    const flow = drive(broker.tcpUrl, ...keeping, "--rate", rate, "--duration", duration);
     const [{ latency_ms, per_second }, note] = await Promise.all([flow, sleep(300).then(() => disturb?.(broker))]);
     const figures = ["p50", "p99", "p999", "max"].map((key) => `${key} ${latency_ms[key].toFixed(2)}`).join(", ");
     console.log(`${name.padEnd(10)} at ${perSecond(per_second)}: ${figures} ms${note ? ` (${note})` : ""}`);
@@ -73,7 +66,11 @@ const parts = {
   compaction: () =>
     measure("compaction", {
       prepare: (broker) => fill(broker, "/queue/mixed", "--destinations", 10, "--count", 2_000_000),
-      disturb: (broker) => purge(broker, range(9).map((number) => `/queue/mixed.${number}`)),
+      disturb: (broker) =>
+        purge(
+          broker,
+          range(9).map((number) => `/queue/mixed.${number}`),
+        ),
     }),
 
   purge: () =>
@@ -84,28 +81,13 @@ const parts = {
 
   arrivals: () =>
     measure("arrivals", {
-      duration: "15s",
+      duration: "16s",
       async disturb(broker) {
         const start = performance.now();
         await driveBeside(broker.wsUrl, "/topic/crowd", "--mode", "idle", "--consumers", 15_000, "--duration", "1ms");
         return `15,000 WebSockets came and went in ${((performance.now() - start) / 1000).toFixed(1)} s`;
       },
     }),
-
-  async tls() {
-    const { files, flags } = await certificate();
-    const fanout = ["/topic/tls", "--consumers", 200, "--window", 64, "--size", "4 KiB", "--ca", files.certificate];
-    for (const [name, wrapper] of [["pinned", pinned(0, [])], ["unpinned", []]]) {
-      await withBroker({ args: flags, wrapper }, async (broker) => {
-        const { deliveries, seconds } = await load(`tls://127.0.0.1:${broker.stompPort}`, fanout);
-        const cores = (threads) => (processorSeconds(broker.pid, threads) / seconds).toFixed(2);
-        console.log(
-          `TLS to 200 subscribers, ${name}: ${perSecond(deliveries / seconds)}, ` +
-            `with ${cores(/^broker/)} cores for the broker's thread and ${cores(/^tokio/)} for the others`,
-        );
-      });
-    }
-  },
 };
 
 await runParts(parts, positionals);

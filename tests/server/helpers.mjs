@@ -52,6 +52,3 @@ export async function drain(client, destination, count) {
   await subscription.unsubscribe();
   return numbers;
 }
-
-/** A wrapper that pins the broker to the first core that this process may use. */
-export const oneCore = () => ["taskset", "-c", /Cpus_allowed_list:\s*(\d+)/.exec(readFileSync("/proc/self/status"))[1]];

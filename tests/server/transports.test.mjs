@@ -2,16 +2,15 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { certificate, connect, encodeFrame, open, startBroker } from "../support/index.mjs";
-import { drain, MiB, numbered, oneCore, range, roundTrip } from "./helpers.mjs";
+import { drain, MiB, numbered, range, roundTrip } from "./helpers.mjs";
 
 const { ca, flags } = await certificate();
 const options = { ca };
 const config = `[limits]\nmessage = "4 MiB"\nconnect-time = "3 s"`;
 const setups = [
   ["plain", { config }, ["tcp", "ws"]],
-  ["TLS", { config, args: flags }, ["tls", "wss"]],
-  // With one core, encryption runs on the broker's own thread.
-  ["TLS on one core", { config, args: flags, wrapper: oneCore() }, ["tls", "wss"]],
+  ["TLS on other threads", { config, args: flags, env: { TOKIO_WORKER_THREADS: "4" } }, ["tls", "wss"]],
+  ["TLS on the broker's thread", { config, args: flags, env: { TOKIO_WORKER_THREADS: "1" } }, ["tls", "wss"]],
 ];
 
 describe("transports", { concurrency: true }, () => {

@@ -2,13 +2,13 @@
 
 use super::relay::Relay;
 use crate::runtime::{Client, Handle};
-use std::{io, sync::LazyLock, time::Duration};
+use std::{io, time::Duration};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
 
-static SPARE_CORES: LazyLock<bool> =
-    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
+/// With fewer threads than this, passing bytes to another costs as much as that thread gains.
+const THREADS_TO_RELAY: usize = 3;
 
 pub(super) type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -19,11 +19,12 @@ pub(super) async fn secure(socket: TcpStream, tls: Option<TlsAcceptor>, patience
     Ok(Either::Right(Box::new(tokio::time::timeout(patience, Box::pin(tls.accept(socket))).await??)))
 }
 
-/// Gives a connection to the broker. Encryption stays on this runtime if that can mean another core.
+/// Gives a connection to the broker. Encryption stays on this runtime if that has cores to spare.
 pub(super) fn hand_over(transport: Transport, client: Client, broker: &Handle) {
+    let threads = tokio::runtime::Handle::current().metrics().num_workers();
     match transport {
         Either::Left(socket) => broker.serve_socket(socket, client),
-        Either::Right(stream) if *SPARE_CORES => broker.serve(Relay::spawn(stream), client),
+        Either::Right(stream) if threads >= THREADS_TO_RELAY => broker.serve(Relay::spawn(stream), client),
         Either::Right(stream) => broker.serve(stream, client),
     }
 }

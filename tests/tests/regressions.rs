@@ -34,14 +34,17 @@ fn a_delayed_message_is_published_though_it_never_stays_in_memory() {
 
 #[test]
 fn a_takeover_gets_the_auto_messages_that_were_stuck_on_the_dead_connection_first() {
-    let mut script = Script::start(Config::default(), Files::new()).unwrap();
-    let (producer, dead) = (script.connect("producer"), script.connect("consumer"));
-    script.send(&dead, Frame::new("SUBSCRIBE").with("id", 1).with("destination", "/queue/a"));
-    dead.stall();
-    script.send(&producer, send("/queue/a", "first"));
-    let successor = script.connect("consumer");
-    script.send(&producer, send("/queue/a", "second"));
-    assert_eq!(bodies(script.send(&successor, subscribe("/queue/a"))), ["first", "second"]);
+    for last_words in [&b""[..], b"NONSENSE\n\n\0"] {
+        let mut script = Script::start(Config::default(), Files::new()).unwrap();
+        let (producer, dead) = (script.connect("producer"), script.connect("consumer"));
+        script.send(&dead, Frame::new("SUBSCRIBE").with("id", 1).with("destination", "/queue/a"));
+        dead.stall();
+        script.send(&producer, send("/queue/a", "first"));
+        script.write(&dead, last_words);
+        let successor = script.connect("consumer");
+        script.send(&producer, send("/queue/a", "second"));
+        assert_eq!(bodies(script.send(&successor, subscribe("/queue/a"))), ["first", "second"]);
+    }
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub(super) struct Client {
     pub principal: Option<Principal>,
     pub account: Option<AccountKey>,
     pub client_id: Option<String>,
+    /// Whether its session is over, which frees its client id although its last output may still be on its way.
+    has_ended: bool,
     /// What no-local compares: the user and the client id, or else something unique.
     pub identity: String,
     pub subscriptions: Map<String, SubscriptionKey>,
@@ -69,16 +71,7 @@ impl Engine {
         if let Some(client_id) = &client_id {
             let key = (String::from(user), client_id.clone());
             if let Some(&holder) = self.client_ids.get(&key) {
-                let client_id = Excerpt(client_id);
-                if !takeover {
-                    let reason = format!("the client id {client_id} is in use by another connection");
-                    return Err(Code::InUse.because(reason));
-                }
-                let reason = format!("another connection took over the client id {client_id}");
-                self.end_session(holder);
-                // Its socket is likely dead, and its successor must not get later messages first.
-                self.release_unwritten(holder);
-                self.notices.push_back(Notice::Evict(holder, Code::TakenOver.because(reason)));
+                self.displace(holder, client_id, takeover)?;
             }
             self.client_ids.insert(key, id);
         }
@@ -86,6 +79,7 @@ impl Engine {
             account: principal.as_ref().map(|principal| self.quotas.open(&principal.name)),
             principal,
             client_id,
+            has_ended: false,
             identity,
             subscriptions: self.secret.map(),
             consumers: 0,
@@ -106,12 +100,27 @@ impl Engine {
         Ok(())
     }
 
+    fn displace(&mut self, holder: ConnectionId, client_id: &str, takeover: bool) -> Result<(), Refusal> {
+        if !self.clients[holder].has_ended {
+            let client_id = Excerpt(client_id);
+            if !takeover {
+                return Err(Code::InUse.because(format!("the client id {client_id} is in use by another connection")));
+            }
+            let reason = format!("another connection took over the client id {client_id}");
+            self.end_session(holder);
+            self.notices.push_back(Notice::Evict(holder, Code::TakenOver.because(reason)));
+        }
+        if takeover {
+            // Its socket is likely dead, and its successor must not get later messages first.
+            self.release_unwritten(holder);
+        }
+        Ok(())
+    }
+
     /// Frees all that a client holds, but for `ack:auto` messages that may still be written to it.
     pub fn end_session(&mut self, id: ConnectionId) {
         let Some(client) = self.clients.get_mut(id) else { return };
-        if let Some(client_id) = client.client_id.take() {
-            self.client_ids.remove(&(String::from(client.user()), client_id));
-        }
+        client.has_ended = true;
         self.quotas.charge(client.account, mem::take(&mut client.charge));
         self.upkeep.transaction_bytes -= client.transactions.drain(..).map(|open| open.bytes()).sum::<u64>();
         while let Some((_, subscription)) = self.clients[id].subscriptions.pop() {
@@ -128,6 +137,10 @@ impl Engine {
         self.release_unwritten(id);
         let Some(client) = self.clients.remove(id) else { return };
         self.quotas.close(client.account);
+        let key = (String::from(client.user()), client.client_id.unwrap_or_default());
+        if self.client_ids.get(&key) == Some(&id) {
+            self.client_ids.remove(&key);
+        }
     }
 
     /// Takes back the `ack:auto` messages that the host has not reported written.

@@ -1,7 +1,7 @@
 //! Acks and NACKs, with back-off and the delivery limit.
 
 use super::backlog::{BacklogKey, MessageId, Place, Span};
-use super::subscribe::{AckMode, SubscriptionKey};
+use super::subscription::{AckMode, SubscriptionKey};
 use super::upkeep::Timer;
 use super::{Engine, Notice};
 use crate::ConnectionId;

@@ -5,7 +5,7 @@ use super::expiry::Sweep;
 use super::feeds::FeedKey;
 use super::lane::Lane;
 use super::quotas::AccountKey;
-use super::subscribe::ConsumerKey;
+use super::subscription::ConsumerKey;
 use super::{Counters, Engine};
 use crate::config::Settings;
 use crate::log::{Load, Log, StreamKey, Ticket};

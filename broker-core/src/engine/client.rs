@@ -4,7 +4,7 @@ use super::backlog::{BacklogKey, Span};
 use super::plugins::Standing;
 use super::quotas::{AccountKey, Charge};
 use super::routing::Route;
-use super::subscribe::{ConsumerKey, SubscriptionKey};
+use super::subscription::{ConsumerKey, SubscriptionKey};
 use super::transactions::Transaction;
 use super::{Engine, Notice};
 use crate::excerpt::Excerpt;

@@ -4,7 +4,7 @@ use super::Engine;
 use super::backlog::{BacklogKey, Kind};
 use super::lane::Lane;
 use super::queues::is_system_queue;
-use super::subscribe::{Consumer, ConsumerKey, Standing, SubscriptionKey};
+use super::subscription::{Consumer, ConsumerKey, Standing, SubscriptionKey};
 use crate::lists;
 use crate::pattern::Space;
 use alloc::vec::Vec;

@@ -4,7 +4,7 @@ use super::acks::Unacked;
 use super::backlog::{Backlog, BacklogKey, Kind, MessageId, Next, Place, Span};
 use super::dead_letters::Cause;
 use super::expiry::is_now_or_never;
-use super::subscribe::{AckMode, ConsumerKey, Standing};
+use super::subscription::{AckMode, ConsumerKey, Standing};
 use super::{DurableScope, Engine};
 use crate::ConnectionId;
 use crate::message::Message;

@@ -22,6 +22,7 @@ mod lane;
 mod ledger;
 mod notes;
 pub mod offline;
+mod outcome;
 mod permissions;
 mod plugins;
 mod producers;
@@ -36,6 +37,7 @@ mod settings;
 mod settle;
 mod sharing;
 mod subscribe;
+mod subscription;
 mod temporary;
 mod transactions;
 mod upkeep;
@@ -50,7 +52,8 @@ pub(crate) use ledger::Topic as LedgerTopic;
 pub(crate) use producers::Producer;
 pub(crate) use publish::{Draft, Stored};
 pub(crate) use sharing::{Arrival, Mirror};
-pub(crate) use subscribe::{AckMode, ConsumerKey, Durability, SubscribeRequest};
+pub(crate) use subscribe::{Durability, SubscribeRequest};
+pub(crate) use subscription::{AckMode, ConsumerKey};
 pub(crate) use temporary::{to_own_queue, to_reply_address};
 
 use crate::log::{Log, News, StreamKey, Ticket};
@@ -65,7 +68,7 @@ use alloc::{format, string::String, sync::Arc, vec::Vec};
 use backlog::{Backlog, BacklogKey};
 use feeds::{Feed, FeedName};
 use slotmap::{SecondaryMap, SlotMap};
-use subscribe::{Consumer, Subscription, SubscriptionKey};
+use subscription::{Consumer, Subscription, SubscriptionKey};
 
 /// How many messages one call to [`Engine::dispatch`] may look at.
 const STEPS_A_TURN: u32 = 16_384;

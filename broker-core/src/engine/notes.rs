@@ -3,18 +3,18 @@
 //! State changes at once and is stored after. Only what depends on a message, which the store may refuse, waits for
 //! its batch or is taken back with it.
 
+use super::Engine;
 use super::backlog::{Backlog, BacklogKey, Kind, Place, Queue, Span};
 use super::durables::DurableName;
 use super::feeds::FeedName;
 use super::lane::Lane;
-use super::producers::Unsynced;
+use super::outcome::Dependents;
 use super::quotas::AccountKey;
-use super::{Engine, Notice, Verdict};
 use crate::config::{Exchange, Settings};
 use crate::log::record::{self, Kind as RecordKind};
-use crate::log::{Keeping, Scope, StreamKey, Voided};
+use crate::log::{Keeping, Scope, StreamKey};
 use crate::positions::Positions;
-use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
+use alloc::{borrow::Cow, boxed::Box, vec::Vec};
 use core::{mem, ops::Range};
 use serde::{Deserialize, Serialize};
 
@@ -86,15 +86,6 @@ pub(super) struct LaneNote<'a> {
     pub nacks: Vec<(u64, u32)>,
 }
 
-/// What waits for one batch.
-#[derive(Debug, Default)]
-pub(super) struct Dependents {
-    settles: Vec<Span>,
-    pub claims: Vec<Unsynced>,
-    /// Subscriptions that joined while it was replacing a retained message, each with the fact of that message.
-    pub retained_fallbacks: Vec<(BacklogKey, u64)>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Changes {
     backlogs: Vec<BacklogKey>,
@@ -148,12 +139,6 @@ impl Engine {
 
     pub(super) fn note_exchanges(&mut self) {
         self.changes.has_new_exchanges = true;
-        self.log.touch();
-    }
-
-    /// Settles taken messages once the open batch is synced. If it is refused they are ready again.
-    pub(super) fn settle_with_batch(&mut self, span: Span) {
-        super::dispatch::append_span(&mut self.changes.open.settles, span);
         self.log.touch();
     }
 
@@ -283,71 +268,5 @@ impl Engine {
             lanes: lanes.collect(),
         };
         put(buffer, &Note::Backlog(Box::new(note)));
-    }
-
-    pub(super) fn batch_synced(&mut self) {
-        self.ledger.synced();
-        self.changes.in_flight.claims.clear();
-        self.changes.in_flight.retained_fallbacks.clear();
-        for span in mem::take(&mut self.changes.in_flight.settles) {
-            self.end_loans(&span, Verdict::Ack);
-            self.settle_in_memory(&span);
-        }
-        self.wake_held();
-    }
-
-    pub(super) fn batch_refused(&mut self, cause: String, voided: Vec<Voided>) {
-        for Voided { stream, position, body_bytes } in voided {
-            for key in self.readers.get(stream).map(|readers| readers.backlogs.clone()).unwrap_or_default() {
-                let lanes = &mut self.backlogs[key].lanes;
-                let Some(lane) = lanes.iter().position(|lane| lane.stream == stream && position < lane.until) else {
-                    continue;
-                };
-                if !lanes[lane].taken.contains(position) {
-                    let place = Place { lane: lane as u16, position };
-                    self.backlogs[key].take(place, body_bytes.into());
-                    self.settle_in_memory(&Span::one(key, place, body_bytes.into()));
-                }
-            }
-            self.wake_waiters(stream);
-        }
-        self.take_back_facts();
-        for Dependents { settles, claims, retained_fallbacks } in
-            [mem::take(&mut self.changes.in_flight), mem::take(&mut self.changes.open)]
-        {
-            settles.iter().for_each(|span| self.undo_settle(span));
-            claims.into_iter().for_each(|Unsynced(client, claim)| self.bar(client, claim));
-            retained_fallbacks.into_iter().for_each(|(key, value)| self.fall_back_to_retained(key, value));
-        }
-        self.wake_held();
-        self.notices.push_back(Notice::Refused(cause));
-    }
-
-    /// A message whose dead letter was refused is still condemned. Any other is ready again.
-    fn undo_settle(&mut self, span: &Span) {
-        self.release(span, span.backlog != self.retained && span.backlog != self.scheduler.backlog);
-        if self.backlogs.contains_key(span.backlog) {
-            self.condemn_again(span.backlog, span.lane, span.positions.clone());
-        }
-    }
-
-    /// Takes the ready messages in a range that their NACKs have condemned, to be dead-lettered.
-    pub(super) fn condemn_again(&mut self, key: BacklogKey, lane: u16, positions: Range<u64>) {
-        let backlog = &mut self.backlogs[key];
-        let returned = backlog.lanes[usize::from(lane)].returned.range(positions);
-        let condemned =
-            returned.filter(|(_, nacks)| backlog.is_condemned(**nacks)).map(|(&position, _)| Place { lane, position });
-        for place in condemned.collect::<Vec<_>>() {
-            backlog.take(place, 0);
-            backlog.condemned.push_back((place, None));
-        }
-        self.wake(key);
-    }
-
-    fn wake_held(&mut self) {
-        while let Some(key) = self.held.pop_first() {
-            self.wake(key);
-        }
-        self.plan_tick();
     }
 }

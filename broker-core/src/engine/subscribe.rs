@@ -1,7 +1,6 @@
-//! Subscriptions, and the consumers that tie each to its backlogs.
+//! Opens and closes subscriptions: finds or makes the backlogs that each asks for.
 
 use super::Engine;
-use super::acks::Unacked;
 use super::backlog::{BacklogKey, Kind, QueueBinding};
 use super::durables::DurableName;
 use super::exchanges::exchange_and_key;
@@ -9,36 +8,15 @@ use super::feeds::{FeedName, Source};
 use super::lane::Lane;
 use super::queues::{is_system_queue, virtual_topic};
 use super::routing::{parse_destination, split_composite};
+use super::subscription::{AckMode, DEFAULT_PREFETCH_BYTES, Subscription, SubscriptionKey, prefetch};
 use super::temporary::{OWN_PREFIX, reply_token};
 use crate::ConnectionId;
 use crate::config::{ExchangeKind, Settings};
 use crate::excerpt::Excerpt;
 use crate::pattern::{self, Space};
-use crate::positions::Positions;
 use crate::refusal::{Code, Refusal};
 use crate::selector::Selector;
 use alloc::{collections::VecDeque, format, string::String, vec::Vec};
-
-slotmap::new_key_type! {
-    pub(crate) struct SubscriptionKey;
-    pub(crate) struct ConsumerKey;
-}
-
-const DEFAULT_PREFETCH: u32 = 1000;
-/// What "unlimited" means.
-const MAX_PREFETCH: u32 = 1 << 16;
-/// The body bytes in flight for a subscription that names no prefetch.
-const DEFAULT_PREFETCH_BYTES: u64 = 32 << 20;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum AckMode {
-    /// A message is settled once it is written.
-    #[default]
-    Auto,
-    /// An ack covers all that was delivered before it too.
-    Cumulative,
-    Individual,
-}
 
 /// Whether a subscription to a topic goes on collecting while its subscriber is away.
 #[derive(Clone, Debug, Default)]
@@ -79,58 +57,6 @@ impl<'a> SubscribeRequest<'a> {
     pub fn new(name: &'a str, destination: &'a str) -> Self {
         Self { name, destination, ..Self::default() }
     }
-}
-
-#[derive(Debug)]
-pub(super) struct Subscription {
-    pub client: ConnectionId,
-    pub name: String,
-    /// What it asked for, but for temporary queues.
-    pub sources: Vec<(Space, String)>,
-    pub ack: AckMode,
-    pub prefetch: u32,
-    pub prefetch_bytes: u64,
-    /// For its queues. A feed applies its own.
-    pub selector: Option<Selector>,
-    pub is_exclusive: bool,
-    pub is_implicit: bool,
-    pub consumers: VecDeque<ConsumerKey>,
-    /// The consumers that wait for it to ack.
-    pub parked: Vec<ConsumerKey>,
-    /// In the order of delivery. Those acked out of order stay, marked, until they reach the front.
-    pub unacked: VecDeque<Unacked>,
-    pub in_flight: u32,
-    pub in_flight_bytes: u64,
-    pub has_ack_timer: bool,
-}
-
-impl Subscription {
-    #[inline]
-    pub fn has_room(&self) -> bool {
-        self.in_flight < self.prefetch && self.in_flight_bytes < self.prefetch_bytes
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
-    /// In its backlog's `turns`.
-    InTurn,
-    /// In its subscription's or its client's `parked`.
-    Parked,
-    /// Behind an exclusive consumer.
-    Standby,
-}
-
-/// One subscription's hold on one backlog.
-#[derive(Debug)]
-pub(super) struct Consumer {
-    pub subscription: SubscriptionKey,
-    pub backlog: BacklogKey,
-    /// For each lane, the positions that it has looked at and does not want.
-    pub passed: Vec<Positions>,
-    pub standing: Standing,
-    /// It has had room for the messages from this sequence number on.
-    pub since_seq: u64,
 }
 
 impl Engine {
@@ -369,12 +295,5 @@ impl Engine {
             self.detach(consumer);
         }
         self.subscriptions.remove(key);
-    }
-}
-
-pub(super) fn prefetch(asked: Option<u32>) -> u32 {
-    match asked.unwrap_or(DEFAULT_PREFETCH) {
-        0 => MAX_PREFETCH,
-        asked => asked.min(MAX_PREFETCH),
     }
 }

@@ -1,7 +1,7 @@
 //! Timers, and the tick that reclaims memory and disk while the broker is in use.
 
 use super::backlog::{BacklogKey, Place, Span};
-use super::subscribe::SubscriptionKey;
+use super::subscription::SubscriptionKey;
 use super::{Engine, FeedKey};
 use crate::log::StreamKey;
 use alloc::collections::{BinaryHeap, VecDeque};

@@ -6,7 +6,7 @@ use crate::Broker;
 use crate::config::Overflow;
 use crate::engine::Engine;
 use crate::engine::backlog::{Backlog, Depth};
-use crate::engine::subscribe::{Consumer, Standing, Subscription};
+use crate::engine::subscription::{Consumer, Standing, Subscription};
 use crate::excerpt::Excerpt;
 use alloc::{format, string::String};
 

@@ -2,7 +2,7 @@
 //!
 //! The block is stored as most clients will be sent it, so a delivery copies it whole.
 
-use alloc::{borrow::Cow, vec::Vec};
+use alloc::{borrow::Cow, string::String, vec::Vec};
 use memchr::memchr;
 
 /// Appends `text` with its backslashes, colons and line ends escaped.
@@ -70,6 +70,12 @@ pub fn lines(mut block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
         let colon = line.iter().position(|&byte| byte == b':')?;
         Some((&line[..colon], &line[colon + 1..]))
     })
+}
+
+/// Each header's name and value, as text for people.
+pub fn texts(block: &[u8]) -> impl Iterator<Item = (String, String)> {
+    let text = |escaped| String::from_utf8_lossy(&unescape(escaped)).into_owned();
+    lines(block).map(move |(name, value)| (text(name), text(value)))
 }
 
 /// The plain value of the first header with this name.

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createConnection, createServer } from "node:net";
 
 /** Numbers from 0 up to 1 that a seed fixes. */
-export function seeded(seed) {
+function seeded(seed) {
   return () => (seed = (seed * 48271) % 2147483647) / 2147483647;
 }
 

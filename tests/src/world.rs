@@ -59,8 +59,9 @@ impl World {
         // What was acked must stay gone.
         (0..self.nodes.len()).for_each(|index| self.restart(index, true));
         self.drain();
-        // An edge that crashes as it subscribes can leave a mirror at the hub, which collects until it expires.
-        for node in self.nodes.iter().skip(self.scenario.nodes - 1) {
+        // An edge that can store nothing still subscribes, so its crash can leave a mirror collecting at the hub.
+        let may_have_orphans = self.nodes.get(crate::catalogue::EDGE).is_some_and(|edge| edge.disk.has_refused_acks);
+        for node in self.nodes.iter().skip(usize::from(may_have_orphans)) {
             let (bytes, bound) = (node.disk.bytes(), 64 * 1024 + 4 * self.scenario.segment_bytes);
             assert!(bytes <= bound, "{bytes} bytes stay on a disk that holds no messages");
             for kind in FileKind::ALL.into_iter().filter(|kind| node.disk.kinds_written.contains(kind)) {

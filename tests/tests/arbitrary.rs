@@ -58,3 +58,16 @@ fn a_stream_that_claims_more_messages_than_could_exist_is_written_off() {
 fn a_manifest_that_lists_a_segment_twice_is_damage() {
     arbitrary::log(b"\x0c\x0c\x02\xff\x05\x01\x20\xff\x40\x01\0\0\x03\xff\xff\xff\xff\xff\xff\xff\x13\0\x2f\x2b");
 }
+
+#[test]
+fn a_record_that_names_a_stream_twice_is_damage() {
+    arbitrary::log(&[
+        1, 6, 41, 0, 0, 0, 5, 2, 1, 82, 0, 151, 18, 247, 92, 213, 41, 82, 59, 0, 0, 93, 0, 7, 5, 49, 48, 2, 1, 82, 254,
+        0, 0, 7, 255, 10, 4, 255, 10, 4,
+    ]);
+}
+
+#[test]
+fn a_command_that_only_starts_like_amqp_is_no_amqp_client() {
+    arbitrary::frames(b"CONNECT\nerrors:recoverable\n\n\0AMQP\nname:value\n\n\0BEGIN\n\n\0", 1);
+}

@@ -13,6 +13,7 @@ export type ErrorCode =
   | "not-found"
   | "outbox-not-empty"
   | "rejected"
+  | "slow-consumer"
   | "store-failed"
   | "store-refused"
   | "timeout"

@@ -16,6 +16,11 @@ pub(super) fn topic_of<'a>(message: &Message<'a>) -> Option<&'a str> {
     split_destination(message.destination()).ok().filter(|(space, _)| *space == Space::Topic).map(|(_, name)| name)
 }
 
+/// The topic whose retained message the fact with this key is about, if it is about one.
+pub(super) fn topic_of_fact(key: &[u8]) -> Option<&str> {
+    str::from_utf8(key.strip_prefix(&[Topic::Retained as u8])?.strip_suffix(&[0])?).ok()
+}
+
 /// A fact's value is the message's position, and in the lowest bit whether it is persistent.
 pub(super) fn fact_value(position: u64, is_persistent: bool) -> u64 {
     position << 1 | u64::from(is_persistent)
@@ -64,10 +69,7 @@ impl Engine {
     /// Gives a new subscription lanes that see the retained messages of its topics, and nothing else.
     pub(super) fn add_retained_lanes(&mut self, key: BacklogKey, feed: FeedKey) {
         let Some((Space::Topic, pattern)) = self.feeds[feed].name.source.subject() else { return };
-        let is_match = |key: &[u8]| {
-            let topic = key.strip_prefix(&[Topic::Retained as u8]).and_then(|key| key.strip_suffix(&[0]));
-            topic.and_then(|topic| str::from_utf8(topic).ok()).is_some_and(|topic| pattern::matches(&pattern, topic))
-        };
+        let is_match = |key: &[u8]| topic_of_fact(key).is_some_and(|topic| pattern::matches(&pattern, topic));
         let values: Vec<u64> = if pattern::has_wildcard(&pattern) {
             self.recall_all(&Topic::Retained.key(&[]))
                 .filter(|(key, _)| is_match(key))

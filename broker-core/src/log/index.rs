@@ -47,7 +47,7 @@ impl Runs {
         let end = offset + length;
         if let Some(run) = self.0.back_mut()
             && run.file == file
-            && offset - run.span.end <= gap
+            && offset.wrapping_sub(run.span.end) <= gap
             && end - run.span.start <= RUN_BYTES.max(8 * gap)
             && position.wrapping_sub(run.positions.start) < u64::from(u32::MAX)
         {

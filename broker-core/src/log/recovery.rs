@@ -180,7 +180,9 @@ impl Log {
         for_each_record(file, bytes, |offset, record| {
             if record.kind == Kind::Message {
                 for (id, placed) in placements(offset, record)? {
-                    self.stream_ids.get(&id).copied().inspect(|&key| self.index(key, placed, gap));
+                    let Some(&key) = self.stream_ids.get(&id) else { continue };
+                    let stream = &self.streams[key];
+                    (stream.stored_end..stream.end).contains(&placed.position).then(|| self.index(key, placed, gap))?;
                 }
             }
             Some(())

@@ -69,12 +69,10 @@ impl Plugin {
         let Sample { destination, sender, body, .. } = sample;
         let verdict = Runner::new(self).check(&Input { destination, sender, headers: &block, body }).verdict;
         let changes = verdict.map_err(|refusal| refusal.message)?.unwrap_or_default();
-        let text = |escaped| String::from_utf8_lossy(&headers::unescape(escaped)).into_owned();
-        let lines = headers::lines(changes.headers.as_ref().unwrap_or(&block));
         Ok(Sample {
             destination: changes.destination.unwrap_or_else(|| destination.clone()),
             sender: sender.clone(),
-            headers: lines.map(|(name, value)| (text(name), text(value))).collect(),
+            headers: headers::texts(changes.headers.as_ref().unwrap_or(&block)).collect(),
             body: changes.body.unwrap_or_else(|| body.clone()),
         })
     }

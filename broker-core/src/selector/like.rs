@@ -27,6 +27,11 @@ impl Like {
         Some(Self(parts))
     }
 
+    /// How many of its parts may each be tried at every place in a text: those after its first `%`.
+    pub fn searching_parts(&self) -> usize {
+        self.0.iter().skip_while(|part| !matches!(part, Part::AnyCharacters)).skip(1).count()
+    }
+
     /// On a mismatch only the latest `%` takes one more character, which bounds the work by the product of the lengths.
     pub fn matches(&self, mut text: &[u8]) -> bool {
         let (mut parts, mut retry) = (&self.0[..], None);

@@ -12,6 +12,8 @@ use super::{
 };
 
 const MAX_DEPTH: usize = 64;
+/// With the longest headers, this still keeps a message's turn short.
+const MAX_SEARCHING_PARTS: usize = 1024;
 const SUMS: [(&str, Operator); 2] = [("+", Operator::Add), ("-", Operator::Subtract)];
 const PRODUCTS: [(&str, Operator); 3] =
     [("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)];
@@ -29,7 +31,7 @@ type Parsed<'a, T = Expression> = Result<T, Mistake<'a>>;
 type Rule<'a> = fn(&mut Parser<'a>) -> Parsed<'a>;
 
 pub(super) fn parse(text: &str) -> Parsed<'_> {
-    let mut parser = Parser { token: Token::End, from_token: text, after_token: text, depth: 0 };
+    let mut parser = Parser { token: Token::End, from_token: text, after_token: text, depth: 0, searching_parts: 0 };
     parser.advance()?;
     if parser.token == Token::End {
         return Ok(Expression::Boolean(true));
@@ -46,6 +48,7 @@ struct Parser<'a> {
     from_token: &'a str,
     after_token: &'a str,
     depth: usize,
+    searching_parts: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -121,6 +124,10 @@ impl<'a> Parser<'a> {
             return self.fail("ESCAPE takes exactly one character");
         }
         let like = Like::new(&pattern, escape.and_then(|escape| escape.chars().next()));
+        self.searching_parts += like.as_ref().map_or(0, Like::searching_parts);
+        if self.searching_parts > MAX_SEARCHING_PARTS {
+            return self.fail("its LIKE patterns have more than 1024 bytes after a %, the limit");
+        }
         like.map_or_else(|| self.fail("the pattern ends in its escape character"), Ok)
     }
 

@@ -79,6 +79,14 @@ fn long_chains_and_many_wildcards_are_cheap() {
     assert!(Selector::parse(" ").unwrap().matches(&|_| None));
 }
 
+#[test]
+fn only_what_like_searches_for_is_limited() {
+    let selector = |pattern: &str| [&*format!("a LIKE '{pattern}'"); 200].join(" OR ");
+    assert!(Selector::parse(&selector("a long prefix%")).is_ok());
+    assert!(Selector::parse(&selector("%five%")).is_ok());
+    assert!(Selector::parse(&selector("%seven%")).unwrap_err().problem.contains("1024 bytes"));
+}
+
 fn naive_like(pattern: &[char], text: &[char]) -> bool {
     match pattern {
         [] => text.is_empty(),

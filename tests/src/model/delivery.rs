@@ -66,8 +66,9 @@ impl Model {
         let kept = subscription.began > state.emptied && message.taken_before(state.emptied);
         assert!(!kept, "kept for a removed subscription: {message:?}");
         if state.sink.kind == Kind::Plain && message.taken_before(subscription.began) {
-            let earlier = self.messages.iter().filter(|other| other.retained && other.taken_before(subscription.began));
-            let superseded = earlier.into_iter().any(|other| message.precedes(other));
+            let mut earlier =
+                self.messages.iter().filter(|other| other.retained && other.taken_before(subscription.began));
+            let superseded = earlier.any(|other| message.precedes(other));
             let retained = state.sink.is(Trait::Retroactive) && message.retained && !superseded;
             assert!(retained, "sent before the subscription began: {message:?}");
         }

@@ -163,8 +163,7 @@ impl Engine {
 
     fn describe_message(&self, key: BacklogKey, place: Place, body_bytes: usize) -> Message {
         let (lane, message) = (&self.backlogs[key].lanes[usize::from(place.lane)], self.message_at(key, place));
-        let text = |escaped| String::from_utf8_lossy(&headers::unescape(escaped)).into_owned();
-        let own = headers::lines(message.headers).map(|(name, value)| (text(name), text(value)));
+        let own = headers::texts(message.headers);
         let canonical = split_destination(message.destination()).map(|(space, name)| [space.prefix(), name].concat());
         let destination = canonical.unwrap_or_else(|_| message.destination().into());
         Message {

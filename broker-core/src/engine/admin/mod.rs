@@ -13,14 +13,16 @@ mod moves;
 mod queues;
 mod reports;
 mod survey;
+mod topics;
 
-pub use clients::{ConnectionSort, SubscriptionSort, TopicSort};
+pub use clients::{ConnectionSort, SubscriptionSort};
 pub use exchanges::{BindingSort, ExchangeSort};
 pub use listing::{Listing, Order};
 pub use moves::Action;
 pub use queues::QueueSort;
 pub use reports::*;
 pub use survey::Survey;
+pub use topics::TopicSort;
 
 use super::Engine;
 use super::routing::parse_destination;
@@ -96,8 +98,7 @@ impl<D: Driver> Operator<D> {
     async fn sync(&self) -> Result<()> {
         let mut ticket = None;
         let synced = move |Engine { log, .. }: &mut Engine| {
-            let ticket = *ticket.get_or_insert_with(|| log.latest_ticket());
-            log.hurry(ticket);
+            let ticket = *ticket.get_or_insert_with(|| log.hurry_all());
             match log.stuck() {
                 _ if log.is_synced(ticket) => Poll::Ready(Ok(())),
                 Some(cause) => {

@@ -187,7 +187,7 @@ fn is_command(text: &[u8]) -> bool {
 #[cold]
 fn diagnose_head(head: &[u8], bad_line: Option<&[u8]>, limits: &FrameLimits) -> Parsed {
     let command = head.split(|byte| matches!(byte, b'\r' | b'\n' | 0)).next().unwrap_or_default();
-    if command == b"AMQP" {
+    if matches!(head, [b'A', b'M', b'Q', b'P', 0..=3, ..]) {
         malformed("this port speaks STOMP only, so an AMQP client must switch to a STOMP one".into())
     } else if !is_command(command) {
         malformed(format!("{} is not a STOMP command", quote(command)))

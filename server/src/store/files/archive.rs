@@ -59,7 +59,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Puts one more number after the names of all the segments that have none, so that they stay in order.
+    /// Puts one more number after the names of all the segments that have none.
     fn start_generation(&self) -> io::Result<()> {
         let mut latest = 0;
         for entry in fs::read_dir(&self.path)? {

@@ -3,6 +3,7 @@
 use super::direct::{BLOCK_BYTES, Stage, bypass_cache};
 use mantou_core::store::{FileId, FileKind};
 use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
 use std::{fs::File, io, os::unix::fs::FileExt};
 
 /// How far a journal is allocated ahead, so that most syncs need not record a new length.
@@ -41,8 +42,12 @@ impl Tail {
     /// Makes this and later appends to a journal faster. They find out for themselves whether there is room.
     pub fn preallocate(&mut self, length: usize) {
         let wanted = length as u64 + PREALLOCATE_BYTES;
+        // Where a file system cannot allocate ahead, the zeros still help.
         if self.end + length as u64 + ZEROS_AHEAD_BYTES > self.allocated
-            && fallocate(&self.file, FallocateFlags::empty(), self.end, wanted).is_ok()
+            && matches!(
+                fallocate(&self.file, FallocateFlags::empty(), self.end, wanted),
+                Ok(()) | Err(Errno::OPNOTSUPP)
+            )
         {
             self.allocated = self.end + wanted;
         }

@@ -18,6 +18,11 @@ export function asKnown(error: unknown): Error | undefined {
   if (name === "NotReadableError") return new Lost(describe(error));
 }
 
+/** Throws an error again as one that is worth another attempt, unless stored data is gone. */
+export function failAsUnknown(error: unknown): never {
+  throw error instanceof Lost ? error : new Error(describe(error));
+}
+
 /** What is being waited for, each with the ticks that it has left. A timer for each would slow every small write. */
 const waits = new Set<{ ticks: number; giveUp(error: Error): void }>();
 const TICK_MS = 500;
@@ -81,7 +86,9 @@ export class Connection {
   /** Tries until the outcome is known, each time after the first on a new connection. */
   async persist<T>(attempt: (database: IDBDatabase, again: boolean) => Promise<T>): Promise<T> {
     let attempts = 1;
-    const attemptAgain = async (own: number) => attempt(await this.open(false, () => own === attempts), true);
+    // A quota error in opening says nothing of the earlier attempt.
+    const reopen = (own: number) => this.open(false, () => own === attempts).catch(failAsUnknown);
+    const attemptAgain = async (own: number) => attempt(await reopen(own), true);
     try {
       for (;;) {
         try {

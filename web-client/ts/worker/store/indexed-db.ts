@@ -1,7 +1,7 @@
 // The IndexedDB store, with the ballast that leaves room for acks when the quota is full.
 import { concat, describe, type Bytes } from "../../platform.js";
 import type { SharedStatus } from "../../protocol.js";
-import { asKnown, Connection, Lost, PATIENCE_MS, within } from "./connection.js";
+import { asKnown, Connection, failAsUnknown, Lost, PATIENCE_MS, within } from "./connection.js";
 import * as records from "./records.js";
 import { JOURNAL, NoRoom, TEMP, type FileId, type Store, type StoredFile } from "./store.js";
 import { Stretch } from "./stretch.js";
@@ -74,7 +74,6 @@ export class IndexedDbStore implements Store {
 
   async remove(file: FileId): Promise<void> {
     // A removal cannot be refused, so whatever goes wrong it is tried again.
-    const failAsUnknown = (cause: unknown) => Promise.reject(new Error(describe(cause)));
     await this.#connection.persist((database) => records.remove(database, file).catch(failAsUnknown));
     void this.#sweeper.request();
   }
@@ -119,8 +118,8 @@ export class IndexedDbStore implements Store {
       await records.append(database, file, offset, bytes);
     } catch (error) {
       if (!(asKnown(error) instanceof NoRoom) || this.#ballastPieces === 0) throw error;
-      this.#ballastPieces = 0;
       await records.dropBallast(database);
+      this.#ballastPieces = 0;
       await records.append(database, file, offset, bytes);
     }
   }

@@ -58,9 +58,7 @@ impl Import {
         (queue.is_declared, queue.auto_delete) = (entry.declared, entry.auto_delete);
         for (exchange, key) in entry.bindings {
             check_exchange_name(&exchange)?;
-            if !key.is_empty() {
-                check_name(&key).map_err(Refusal::from)?;
-            }
+            check_name(&key).map_err(Refusal::from)?;
             queue.bindings.push(QueueBinding { exchange, key, is_implied: false });
         }
         let backlog = self.add_backlog(entry.id, Definition::Queue(Cow::Owned(queue)))?;

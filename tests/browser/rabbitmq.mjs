@@ -29,6 +29,8 @@ const rabbit = {
   },
   async kill9() {
     if (child.kill("SIGKILL")) await once(child, "exit");
+    // Erlang's helpers outlive it, and would keep Node waiting on these.
+    for (const stream of [child.stdout, child.stderr]) stream.destroy();
   },
 };
 

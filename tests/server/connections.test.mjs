@@ -102,3 +102,10 @@ for (const scheme of ["tcp", "ws", "tls"]) {
     assert.ok(peakMemory(broker.pid) < 164 * MiB, `${peakMemory(broker.pid) / MiB} MiB`);
   });
 }
+
+test("an AMQP client is told to switch to STOMP", async (t) => {
+  const client = await open((await startBroker({ t })).tcpUrl);
+  client.write("AMQP\0\0\x09\x01");
+  await client.closed;
+  assert.match(client.error.message, /an AMQP client must switch/);
+});

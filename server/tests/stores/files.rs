@@ -146,3 +146,15 @@ async fn a_snapshot_keeps_the_contract() {
     contract::while_open(&Snapshot::open(folder.path()).unwrap()).await;
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn a_large_read_of_a_journal_may_start_and_end_anywhere() {
+    let folder = tempdir().unwrap();
+    let (store, bytes) = (open(folder.path()), (0..5_000_001_u32).map(|at| (at % 251) as u8).collect::<Vec<_>>());
+    append(&store, journal(1), 0, &bytes[..4097]).await;
+    append(&store, journal(1), 4097, &bytes[4097..]).await;
+    append(&store, journal(2), 0, b"ends it").await;
+    for range in [0..bytes.len(), 4095..4096 + (2 << 20), 8192..(1 << 20), 3_000_003..bytes.len()] {
+        assert!(read(&store, journal(1), range.start as u64, range.len() as u64).await == bytes[range]);
+    }
+}

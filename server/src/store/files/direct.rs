@@ -1,4 +1,4 @@
-//! Writes whole blocks from aligned memory, so that they can go to the disk without the page cache.
+//! Moves whole blocks between aligned memory and the disk, without the page cache.
 //!
 //! A journal is synced at once and seldom read. Filling the cache with it takes half of a core, and emptying the cache
 //! again stalls the broker when a segment is removed.
@@ -39,6 +39,20 @@ impl Stage {
             }
         }
         Ok(())
+    }
+
+    /// Appends as much of a `range` of the file as comes without an error. An ordinary read tells about the rest.
+    pub fn read(&mut self, file: &File, range: Range<u64>, bytes: &mut Vec<u8>) {
+        bypass_cache(file, true);
+        for offset in (range.start - range.start % BLOCK_BYTES..range.end).step_by(STAGE_BYTES) {
+            let wanted = STAGE_BYTES.min((range.end - offset) as usize);
+            let blocks = &mut self.0[..wanted.next_multiple_of(BLOCK_BYTES as usize)];
+            if !file.read_at(blocks, offset).is_ok_and(|read| read >= wanted) {
+                break;
+            }
+            bytes.extend_from_slice(&blocks[range.start.saturating_sub(offset) as usize..wanted]);
+        }
+        bypass_cache(file, false);
     }
 }
 

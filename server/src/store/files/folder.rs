@@ -1,6 +1,6 @@
 //! The data directory: its lock, its listing, and what every thread of the store does in it.
 
-use super::{archive::Archive, ballast::Ballast};
+use super::{archive::Archive, ballast::Ballast, direct::Stage};
 use crate::sparingly::Sparingly;
 use anyhow::{Context, bail};
 use mantou_core::store::{FileId, FileKind, StoredFile};
@@ -17,6 +17,9 @@ const DESCRIPTOR_RETRY: Duration = Duration::from_millis(20);
 
 /// How much of a removed file is freed at a time.
 const FREE_BYTES: u64 = 512 << 10;
+
+/// A read of this size is part of a backlog that is read once, so is not worth a place in the page cache.
+const BULK_READ_BYTES: u64 = 256 << 10;
 
 static WAITS: Sparingly = Sparingly::new();
 
@@ -103,11 +106,15 @@ impl Folder {
         self.closing.store(true, Ordering::Relaxed);
     }
 
-    pub fn read(&self, file: FileId, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-        let mut file = self.open_file(file, OpenOptions::new().read(true))?;
-        file.seek(SeekFrom::Start(offset))?;
+    pub fn read(&self, id: FileId, offset: u64, length: u64, stage: &mut Stage) -> io::Result<Vec<u8>> {
+        let mut file = self.open_file(id, OpenOptions::new().read(true))?;
         let mut bytes = Vec::with_capacity(length as usize);
-        match file.take(length).read_to_end(&mut bytes)? as u64 {
+        if id.kind == FileKind::Journal && length >= BULK_READ_BYTES {
+            stage.read(&file, offset..offset + length, &mut bytes);
+        }
+        file.seek(SeekFrom::Start(offset + bytes.len() as u64))?;
+        file.take(length - bytes.len() as u64).read_to_end(&mut bytes)?;
+        match bytes.len() as u64 {
             read if read == length => Ok(bytes),
             read => Err(io::Error::other(format!("it ends at byte {}, before what was written", offset + read))),
         }

@@ -104,7 +104,7 @@ impl Drop for Lane {
 fn perform(writer: &mut Writer, Job { file, operation, essential, reply }: Job) {
     let result = match operation {
         Operation::Append { offset, bytes } => return reply.send(writer.append(file, offset, bytes, essential)),
-        Operation::Read { offset, length } => writer.folder.read(file, offset, length),
+        Operation::Read { offset, length } => writer.folder.read(file, offset, length, &mut writer.stage),
         Operation::Remove => writer.folder.remove(file).map(|()| Vec::new()),
     };
     reply.send(result.map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done));

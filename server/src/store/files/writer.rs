@@ -11,7 +11,7 @@ pub(super) struct Writer {
     pub folder: Arc<Folder>,
     /// The journal that was last appended to.
     journal: Option<Tail>,
-    stage: Stage,
+    pub stage: Stage,
     /// Why the disk cannot be trusted any more. A second fsync could succeed although the bytes are lost.
     failure: Option<String>,
 }

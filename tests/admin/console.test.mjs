@@ -35,6 +35,8 @@ test("log in, land on the page that was asked for, and log out", async (t) => {
 test("the overview follows the broker, and tells when it is gone", async (t) => {
   const { broker, client, operator } = await setUp(t);
   await operator.sees(/Memory\s+.* of 256 MiB[^]*Store\s+.* of [^]*Temp\s+.* of [^]*Nothing is stuck/);
+  // The line can only rise from a sample that was taken while the queue was empty.
+  await operator.page.waitForFunction(() => document.querySelector("[aria-label=Backlog] polyline").points.length);
   await client.sendAll("/queue/orders", numbered(1500));
   await operator.sees(/\/queue\/orders[^]*no consumer/i, "[aria-label='Not draining']");
   await operator.sees(/\/queue\/orders\s+[\d.]+ KiB/, "[aria-label='Who holds the disk']");

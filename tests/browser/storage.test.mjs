@@ -125,6 +125,44 @@ test("a transaction that lands but never says so is found, and not written twice
   assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", "silent"]);
 });
 
+test("a transaction of many records that the browser aborts is written again", async (t) => {
+  const { page, worker } = await openWithWorker(t);
+  await page.evaluate(() => broker.publish("/queue/q", "before"));
+  await worker.evaluate(() => {
+    const { commit } = IDBTransaction.prototype;
+    IDBTransaction.prototype.commit = function () {
+      IDBTransaction.prototype.commit = commit;
+      this.abort();
+    };
+  });
+  const large = "bun ".repeat(75_000);
+  await page.evaluate((large) => broker.publish("/queue/q", large), large);
+  await page.reload();
+  await openBroker(page);
+  assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", large]);
+});
+
+test("a quota error in reconnecting does not refuse a message whose transaction has landed", async (t) => {
+  const { page, worker } = await openWithWorker(t);
+  await page.evaluate(() => broker.publish("/queue/q", "before"));
+  await worker.evaluate(() => {
+    const [{ commit }, { transaction }] = [IDBTransaction.prototype, IDBDatabase.prototype];
+    IDBTransaction.prototype.commit = function () {
+      IDBTransaction.prototype.commit = commit;
+      IDBDatabase.prototype.transaction = () => {
+        IDBDatabase.prototype.transaction = transaction;
+        throw new DOMException("no room", "QuotaExceededError");
+      };
+      commit.call(this);
+      throw new DOMException("the connection was lost", "UnknownError");
+    };
+  });
+  await page.evaluate(() => broker.publish("/queue/q", "landed"));
+  await page.reload();
+  await openBroker(page);
+  assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", "landed"]);
+});
+
 test("while the database is stuck, the status says so and there are no receipts", async (t) => {
   const page = await (await newSite(t)).openTab();
   await openBroker(page);

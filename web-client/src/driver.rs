@@ -1,21 +1,25 @@
 //! Drives the broker: inputs from JavaScript, then a turn that hands out store requests and events.
 
-use crate::{clock, listener::Listener, setup::Setup};
+use crate::{clock, listener::Listener, setup::Setup, store::Store};
 use js_sys::Uint8Array;
-use mantou_core::store::{FileId, FileKind, Operation, Outcome, Request, RequestId, StoredFile};
+use mantou_core::store::Request;
 use mantou_core::{Broker, ConnectionId, Event, LinkEvent, Output};
 use slotmap::{Key, KeyData};
 use std::cell::{RefCell, RefMut};
+use std::rc::Rc;
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::spawn_local;
 
 /// A page has one upstream at most.
 const LINK: usize = 0;
 
-/// One broker. Inputs take effect in the next [`Core::turn`].
+/// One broker. Inputs take effect in the next [`Core::turn`]. Its clones are handles to the same one.
 #[wasm_bindgen]
+#[derive(Clone)]
 pub struct Core {
     /// The listener calls back in, so this is never borrowed while it runs.
-    broker: RefCell<Broker>,
+    broker: Rc<RefCell<Broker>>,
+    store: Store,
     listener: Listener,
 }
 
@@ -47,24 +51,20 @@ fn number(connection: ConnectionId) -> u64 {
 
 #[wasm_bindgen]
 impl Core {
-    /// Recovery starts with the first turn. `files` has the kind, number and length of each file in the store.
+    /// Recovery starts with the first turn.
     #[wasm_bindgen(constructor)]
-    pub fn new(setup: Setup, files: &[f64], entropy: &[u8], listener: Listener) -> Self {
-        let files = files.as_chunks().0.iter().filter_map(|&[kind, number, length]| {
-            let id = FileId { kind: *FileKind::ALL.get(kind as usize)?, number: number as u64 };
-            Some(StoredFile { id, length: length as u64 })
-        });
+    pub fn new(setup: Setup, store: &Store, entropy: &[u8], listener: Listener) -> Self {
         let entropy = *entropy.first_chunk().expect("there are 32 bytes of entropy");
-        let mut broker = Broker::new(setup.config, files.collect(), entropy, clock::now());
+        let mut broker = Broker::new(setup.config, store.files(), entropy, clock::now());
         broker.set_plugins(setup.plugins);
-        Self { broker: broker.into(), listener }
+        Self { broker: Rc::new(broker.into()), store: store.clone(), listener }
     }
 
     /// Does the work that is due, and tells the listener what came of it.
     pub fn turn(&self) {
         self.broker_now().advance();
         while let Some(request) = self.poll(Broker::poll_store) {
-            self.ask_store(request);
+            spawn_local(self.clone().ask_store(request));
         }
         let mut synced_ids = String::new();
         while let Some(event) = self.poll(Broker::poll_event) {
@@ -75,18 +75,6 @@ impl Core {
         }
         let deadline_ms = self.broker.borrow().deadline_ms();
         self.listener.turn_ended(deadline_ms.map(|at| at.saturating_sub(clock::now().monotonic_ms) as f64));
-    }
-
-    /// Reports that the store has done a request, with what it read.
-    pub fn stored(&self, request: u64, bytes: Option<Vec<u8>>) {
-        self.broker_now().handle_store(RequestId(request), Outcome::Done(bytes.unwrap_or_default()));
-    }
-
-    /// Reports that the store has refused a request for want of room, or else has failed.
-    #[wasm_bindgen(js_name = notStored)]
-    pub fn not_stored(&self, request: u64, cause: String, lacks_room: bool) {
-        let outcome = if lacks_room { Outcome::Refused(cause) } else { Outcome::Failed(cause) };
-        self.broker_now().handle_store(RequestId(request), outcome);
     }
 
     /// Adds a client's connection.
@@ -194,13 +182,11 @@ impl Core {
         next(&mut self.broker.borrow_mut())
     }
 
-    fn ask_store(&self, Request { id: RequestId(id), file, operation, essential }: Request) {
-        let (listener, kind, number) = (&self.listener, file.kind as u8, file.number as f64);
-        match operation {
-            Operation::Append { offset, bytes } => listener.append(id, kind, number, offset as f64, &bytes, essential),
-            Operation::Read { offset, length } => listener.read(id, kind, number, offset as f64, length as f64),
-            Operation::Remove => listener.remove(id, kind, number),
-        }
+    async fn ask_store(self, request: Request) {
+        let id = request.id;
+        let outcome = self.store.perform(request).await;
+        self.broker_now().handle_store(id, outcome);
+        self.turn();
     }
 
     fn report(&self, event: Event, synced_ids: &mut String) {

@@ -1,4 +1,4 @@
-//! Mantou's core as a WebAssembly module.
+//! Mantou's core as a WebAssembly module, with its stores.
 //!
 //! The worker in `ts/worker` makes one [`Core`], feeds it bytes, and hears back through a `Listener`.
 
@@ -7,6 +7,8 @@ mod driver;
 mod listener;
 mod plugins;
 mod setup;
+mod store;
 
 pub use driver::Core;
 pub use setup::Setup;
+pub use store::Store;

@@ -5,6 +5,7 @@ use wasm_bindgen::prelude::*;
 #[wasm_bindgen]
 extern "C" {
     /// `Listener` in `ts/worker/listener.ts`, which describes each method.
+    #[derive(Clone)]
     pub type Listener;
 
     #[wasm_bindgen(method)]
@@ -29,12 +30,8 @@ extern "C" {
     pub fn mirror_refused(this: &Listener, destination: &str, reason: &str);
     #[wasm_bindgen(method)]
     pub fn gap(this: &Listener, reason: &str);
-    #[wasm_bindgen(method)]
-    pub fn append(this: &Listener, request: u64, kind: u8, number: f64, offset: f64, bytes: &[u8], essential: bool);
-    #[wasm_bindgen(method)]
-    pub fn read(this: &Listener, request: u64, kind: u8, number: f64, offset: f64, length: f64);
-    #[wasm_bindgen(method)]
-    pub fn remove(this: &Listener, request: u64, kind: u8, number: f64);
+    #[wasm_bindgen(method, js_name = storeChanged)]
+    pub fn store_changed(this: &Listener, health: &str);
     #[wasm_bindgen(method, js_name = turnEnded)]
     pub fn turn_ended(this: &Listener, next_in_ms: Option<f64>);
 }

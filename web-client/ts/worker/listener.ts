@@ -1,3 +1,5 @@
+import type { SharedStatus } from "../protocol.js";
+
 /** What the core tells its host during a turn. The other side is `src/listener.rs`. */
 export interface Listener {
   /** Recovery is over. */
@@ -19,10 +21,8 @@ export interface Listener {
   deadLettered(id: string, destination: string, reason: string): void;
   mirrorRefused(destination: string, reason: string): void;
   gap(reason: string): void;
-  /** Each request to the store is answered with `Core.stored` or `Core.notStored`. `bytes` last only for the call. */
-  append(request: bigint, kind: number, number: number, offset: number, bytes: Uint8Array, essential: boolean): void;
-  read(request: bigint, kind: number, number: number, offset: number, length: number): void;
-  remove(request: bigint, kind: number, number: number): void;
+  /** The store's health has changed. */
+  storeChanged(health: SharedStatus["store"]): void;
   /** The next turn is due in this many milliseconds, unless input comes first. */
   turnEnded(nextInMs?: number): void;
 }

@@ -1,13 +1,10 @@
 // A running core: its timer, its link and its status.
-import { Core, Setup } from "#core";
-import { defer, describe, nextTask } from "../platform.js";
+import { Core, Setup, Store } from "#core";
+import { defer, nextTask } from "../platform.js";
 import type { News, Settings, SharedStatus } from "../protocol.js";
 import { Dialer } from "./dialer.js";
 import type { Listener } from "./listener.js";
 import { compilePlugin } from "./plugins.js";
-import { IndexedDbStore } from "./store/indexed-db.js";
-import { MemoryStore } from "./store/memory.js";
-import { NoRoom, type Store } from "./store/store.js";
 import { Wires } from "./wires.js";
 
 /** A tab raises an event for each id, which must not add up to a long task. */
@@ -27,9 +24,9 @@ export class Runner implements Listener {
 
   readonly #settings: Settings;
   readonly #audience: Audience;
-  readonly #store: Store;
   readonly #ready = defer();
   readonly #stopped = defer<string | undefined>();
+  #store!: Store;
   #timer?: ReturnType<typeof setTimeout>;
   #turnDueAt = Infinity;
   #running = true;
@@ -38,8 +35,8 @@ export class Runner implements Listener {
   static async start(settings: Settings, linkEnabled: boolean, audience: Audience): Promise<Runner> {
     const runner = new Runner(settings, audience);
     const setup = new Setup(settings, await Promise.all(settings.plugins.map(compilePlugin)));
-    const files = runner.#store instanceof IndexedDbStore ? await runner.#store.open() : [];
-    runner.core = new Core(setup, new Float64Array(files.flat()), crypto.getRandomValues(new Uint8Array(32)), runner);
+    runner.#store = settings.inMemory ? Store.inMemory() : await Store.open(settings.name, runner);
+    runner.core = new Core(setup, runner.#store, crypto.getRandomValues(new Uint8Array(32)), runner);
     runner.wires = new Wires(runner.core);
     runner.dialer = new Dialer(runner.core, runner.wires, audience.askForPasscode);
     if (!linkEnabled) runner.setLinkEnabled(false);
@@ -53,8 +50,6 @@ export class Runner implements Listener {
   private constructor(settings: Settings, audience: Audience) {
     this.#settings = settings;
     this.#audience = audience;
-    const { inMemory, name } = settings;
-    this.#store = inMemory ? new MemoryStore() : new IndexedDbStore(name, (store) => this.#update({ store }));
     this.status = { link: settings.upstream ? "offline" : "none", linkEnabled: true, outbox: 0, store: "ok" };
   }
 
@@ -125,16 +120,8 @@ export class Runner implements Listener {
     this.#audience.tell({ type: "gap", reason });
   }
 
-  append(request: bigint, kind: number, number: number, offset: number, bytes: Uint8Array, essential: boolean): void {
-    void this.#answer(request, this.#store.append([kind, number], offset, bytes.slice(), essential));
-  }
-
-  read(request: bigint, kind: number, number: number, offset: number, length: number): void {
-    void this.#answer(request, this.#store.read([kind, number], offset, length));
-  }
-
-  remove(request: bigint, kind: number, number: number): void {
-    void this.#answer(request, this.#store.remove([kind, number]));
+  storeChanged(store: SharedStatus["store"]): void {
+    this.#update({ store });
   }
 
   turnEnded(nextInMs = Infinity): void {
@@ -152,14 +139,6 @@ export class Runner implements Listener {
     };
     if (nextInMs === 0) void nextTask().then(turn);
     else this.#timer = setTimeout(turn, Math.min(nextInMs, 3_600_000));
-  }
-
-  async #answer(request: bigint, work: Promise<Uint8Array | void>): Promise<void> {
-    await work.then(
-      (bytes) => this.core.stored(request, bytes ?? undefined),
-      (error: unknown) => this.core.notStored(request, describe(error), error instanceof NoRoom),
-    );
-    this.core.turn();
   }
 
   #update(changes: Partial<SharedStatus>): void {

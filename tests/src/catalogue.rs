@@ -12,6 +12,10 @@ pub const DELIVERY_LIMIT: u32 = 3;
 pub const MAX_MESSAGES: usize = 4;
 pub const TTL_MS: u64 = 200;
 pub const RETAINING_TOPIC: &str = "/topic/news.a";
+/// Only the plugin can put a message here.
+pub const SCREENED: &str = "/queue/screened";
+/// Every connection gives its temporary queue this name.
+pub const REPLIES: &str = "/temp-queue/replies";
 pub const SHARED: [&str; 3] = ["/queue/up", "/queue/loans", "/topic/feed"];
 
 /// It feeds two queues, whose copies a wildcard consumer could not tell apart.
@@ -58,6 +62,8 @@ pub enum Trait {
     Retroactive,
     /// A hub's queue consumed at the edge, at least once.
     Borrowed,
+    /// One connection's temporary queue, which gets only the replies to its requests.
+    Temporary,
 }
 
 impl Sink {
@@ -69,8 +75,8 @@ impl Sink {
         Self { headers, ..self }
     }
 
-    const fn at_edge(self) -> Self {
-        Self { node: EDGE, ..self }
+    pub const fn at(self, node: usize) -> Self {
+        Self { node, ..self }
     }
 }
 
@@ -82,6 +88,9 @@ const fn sink(
 ) -> Sink {
     Sink { node: HUB, destination, headers: &[], fed_by, kind, traits }
 }
+
+pub const SCREENED_SINK: Sink = sink(Kind::Queue, SCREENED, &[SCREENED], &[]);
+pub const TEMPORARY_SINK: Sink = sink(Kind::Plain, REPLIES, &[REPLIES], &[Trait::Temporary]);
 
 pub const RED_SELECTOR: (&str, &str) = ("selector", "colour LIKE 'r%' AND n >= 0");
 pub const WORK_WILDCARD: &str = "/queue/work.*";
@@ -117,11 +126,11 @@ pub const LINKED_SINKS: &[Sink] = {
     use {Kind::*, Trait::*};
     &[
         sink(Queue, "/queue/up", &["/queue/up"], &[]),
-        sink(Queue, "/queue/loans", &["/queue/loans"], &[Borrowed]).at_edge(),
+        sink(Queue, "/queue/loans", &["/queue/loans"], &[Borrowed]).at(EDGE),
         sink(Durable, "/topic/feed", &["/topic/feed"], &[]).with(&[("durable-subscription-name", "hub")]),
-        sink(Durable, "/topic/feed", &["/topic/feed"], &[]).with(&[("durable-subscription-name", "one")]).at_edge(),
+        sink(Durable, "/topic/feed", &["/topic/feed"], &[]).with(&[("durable-subscription-name", "one")]).at(EDGE),
         sink(Durable, "/topic/feed", &["/topic/feed"], &[RedOnly])
-            .with(&[("durable-subscription-name", "two"), RED_SELECTOR]).at_edge(),
+            .with(&[("durable-subscription-name", "two"), RED_SELECTOR]).at(EDGE),
     ]
 };
 

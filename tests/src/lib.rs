@@ -15,10 +15,12 @@ mod guest;
 mod link;
 mod model;
 mod node;
+mod plugin;
 mod random;
 mod scenario;
 mod script;
 mod transcript;
+mod users;
 mod wire;
 mod world;
 
@@ -42,6 +44,16 @@ pub enum Plant {
     FramesReversed,
     /// Output counts as written whether or not the socket took it, so `ack:auto` settles too soon.
     WrittenTooSoon,
+    /// Any passcode logs in.
+    PasscodeUnchecked,
+    /// Every user gets every permission.
+    PermissionsIgnored,
+    /// A token never lapses.
+    ExpiryIgnored,
+    /// The broker is not told of the quota.
+    QuotaIgnored,
+    /// A restart does not bring the plugins back.
+    PluginsForgotten,
 }
 
 /// Runs one seed.

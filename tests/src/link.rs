@@ -8,6 +8,7 @@ use crate::{
     Node, Random, Wire,
     catalogue::{EDGE, HUB},
     model::Model,
+    users::{LINK_USER, passcode},
 };
 
 /// The two sockets of the link's latest connection.
@@ -22,11 +23,12 @@ impl Link {
         for event in events {
             match event {
                 LinkEvent::Dial(_) if reachable => {
-                    let connection = nodes[EDGE].broker.link_connected(0, None);
+                    let connection = nodes[EDGE].broker.link_connected(0, Some(passcode(LINK_USER, None)));
                     self.0 = Some([nodes[EDGE].serve(connection), nodes[HUB].connect()]);
                 }
                 LinkEvent::Dial(_) => nodes[EDGE].broker.link_failed(0, "unreachable".into()),
                 LinkEvent::Online => model.count("link online"),
+                LinkEvent::DeadLettered { .. } => model.count("bounced"),
                 LinkEvent::Offline(_) | LinkEvent::Synced(_) => {}
                 // A hub whose disk has never taken a write gets a new id with each start.
                 LinkEvent::Gap(why) if why.contains("another store") && nodes[HUB].disk.has_refused_acks => {}

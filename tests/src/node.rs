@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use mantou_core::{
-    Broker, Config, ConnectionId, Event, Fault, LinkEvent, Output, Time,
+    Broker, Config, ConnectionId, Event, Fault, LinkEvent, Output, Principal, Time,
+    plugin::Plugin,
     store::{Operation, Outcome},
 };
 
-use crate::{Disk, Frame, Plant, Random, Transcript, Wire};
+use crate::{Disk, Frame, Plant, Random, Transcript, Wire, users};
 
 const READ_BYTES: usize = 4096;
 
@@ -24,7 +25,14 @@ pub struct Node {
     pub link_events: Vec<LinkEvent>,
     pub plant: Option<Plant>,
     pub transcript: Transcript,
+    /// Whom its host lets in.
+    pub users: Vec<Principal>,
+    /// What its wall clock said in its last turn.
+    pub turned_at_unix_ms: u64,
     config: Config,
+    plugins: Vec<Plugin>,
+    /// The passcodes that await a verdict.
+    logins: Vec<(ConnectionId, String)>,
     sockets: Vec<Socket>,
     now: Time,
     random: Random,
@@ -53,11 +61,21 @@ impl Node {
             link_events: Vec::new(),
             plant: None,
             transcript: Transcript::default(),
+            users: Vec::new(),
+            turned_at_unix_ms: 0,
             config,
+            plugins: Vec::new(),
+            logins: Vec::new(),
             sockets: Vec::new(),
             now,
             random,
         }
+    }
+
+    /// Gives the broker a plugin, now and after each restart.
+    pub fn install(&mut self, plugin: Plugin) {
+        self.plugins.push(plugin);
+        self.broker.set_plugins(self.plugins.clone());
     }
 
     /// Ends the process at once.
@@ -65,6 +83,7 @@ impl Node {
         self.sockets.drain(..).for_each(|socket| socket.cut(&self.random));
         self.disk.abandon_requests();
         self.link_events.clear();
+        self.logins.clear();
     }
 
     pub fn shut_down(&mut self) {
@@ -74,6 +93,9 @@ impl Node {
 
     pub fn restart(&mut self) {
         self.broker = boot(&self.config, &mut self.disk, self.now, &self.random);
+        if self.plant != Some(Plant::PluginsForgotten) {
+            self.broker.set_plugins(self.plugins.clone());
+        }
         (self.life, self.fault, self.stopped) = (self.life + 1, None, false);
     }
 
@@ -95,6 +117,11 @@ impl Node {
             close_reason: None,
         });
         wire
+    }
+
+    /// Its wall clock.
+    pub fn unix_ms(&self) -> u64 {
+        self.now.unix_ms
     }
 
     /// Moves the clocks.
@@ -120,6 +147,10 @@ impl Node {
             self.broker.handle_store(request, outcome);
             busy = true;
         }
+        while !self.logins.is_empty() && !self.random.one_in(pace.socket_waits_one_in) {
+            self.answer_login();
+            busy = true;
+        }
         for mut socket in std::mem::take(&mut self.sockets) {
             if !self.random.one_in(pace.socket_waits_one_in) {
                 busy |= self.write(&mut socket) | self.read(&mut socket);
@@ -133,8 +164,22 @@ impl Node {
             }
         }
         self.broker.advance();
+        self.turned_at_unix_ms = self.now.unix_ms;
         busy |= self.drain_requests() | self.drain_events() | self.take_outputs();
         busy || (self.fault.is_none() && self.broker.deadline_ms().is_some_and(|due| due <= self.now.monotonic_ms))
+    }
+
+    fn answer_login(&mut self) {
+        let (connection, passcode) = self.logins.swap_remove(self.random.index(self.logins.len()));
+        let verdict = users::authenticate(&self.users, &passcode, self.now.unix_ms);
+        let everywhere = ["/queue/>", "/topic/>", "/exchange/>"];
+        let verdict = match self.plant {
+            Some(Plant::PasscodeUnchecked) => verdict.or_else(|_| Ok(self.users[0].clone())),
+            Some(Plant::PermissionsIgnored) => verdict.map(|user| users::principal(&user.name, everywhere, everywhere)),
+            Some(Plant::ExpiryIgnored) => verdict.map(|user| Principal { expires_at_ms: None, ..user }),
+            _ => verdict,
+        };
+        self.broker.authenticated(connection, verdict);
     }
 
     fn read(&mut self, socket: &mut Socket) -> bool {
@@ -208,6 +253,7 @@ impl Node {
                         (socket.awake, socket.close_reason) = (true, reason);
                     }
                 }
+                Event::Authenticate { connection, passcode, .. } => self.logins.push((connection, passcode)),
                 Event::Fatal(fault) => self.fault = Some(fault),
                 Event::Stopped => self.stopped = true,
                 Event::Link(_, event) => self.link_events.push(event),

@@ -1,11 +1,17 @@
 //! What a seed decides before its run. Each leaves most features and faults off, and so goes deep into the rest.
 
-use mantou_core::config::{Config, Limits, LinkConfig};
+use mantou_core::{
+    Principal,
+    config::{Config, Limits, LinkConfig},
+};
 
 use crate::{
     Random,
-    catalogue::{self, EDGE, Kind, LINKED_SINKS, LOCAL_SINKS, Sink},
+    catalogue::{
+        self, DEAD_LETTERS, EDGE, Kind, LINKED_SINKS, LOCAL_SINKS, SCREENED_SINK, SHARED, Sink, Trait, WORK_WILDCARD,
+    },
     node::Pace,
+    users::{LINK_USER, USERS, names_in, principal},
 };
 
 const KIB: u64 = 1024;
@@ -21,6 +27,15 @@ pub struct Scenario {
     pub limits: Limits,
     pub max_padding: u64,
     pub pace: Pace,
+    pub has_users: bool,
+    /// Where the second user may not send.
+    pub barred: Option<&'static str>,
+    /// Whether the link's user may not send there either.
+    pub bars_link: bool,
+    /// What each user may have stored.
+    pub user_bytes: Option<u64>,
+    /// The queue that the hub's plugin watches.
+    pub watched: Option<Sink>,
     pub odds: Odds,
 }
 
@@ -32,6 +47,11 @@ pub struct Odds {
     pub expiry: u64,
     pub group: u64,
     pub retain: u64,
+    pub repeat: u64,
+    pub request: u64,
+    pub ruling: u64,
+    pub token: u64,
+    pub trespass: u64,
     pub no_receipt: u64,
     pub numbered: u64,
     pub transaction: u64,
@@ -66,16 +86,28 @@ impl Scenario {
             producer_wait_ms: random.pick(&[100, 30_000]),
             ..Limits::default()
         };
+        let mut sinks: Vec<_> = catalogue.iter().filter(in_play).copied().collect();
+        let can_be_watched = |sink: &Sink| sink.kind == Kind::Queue && !sink.is(Trait::Virtual);
+        let watched = random.any(sinks.iter().copied().filter(can_be_watched)).filter(|_| random.one_in(4));
+        sinks.extend(watched.map(|_| SCREENED_SINK));
+        let has_users = random.one_in(3);
+        let names = destinations.iter().flat_map(|destination| names_in(destination));
+        let barred = random.any(names).filter(|_| has_users && random.one_in(2));
         Self {
             steps: random.pick(&[40, 150, 400]),
             nodes: 1 + usize::from(linked),
             clients: 2 + random.index(3),
-            sinks: catalogue.iter().filter(in_play).copied().collect(),
+            sinks,
             destinations,
             segment_bytes: random.pick(&[KIB, 4 * KIB, 16 * KIB]),
             limits,
             max_padding: random.pick(&[8, 300, 2_000]),
             pace: Pace { disk_waits_one_in: random.pick(&[1, 2, 2, 8]), socket_waits_one_in: random.pick(&[0, 2, 4]) },
+            has_users,
+            barred,
+            bars_link: barred.is_some_and(|name| name.starts_with("/queue/")) && random.one_in(2),
+            user_bytes: (has_users && !linked && random.one_in(2)).then(|| random.pick(&[6 * KIB, 24 * KIB])),
+            watched,
             odds: Odds::new(random),
         }
     }
@@ -83,8 +115,14 @@ impl Scenario {
     pub fn config(&self, node: usize) -> Config {
         let mut config = Config { segment_bytes: self.segment_bytes, limits: self.limits.clone(), ..Config::default() };
         catalogue::configure(&mut config);
+        config.authenticate = self.has_users;
+        if let Some(user_bytes) = self.user_bytes {
+            // Just enough durables, so that one which is not given back shows.
+            let durables = self.sinks.iter().filter(|sink| sink.kind == Kind::Durable).count();
+            (config.limits.user_bytes, config.limits.user_durables) = (user_bytes, durables as u64);
+        }
         if node == EDGE {
-            let share = catalogue::SHARED.map(catalogue::pattern).into();
+            let share = SHARED.map(catalogue::pattern).into();
             config.links.push(LinkConfig {
                 name: "hub".into(),
                 addresses: 1,
@@ -98,6 +136,47 @@ impl Scenario {
 
     pub fn node_of(&self, client: usize) -> usize {
         client % self.nodes
+    }
+
+    pub fn user_of(&self, client: usize) -> Option<&'static str> {
+        self.has_users.then_some(USERS[client / self.nodes % USERS.len()])
+    }
+
+    /// A client's `client-id` and `producer-id`. Those of different users are the same, and must not clash.
+    pub fn name_of(&self, client: usize) -> usize {
+        if self.has_users { client / self.nodes / USERS.len() } else { client }
+    }
+
+    pub fn principals(&self) -> Vec<Principal> {
+        let names = || self.destinations.iter().flat_map(|destination| names_in(destination));
+        let permitted =
+            |user| principal(user, names().filter(|name| self.may_send(user, name)), self.readable_by(user));
+        USERS.into_iter().chain([LINK_USER]).map(permitted).collect()
+    }
+
+    pub fn may_send(&self, user: &str, destination: &str) -> bool {
+        let is_restricted = user == USERS[1] || (user == LINK_USER && self.bars_link);
+        !is_restricted || names_in(destination).all(|name| Some(name) != self.barred)
+    }
+
+    /// The patterns that a user may subscribe to: every topic, and only the queues that it needs.
+    pub fn readable_by(&self, user: &str) -> Vec<&'static str> {
+        let is_needed = |(index, sink): &(usize, &Sink)| {
+            user == LINK_USER || sink.is(Trait::Shared) || self.user_of(self.owner_of(*index)) == Some(user)
+        };
+        let needed = self.sinks.iter().enumerate().filter(is_needed).map(|(_, sink)| sink.destination);
+        needed.chain(["/topic/>", WORK_WILDCARD]).chain((user == USERS[0]).then_some(DEAD_LETTERS)).collect()
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = &Sink> {
+        self.sinks.iter().filter(|sink| sink.kind == Kind::Queue)
+    }
+
+    pub fn may_consume(&self, client: usize, sink: usize) -> bool {
+        let owner = self.owner_of(sink);
+        // Another user's durable of the same name would be another subscription.
+        let is_reachable = self.sinks[sink].kind == Kind::Queue || self.user_of(client) == self.user_of(owner);
+        client == owner || (self.sinks[sink].is(Trait::Shared) && is_reachable)
     }
 
     /// The client that consumes from a sink that is not shared, and that drains one that is.
@@ -117,6 +196,11 @@ impl Odds {
             expiry: seldom(&[2, 10]),
             group: sometimes(&[1, 3]),
             retain: sometimes(&[4]),
+            repeat: seldom(&[4, 12]),
+            request: seldom(&[1, 4]),
+            ruling: random.pick(&[2, 10]),
+            token: sometimes(&[1, 4]),
+            trespass: sometimes(&[15, 60]),
             no_receipt: sometimes(&[2]),
             numbered: sometimes(&[1, 2]),
             transaction: sometimes(&[5, 20]),

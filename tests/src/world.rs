@@ -4,10 +4,12 @@ use mantou_core::{Fault, Time, store::FileKind};
 
 use crate::{
     Disk, Node, Plant, Random, Tally, Transcript,
+    catalogue::{EDGE, HUB},
     client::{Client, Context},
     link::Link,
     model::Model,
     node::Pace,
+    plugin,
     scenario::Scenario,
 };
 
@@ -21,6 +23,8 @@ pub struct World {
     clients: Vec<Client>,
     link: Link,
     model: Model,
+    /// The faults are over.
+    is_calm: bool,
     now: Time,
     random: Random,
     transcript: Transcript,
@@ -35,21 +39,30 @@ impl World {
         let start = |index| {
             let mut disk = Disk::new(Default::default(), random.clone());
             disk.skips_syncs = plant == Some(Plant::ReceiptBeforeSync);
-            let mut node = Node::start(scenario.config(index), disk, now, random.clone());
-            (node.plant, node.transcript) = (plant, transcript.clone());
+            let mut config = scenario.config(index);
+            if plant == Some(Plant::QuotaIgnored) {
+                config.limits.user_bytes = u64::MAX;
+            }
+            let mut node = Node::start(config, disk, now, random.clone());
+            (node.plant, node.transcript, node.users) = (plant, transcript.clone(), scenario.principals());
+            if let Some(watched) = scenario.watched.filter(|_| index == HUB) {
+                node.install(plugin::watching(watched.destination, random.pick(&[0, 0, 2_000_000])));
+            }
             node
         };
         let nodes = (0..scenario.nodes).map(start).collect();
         let client = |index| Client::new(index, random.one_in(scenario.odds.numbered));
         let clients = (0..scenario.clients).map(client).collect();
         let mut model = Model::default();
+        model.user_bytes = scenario.user_bytes;
         scenario.sinks.iter().for_each(|&sink| _ = model.add_sink(sink));
-        Self { scenario, nodes, clients, link: Link::default(), model, now, random, transcript }
+        Self { scenario, nodes, clients, link: Link::default(), model, is_calm: false, now, random, transcript }
     }
 
     pub fn run(mut self) -> Tally {
         (0..self.scenario.steps).for_each(|_| self.step());
         self.note("calm");
+        self.is_calm = true;
         for node in &mut self.nodes {
             (node.disk.refuses_one_in, node.disk.fails_next_sync) = (0, false);
         }
@@ -60,7 +73,7 @@ impl World {
         (0..self.nodes.len()).for_each(|index| self.restart(index, true));
         self.drain();
         // An edge that can store nothing still subscribes, so its crash can leave a mirror collecting at the hub.
-        let may_have_orphans = self.nodes.get(crate::catalogue::EDGE).is_some_and(|edge| edge.disk.has_refused_acks);
+        let may_have_orphans = self.nodes.get(EDGE).is_some_and(|edge| edge.disk.has_refused_acks);
         for node in self.nodes.iter().skip(usize::from(may_have_orphans)) {
             let (bytes, bound) = (node.disk.bytes(), 64 * 1024 + 4 * self.scenario.segment_bytes);
             assert!(bytes <= bound, "{bytes} bytes stay on a disk that holds no messages");
@@ -190,8 +203,8 @@ impl World {
     }
 
     fn clients(&mut self) -> (&mut [Client], Context<'_>) {
-        let Self { scenario, model, nodes, random, transcript, clients, .. } = self;
-        (clients, Context { scenario, model, nodes, random, transcript })
+        let Self { scenario, model, nodes, random, transcript, clients, is_calm, .. } = self;
+        (clients, Context { scenario, model, nodes, random, transcript, is_calm: *is_calm })
     }
 
     fn note(&mut self, event: &'static str) {

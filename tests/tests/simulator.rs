@@ -7,7 +7,7 @@ use mantou_tests::{Plant, Tally, Transcript, simulate};
 const DEFAULT_SEEDS: Range<u64> = 0..3_000;
 
 /// A run of the default seeds in which one of these never happens has stopped testing it.
-const EXPECTED_EVENTS: [&str; 20] = [
+const EXPECTED_EVENTS: &[&str] = &[
     "delivered",
     "redelivered",
     "browsed",
@@ -28,6 +28,15 @@ const EXPECTED_EVENTS: [&str; 20] = [
     "link online",
     "link reset",
     "link swallowed",
+    "unauthorized",
+    "forbidden",
+    "expired",
+    "limit",
+    "rejected",
+    "rewritten",
+    "bounced",
+    "replies",
+    "repeated",
 ];
 
 /// The run's tally, or what the model objected to.
@@ -80,6 +89,11 @@ fn planted_bugs_are_caught() {
         (Plant::ReceiptBeforeSync, "before the sync"),
         (Plant::FramesReversed, "out of order"),
         (Plant::WrittenTooSoon, "lost from"),
+        (Plant::PasscodeUnchecked, "wrong passcode"),
+        (Plant::PermissionsIgnored, "not allowed"),
+        (Plant::ExpiryIgnored, "not allowed"),
+        (Plant::QuotaIgnored, "past the quota"),
+        (Plant::PluginsForgotten, "altered"),
     ] {
         let caught = |seed| try_seed(seed, Some(plant)).is_err_and(|found| found.contains(objection));
         assert!(DEFAULT_SEEDS.into_iter().any(caught), "{plant:?} went unnoticed");

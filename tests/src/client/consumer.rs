@@ -3,7 +3,7 @@
 use super::{Context, Session};
 use crate::{
     Frame,
-    catalogue::{DEAD_LETTERS, EDGE, FANOUT, Kind, RED_SELECTOR, Trait, WORK_WILDCARD},
+    catalogue::{DEAD_LETTERS, EDGE, FANOUT, Kind, RED_SELECTOR, REPLIES, TEMPORARY_SINK, Trait, WORK_WILDCARD},
     model::{Effect, Mode, Subscription},
 };
 
@@ -11,11 +11,18 @@ use crate::{
 pub struct Open {
     /// Its index in the model.
     pub index: usize,
-    /// Its sink's index in the scenario, or none for the dead-letter queue.
-    sink: Option<usize>,
+    source: Source,
     id: String,
     /// The frame that ends it, counted from the start of the connection.
     ended_by: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// The sink with this index in the scenario.
+    Sink(usize),
+    DeadLetters,
+    Replies,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +38,7 @@ const DRAINING: Style = Style { mode: Mode::Individual, prefetch: 50, red_only: 
 impl Session {
     pub(super) fn subscribe_any(&mut self, context: &mut Context) {
         let (scenario, random) = (context.scenario, context.random);
-        let allowed = |&sink: &usize| scenario.owner_of(sink) == self.client || scenario.sinks[sink].is(Trait::Shared);
+        let allowed = |&sink: &usize| scenario.may_consume(self.client, sink);
         let Some(index) = random.any((0..scenario.sinks.len()).filter(allowed)) else { return };
         let sink = &scenario.sinks[index];
         let browses = sink.kind == Kind::Queue && !sink.is(Trait::Borrowed) && random.one_in(10);
@@ -45,25 +52,65 @@ impl Session {
             red_only: sink.is(Trait::Work) && random.one_in(3),
             wildcard: sink.is(Trait::Work) && !browses && random.one_in(4) && !scenario.destinations.contains(&FANOUT),
         };
-        self.subscribe(Some(index), style, context);
+        self.subscribe(Source::Sink(index), style, context);
+    }
+
+    /// The sink of the session's temporary queue. It subscribes to it, or leaves that to its first request.
+    pub(super) fn open_reply_queue(&mut self, context: &mut Context) -> usize {
+        if let Some(sink) = self.reply_queue {
+            return sink;
+        }
+        let sink = context.model.add_sink(TEMPORARY_SINK.at(self.node));
+        // A SUBSCRIBE that a lapsed token might fail would leave the ack mode in doubt.
+        let is_explicit = self.token.is_none() && context.random.one_in(2);
+        let mode = if is_explicit { context.random.pick(&[Mode::Cumulative, Mode::Individual]) } else { Mode::Auto };
+        let style = Style { mode, ..DRAINING };
+        let frame = self.open_subscription(Source::Replies, REPLIES, vec![sink], style, context);
+        if is_explicit {
+            self.request(frame, Effect::Nothing, context);
+        }
+        *self.reply_queue.insert(sink)
     }
 
     /// Does nothing if it is subscribed already, or has yet to hear that it no longer is.
-    fn subscribe(&mut self, index: Option<usize>, style: Style, context: &mut Context) {
-        if self.subscriptions.iter().any(|open| open.sink == index) {
+    fn subscribe(&mut self, source: Source, style: Style, context: &mut Context) {
+        if self.subscriptions.iter().any(|open| open.source == source) {
             return;
         }
-        let (model, all) = (&mut *context.model, &context.scenario.sinks);
-        let sink = index.map(|index| all[index]);
-        let (destination, sinks) = match sink {
-            None => (DEAD_LETTERS, Vec::new()),
-            Some(sink) if sink.kind == Kind::Plain => (sink.destination, vec![model.add_sink(sink)]),
-            Some(_) if style.wildcard => {
-                (WORK_WILDCARD, (0..all.len()).filter(|&at| all[at].is(Trait::Work)).collect())
+        let all = &context.scenario.sinks;
+        let (destination, sinks, headers) = match source {
+            Source::Sink(_) if style.wildcard => {
+                (WORK_WILDCARD, (0..all.len()).filter(|&at| all[at].is(Trait::Work)).collect(), &[][..])
             }
-            Some(sink) => (sink.destination, Vec::from_iter(index)),
+            Source::Sink(index) => {
+                let sink = all[index];
+                let index = if sink.kind == Kind::Plain { context.model.add_sink(sink) } else { index };
+                (sink.destination, vec![index], sink.headers)
+            }
+            _ => (DEAD_LETTERS, Vec::new(), &[][..]),
         };
-        let (subscription, id) = (model.subscriptions.len(), index.map_or("dead".into(), |index| index.to_string()));
+        let subscription = context.model.subscriptions.len();
+        let frame = self.open_subscription(source, destination, sinks, style, context);
+        let frame = with_all(frame, headers.iter().copied());
+        if self.node == EDGE {
+            self.request(frame.with("mirror-receipt", format_args!("mirror-{subscription}")), Effect::Nothing, context);
+        } else {
+            let effect = if style.mode == Mode::Browse { Effect::Nothing } else { Effect::Subscribe(subscription) };
+            self.request(frame, effect, context);
+        }
+    }
+
+    /// Tells the model of a subscription, and gives the SUBSCRIBE for it.
+    fn open_subscription(
+        &mut self,
+        source: Source,
+        destination: &str,
+        sinks: Vec<usize>,
+        style: Style,
+        context: &mut Context,
+    ) -> Frame {
+        let model = &mut *context.model;
+        let id = if let Source::Sink(index) = source { index.to_string() } else { destination.into() };
         let began = model.tick();
         model.subscriptions.push(Subscription {
             prefetch: style.prefetch * sinks.len(),
@@ -71,6 +118,7 @@ impl Session {
             mode: style.mode,
             red_only: style.red_only,
             client: self.client,
+            node: self.node,
             wire: self.wire.clone(),
             life: self.life,
             began,
@@ -85,17 +133,10 @@ impl Session {
             Mode::Individual => ("ack", "client-individual"),
             Mode::Browse => ("browser", "true"),
         };
-        let headers = sink.iter().flat_map(|sink| sink.headers).copied().chain([mode]);
         let frame = Frame::new("SUBSCRIBE").with("id", &id).with("destination", destination);
-        let frame = with_all(frame, headers.chain(style.red_only.then_some(RED_SELECTOR)));
-        let frame = frame.with("prefetch-count", style.prefetch);
-        if self.node == EDGE {
-            self.request(frame.with("mirror-receipt", format_args!("mirror-{subscription}")), Effect::Nothing, context);
-        } else {
-            let effect = if style.mode == Mode::Browse { Effect::Nothing } else { Effect::Subscribe(subscription) };
-            self.request(frame, effect, context);
-        }
-        self.subscriptions.push(Open { index: subscription, sink: index, id, ended_by: None });
+        self.subscriptions.push(Open { index: model.subscriptions.len() - 1, source, id, ended_by: None });
+        with_all(frame, [mode].into_iter().chain(style.red_only.then_some(RED_SELECTOR)))
+            .with("prefetch-count", style.prefetch)
     }
 
     pub(super) fn unsubscribe_any(&mut self, context: &mut Context) {
@@ -106,15 +147,16 @@ impl Session {
 
     fn unsubscribe(&mut self, at: usize, removes: bool, context: &mut Context) {
         let open = &mut self.subscriptions[at];
-        if open.ended_by.is_some() || self.transaction.is_some() {
+        if open.ended_by.is_some() || open.source == Source::Replies || self.transaction.is_some() {
             return;
         }
         open.ended_by = Some(self.frames_sent);
         context.model.subscriptions[open.index].left = true;
         let frame = Frame::new("UNSUBSCRIBE").with("id", &open.id);
-        match open.sink.map(|index| (index, context.scenario.sinks[index])) {
-            Some((index, sink)) if removes && sink.kind == Kind::Durable && !sink.is(Trait::Shared) => {
-                let frame = with_all(frame, sink.headers.iter().copied());
+        let sinks = &context.scenario.sinks;
+        match open.source {
+            Source::Sink(index) if removes && sinks[index].kind == Kind::Durable && !sinks[index].is(Trait::Shared) => {
+                let frame = with_all(frame, sinks[index].headers.iter().copied());
                 self.request(frame, context.model.removal_sent(index), context);
             }
             _ => self.request(frame, Effect::Nothing, context),
@@ -130,6 +172,9 @@ impl Session {
         let open = self.subscriptions.iter().find(|open| open.id == frame.header("subscription"));
         let index = open.unwrap_or_else(|| panic!("delivered to no subscription: {frame:?}")).index;
         context.model.delivered(index, frame, context.nodes);
+        if let Some(address) = frame.get("reply-to") {
+            self.requests.push((frame.header("n").parse().unwrap(), address.into()));
+        }
     }
 
     pub(super) fn answer_any(&mut self, context: &mut Context) {
@@ -175,11 +220,11 @@ impl Session {
         }
         for sink in 0..context.scenario.sinks.len() {
             if context.scenario.owner_of(sink) == self.client {
-                self.subscribe(Some(sink), DRAINING, context);
+                self.subscribe(Source::Sink(sink), DRAINING, context);
             }
         }
         if self.client == self.node {
-            self.subscribe(None, Style { mode: Mode::Auto, ..DRAINING }, context);
+            self.subscribe(Source::DeadLetters, Style { mode: Mode::Auto, ..DRAINING }, context);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A random STOMP client, which tells the model all that it does and sees.
 
 mod consumer;
+mod login;
 mod producer;
 mod session;
 
@@ -13,10 +14,6 @@ use crate::{
     model::{Effect, Model},
     scenario::Scenario,
 };
-
-/// The errors that a well-behaved client may get.
-const EXPECTED_CODES: [&str; 8] =
-    ["full", "too-large", "store-refused", "out-of-order", "slow-consumer", "timeout", "taken-over", "shutdown"];
 
 /// Longer than a producer waits at a limit.
 const PATIENCE_MS: u64 = 35_000;
@@ -35,6 +32,8 @@ pub struct Context<'a> {
     pub nodes: &'a mut [Node],
     pub random: &'a Random,
     pub transcript: &'a Transcript,
+    /// The faults are over.
+    pub is_calm: bool,
 }
 
 impl Client {
@@ -53,6 +52,10 @@ impl Client {
         }
         if random.one_in(odds.leave) {
             self.leave(context);
+        } else if random.one_in(odds.trespass) {
+            session.trespass(context);
+        } else if session.token.is_some() && random.one_in(8) {
+            session.renew(context);
         } else if random.one_in(odds.unsubscribe) {
             session.unsubscribe_any(context);
         } else if random.one_in(if session.transaction.is_some() { 4 } else { odds.transaction }) {
@@ -110,22 +113,20 @@ impl Client {
         for frame in frames {
             context.transcript.note(format_args!("client {} < {frame:?}", self.index), &[]);
             match frame.command() {
+                "CONNECTED" if session.is_impostor => panic!("let in with a wrong passcode"),
                 // Its subscriptions get a moment to go ahead of what it sends again.
                 "CONNECTED" => (session.connected, session.resend_at_ms) = (true, Some(context.model.now_ms + 3)),
                 "MESSAGE" => session.handle_message(&frame, context),
                 "RECEIPT" => {
                     for effect in session.handle_receipt(frame.header("receipt-id")) {
+                        assert!(!context.model.must_refuse(&effect), "a receipt for what is not allowed: {effect:?}");
                         context.model.confirm(&effect, context.nodes);
                         if let (Effect::Send(number), Some(unreceipted)) = (effect, &mut self.unreceipted) {
                             unreceipted.retain(|&other| other != number);
                         }
                     }
                 }
-                "ERROR" => {
-                    let code = EXPECTED_CODES.into_iter().find(|&code| code == frame.header("code"));
-                    context.model.count(code.unwrap_or_else(|| panic!("unexpected: {frame:?}")));
-                    session.handle_error(&frame, context);
-                }
+                "ERROR" => session.handle_error(&frame, context),
                 _ => panic!("unexpected: {frame:?}"),
             }
         }

@@ -3,8 +3,10 @@
 use super::{Client, Context, Session};
 use crate::{
     Frame,
-    catalogue::RETAINING_TOPIC,
+    catalogue::{EDGE, REPLIES, RETAINING_TOPIC, SCREENED},
     model::{Effect, Fate, Message, Stream},
+    plugin::Ruling,
+    users::LINK_USER,
 };
 
 /// Numbered messages soon need more than 32 bits.
@@ -18,47 +20,98 @@ impl Client {
         if self.unreceipted.as_ref().is_some_and(|unreceipted| unreceipted.len() >= WINDOW) {
             return;
         }
-        let (random, scenario, odds) = (context.random, context.scenario, &context.scenario.odds);
-        let (stream, fate) = match (session.transaction, &self.unreceipted) {
-            (Some(transaction), _) => (Stream::Transaction(transaction), Fate::Uncommitted),
-            (None, Some(_)) => (Stream::Producer(self.index), Fate::InDoubt),
-            (None, None) => (Stream::Connection, Fate::InDoubt),
-        };
-        let (destination, numbered) = (random.pick(&scenario.destinations), matches!(stream, Stream::Producer(_)));
-        let retained = destination == RETAINING_TOPIC && random.one_in(odds.retain);
-        let sometimes = |odds| !retained && scenario.nodes == 1 && random.one_in(odds);
-        let number = context.model.add_message(Message {
-            node: session.node,
-            client: self.index,
-            connection: session.connection,
-            life: session.life,
-            destination,
-            stream,
-            fate,
-            retained,
-            padding: random.number(0..scenario.max_padding) as usize,
-            persistent: numbered || !sometimes(odds.transient),
-            red: random.one_in(2),
-            priority: Some(random.pick(&[0, 4, 4, 9])).filter(|_| destination == "/queue/ranked"),
-            group: random.one_in(odds.group).then(|| random.number(0..3)).filter(|_| destination.contains("work")),
-            delay_ms: sometimes(odds.delay).then(|| random.pick(&[5, 100, 3_000])),
-            expires_ms: sometimes(odds.expiry).then(|| context.model.now_ms + random.pick(&[1, 100, 3_000])),
-            ..Message::default()
-        });
-        self.unreceipted.iter_mut().filter(|_| numbered).for_each(|unreceipted| unreceipted.push_back(number));
+        let mut message = session.compose(self.unreceipted.is_some(), context);
+        session.foresee_verdict(&mut message, context);
+        let is_numbered = matches!(message.stream, Stream::Producer(_));
+        let number = context.model.add_message(message);
+        self.unreceipted.iter_mut().filter(|_| is_numbered).for_each(|unreceipted| unreceipted.push_back(number));
         session.send_message(number, context);
     }
 }
 
 impl Session {
+    /// A small, persistent message with no options.
+    fn plain_message(&self, destination: &'static str, context: &Context) -> Message {
+        Message {
+            node: self.node,
+            client: self.client,
+            user: context.scenario.user_of(self.client),
+            connection: self.connection,
+            life: self.life,
+            address: destination.into(),
+            destination,
+            stream: self.transaction.map_or(Stream::Connection, Stream::Transaction),
+            fate: if self.transaction.is_some() { Fate::Uncommitted } else { Fate::InDoubt },
+            padding: context.random.number(0..context.scenario.max_padding) as usize,
+            persistent: true,
+            red: context.random.one_in(2),
+            ..Message::default()
+        }
+    }
+
+    /// A reply to a request that it has had, or any other message.
+    fn compose(&mut self, is_numbered: bool, context: &mut Context) -> Message {
+        let (random, scenario, odds) = (context.random, context.scenario, &context.scenario.odds);
+        if !self.requests.is_empty() && random.one_in(2) {
+            let (request, address) = self.requests.swap_remove(random.index(self.requests.len()));
+            let answers = context.model.messages[request].reply_queue;
+            return Message { address, answers, ..self.plain_message(REPLIES, context) };
+        }
+        let (destination, is_numbered) =
+            (random.pick(&scenario.destinations), is_numbered && self.transaction.is_none());
+        let plain = self.plain_message(destination, context);
+        let retained = destination == RETAINING_TOPIC && random.one_in(odds.retain);
+        let sometimes = |odds| !retained && scenario.nodes == 1 && random.one_in(odds);
+        let repeats = if sometimes(odds.repeat) { random.number(1..4) as usize } else { 0 };
+        // A numbered message may be sent again on another connection, which has another temporary queue.
+        let is_request = !is_numbered && random.one_in(odds.request);
+        Message {
+            stream: if is_numbered { Stream::Producer(self.client) } else { plain.stream },
+            retained,
+            persistent: is_numbered || !sometimes(odds.transient),
+            priority: Some(random.pick(&[0, 4, 4, 9])).filter(|_| destination == "/queue/ranked"),
+            group: random.one_in(odds.group).then(|| random.number(0..3)).filter(|_| destination.contains("work")),
+            delay_ms: (sometimes(odds.delay) || repeats > 0).then(|| random.pick(&[5, 100, 3_000])),
+            repeats,
+            period_ms: random.pick(&[0, 20, 2_000]),
+            expires_ms: (repeats == 0 && sometimes(odds.expiry))
+                .then(|| context.model.now_ms + random.pick(&[1, 100, 3_000])),
+            reply_queue: is_request.then(|| self.open_reply_queue(context)),
+            ruling: (scenario.watched.is_some() && random.one_in(odds.ruling)).then(|| random.pick(&Ruling::ALL)),
+            ..plain
+        }
+    }
+
+    /// Notes what the permissions and the plugin will make of a message.
+    fn foresee_verdict(&self, message: &mut Message, context: &Context) {
+        let (scenario, destination) = (context.scenario, message.destination);
+        // Each part of a composite destination would be changed on its own.
+        message.ruling.take_if(|ruling| !ruling.refuses() && destination.contains(','));
+        let ruling = message.ruling.filter(|_| scenario.watched.is_some_and(|sink| sink.fed_by.contains(&destination)));
+        let is_rejected = ruling.is_some_and(Ruling::refuses);
+        message.is_rewritten = ruling == Some(Ruling::Rewrite);
+        if ruling == Some(Ruling::Reroute) {
+            message.destination = SCREENED;
+        }
+        message.is_doomed = message.user.is_some_and(|user| !scenario.may_send(user, destination))
+            || self.has_lapsed(context)
+            || (is_rejected && self.node != EDGE);
+        message.bounces = self.node == EDGE && (is_rejected || !scenario.may_send(LINK_USER, destination));
+        if message.is_doomed {
+            message.fate = Fate::Refused;
+            // With a number, it would be sent again for ever.
+            message.stream = self.transaction.map_or(Stream::Connection, Stream::Transaction);
+        }
+    }
+
     pub(super) fn send_message(&mut self, number: usize, context: &mut Context) {
         let message = &context.model.messages[number];
         let frame = message.frame();
         match message.stream {
             Stream::Connection => self.submit(frame, Effect::Send(number), context),
             Stream::Producer(producer) => {
-                let frame =
-                    frame.with("producer-id", producer).with("producer-seq", FIRST_PRODUCER_SEQ + number as u64);
+                let frame = frame.with("producer-id", context.scenario.name_of(producer));
+                let frame = frame.with("producer-seq", FIRST_PRODUCER_SEQ + number as u64);
                 self.request(frame, Effect::Send(number), context);
             }
             Stream::Transaction(transaction) => {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, rc::Rc};
 
-use super::{Context, consumer::Open};
+use super::{Context, consumer::Open, login::Token};
 use crate::{
     Frame, Wire,
     model::{CopyId, Effect},
@@ -10,6 +10,12 @@ use crate::{
 };
 
 const RESEND_MS: u64 = 50;
+
+/// The errors that any client may get.
+const ORDINARY_CODES: [&str; 8] =
+    ["full", "too-large", "store-refused", "out-of-order", "slow-consumer", "timeout", "taken-over", "shutdown"];
+/// Those that it gets only for a cause.
+const EARNED_CODES: [&str; 5] = ["unauthorized", "forbidden", "rejected", "expired", "limit"];
 
 #[derive(Default)]
 pub struct Session {
@@ -20,6 +26,9 @@ pub struct Session {
     pub wire: Rc<Wire>,
     pub connected: bool,
     pub leaving: bool,
+    /// Its passcode is wrong.
+    pub is_impostor: bool,
+    pub token: Option<Token>,
     /// An error has left it unsure of what it holds, so it will reconnect.
     pub confused: bool,
     pub told_why: bool,
@@ -29,6 +38,10 @@ pub struct Session {
     pub frames_sent: u64,
     pub pending: VecDeque<Pending>,
     pub subscriptions: Vec<Open>,
+    /// The sink of its temporary queue, once it has made a request.
+    pub reply_queue: Option<usize>,
+    /// The requests that it has yet to answer, each with its `reply-to`.
+    pub requests: Vec<(usize, String)>,
     pub transaction: Option<usize>,
     /// What the open transaction has acked, with its subscription and `ack` header.
     pub acked_in_transaction: Vec<(usize, CopyId, String)>,
@@ -51,10 +64,11 @@ impl Session {
         let mut session = Self { client, connection, node, life, wire, ..Self::default() };
         let connect = Frame::new("CONNECT")
             .with("accept-version", "1.2")
-            .with("client-id", client)
+            .with("client-id", context.scenario.name_of(client))
             .with("takeover", true)
             .with_some("errors", (!context.random.one_in(4)).then_some("recoverable"))
             .with_some("flow", context.random.one_in(4).then_some("refuse"));
+        let connect = session.log_in(connect, context);
         session.write(&connect, context);
         session
     }
@@ -72,7 +86,7 @@ impl Session {
 
     /// Sends a frame that may rely on a later frame's receipt.
     pub fn submit(&mut self, frame: Frame, effect: Effect, context: &Context) {
-        if !context.random.one_in(context.scenario.odds.no_receipt) {
+        if context.model.must_refuse(&effect) || !context.random.one_in(context.scenario.odds.no_receipt) {
             return self.request(frame, effect, context);
         }
         self.pending.push_back(Pending { receipt: None, effect, sent_ms: context.model.now_ms, objection: None });
@@ -98,25 +112,47 @@ impl Session {
         let next = next.filter(|&next| self.pending[next].receipt == id.parse().ok());
         let next = next.unwrap_or_else(|| panic!("out of order: receipt {id}, while awaiting {:?}", self.pending));
         self.pending[next].objection.iter().for_each(|objection| objection.raise(&self.wire));
+        if let (Effect::Renew { until_ms }, Some(token)) = (&self.pending[next].effect, &mut self.token) {
+            token.accepted_until_ms = *until_ms;
+        }
         self.forget_ended(id.parse().ok());
         let certain = self.pending.drain(..=next).filter(|pending| pending.receipt.is_some() || !self.confused);
         certain.map(|pending| pending.effect).collect()
     }
 
     pub fn handle_error(&mut self, frame: &Frame, context: &mut Context) {
-        self.has_met_a_limit |= frame.header("code") == "full";
+        let effect = frame.get("receipt-id").map(|id| {
+            let position = self.pending.iter().position(|pending| pending.receipt == id.parse().ok());
+            self.pending.remove(position.expect("an ERROR answers a frame with no answer yet")).unwrap().effect
+        });
+        let code = self.check_cause(frame, effect.as_ref(), context);
+        context.model.count(code);
+        self.has_met_a_limit |= matches!(code, "full" | "limit");
         self.told_why |= frame.get("fatal") == Some("true");
-        let Some(id) = frame.get("receipt-id") else { return self.confused = true };
-        let position = self.pending.iter().position(|pending| pending.receipt == id.parse().ok());
-        let effect =
-            self.pending.remove(position.expect("an ERROR answers a frame with no answer yet")).unwrap().effect;
+        let Some(effect) = effect else { return self.confused = true };
         if !frame.header("message").contains("cannot be confirmed") {
             context.model.refuse(&effect);
         }
         match effect {
             Effect::Send(_) => self.resend_at_ms = Some(context.model.now_ms + RESEND_MS),
-            Effect::Stage { .. } if frame.header("code") == "full" => {}
+            Effect::Stage { .. } if matches!(code, "full" | "forbidden" | "rejected") => {}
+            Effect::Trespass if matches!(code, "forbidden" | "unauthorized") => {}
             _ => self.confused = true,
         }
+    }
+
+    /// Objects to an ERROR that the client has done nothing to earn. Returns its code.
+    fn check_cause(&self, error: &Frame, effect: Option<&Effect>, context: &Context) -> &'static str {
+        let code = ORDINARY_CODES.into_iter().chain(EARNED_CODES).find(|&code| code == error.header("code"));
+        let has_cause = |code: &&str| match *code {
+            "unauthorized" if self.is_impostor => true,
+            "unauthorized" | "forbidden" | "rejected" => effect.is_some_and(|effect| context.model.must_refuse(effect)),
+            // A frame that was refused before a renewal has spoilt the transaction.
+            "expired" if self.confused && matches!(effect, Some(Effect::Commit(_))) => true,
+            "expired" => self.token.is_some_and(|token| token.accepted_until_ms <= context.nodes[self.node].unix_ms()),
+            "limit" => context.scenario.user_bytes.is_some() && !matches!(effect, Some(Effect::Subscribe(_))),
+            _ => true,
+        };
+        code.filter(has_cause).unwrap_or_else(|| panic!("refused without cause: {error:?}"))
     }
 }

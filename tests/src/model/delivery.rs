@@ -1,9 +1,9 @@
 //! The checks on each MESSAGE that a client receives.
 
-use super::{CopyId, Effect, Fate, Mode, Model, Stream};
+use super::{CopyId, Effect, Fate, Message, Mode, Model, Stream};
 use crate::{
     Frame, Node,
-    catalogue::{Kind, TTL_MS, Trait},
+    catalogue::{HUB, Kind, REPLIES, TTL_MS, Trait},
 };
 
 /// An error is what the model objects to.
@@ -24,22 +24,22 @@ impl Model {
         }
         let number: usize = frame.header("n").parse().unwrap();
         let (message, subscription) = (&self.messages[number], &self.subscriptions[index]);
-        assert!(frame.body == message.body() && frame.header("colour") == message.colour(), "altered: {frame:?}");
+        self.check_content(index, message, frame);
         assert!(!matches!(message.fate, Fate::Refused | Fate::Uncommitted), "never taken, yet delivered: {message:?}");
         let outlived = !message.persistent && message.life != subscription.life;
         assert!(!outlived, "not persistent, yet it outlived its broker: {message:?}");
 
-        let accepting = |sink: &usize| self.sinks[*sink].accepts(message);
+        let accepting = |sink: &usize| self.accepts(*sink, message);
         let sink = match subscription.sinks[..] {
             [] => return self.dead_letter(number, frame),
             [sink] => sink,
             _ => subscription.sinks.iter().copied().find(accepting).expect("misrouted to a wildcard"),
         };
-        let copy = (sink, number);
-        self.check_belongs(index, copy);
+        self.check_belongs(index, (sink, number));
         if subscription.mode == Mode::Browse {
             return self.count("browsed");
         }
+        let copy = self.which_repeat((sink, number), frame);
         self.check_timing(index, copy);
         self.check_identity(copy, frame);
         if subscription.is_live() && !self.sinks[sink].sink.is(Trait::Borrowed) {
@@ -54,11 +54,36 @@ impl Model {
         self.record(index, copy, frame, nodes);
     }
 
+    fn check_content(&self, index: usize, message: &Message, frame: &Frame) {
+        let subscription = &self.subscriptions[index];
+        let is_lent = subscription.sinks.iter().any(|&sink| self.sinks[sink].sink.is(Trait::Borrowed));
+        let store = if message.node == HUB || is_lent { HUB } else { subscription.node };
+        assert!(frame.body == message.body_from(store), "altered: {frame:?}");
+        assert!(frame.header("colour") == message.colour(), "altered: {frame:?}");
+        let user = if store == HUB { message.user_at_hub() } else { message.user };
+        // A reply from the edge to the edge may have gone round by the hub.
+        let may_have_crossed = message.answers.is_some() && frame.get("user-id") == message.user_at_hub();
+        assert!(frame.get("user-id") == user || may_have_crossed, "not in the name of {user:?}: {frame:?}");
+        let has_address = frame.get("reply-to").is_some_and(|address| address != REPLIES);
+        assert!(has_address == message.reply_queue.is_some(), "the wrong reply address: {frame:?}");
+    }
+
+    /// Repeats are alike but for their ids, so each id that is new to a sink stands for the next of them.
+    fn which_repeat(&self, (sink, original): CopyId, frame: &Frame) -> CopyId {
+        if self.messages[original].repeats == 0 {
+            return (sink, original);
+        }
+        let id_of = |copy| self.copies.get(&copy).and_then(|state| state.message_id.as_deref());
+        let mut copies = self.series(original).map(|number| (sink, number));
+        let copy = copies.find(|&copy| id_of(copy).is_none_or(|id| id == frame.header("message-id")));
+        copy.unwrap_or_else(|| panic!("repeated too often: {frame:?}"))
+    }
+
     fn check_belongs(&self, index: usize, (sink, number): CopyId) {
         let (message, subscription, state) = (&self.messages[number], &self.subscriptions[index], &self.sinks[sink]);
         let echoed =
             state.sink.is(Trait::NoLocal) && message.client == subscription.client && message.delay_ms.is_none();
-        let wanted = state.accepts(message) && (message.red || !subscription.red_only) && !echoed;
+        let wanted = self.accepts(sink, message) && (message.red || !subscription.red_only) && !echoed;
         assert!(wanted, "misrouted to {:?}: {message:?}", state.sink);
         if message.delay_ms.is_some() || message.node != state.sink.node {
             return;
@@ -170,14 +195,18 @@ impl Model {
 
         // A persistent message is delivered only once it is synced, so this is as good as its receipt.
         let (message, sink) = (&self.messages[copy.1], &self.sinks[copy.0].sink);
+        let (original, is_repeat, is_reply) = (message.original, message.original != copy.1, message.answers.is_some());
+        let is_rewritten = message.is_rewritten;
         if message.persistent && sink.kind != Kind::Plain {
-            let synced = nodes[sink.node].disk.synced_messages.contains(&copy.1);
+            let synced = nodes[sink.node].disk.synced_messages.contains(&message.original);
             assert!(synced || sink.is(Trait::Borrowed), "a receipt or a delivery before the sync: {message:?}");
             if let Stream::Transaction(transaction) = message.stream {
                 self.confirm(&Effect::Commit(transaction), nodes);
             }
-            self.message_taken(copy.1, nodes);
+            self.confirm(&Effect::Send(original), nodes);
         }
+        let features = [("repeated", is_repeat), ("replies", is_reply), ("rewritten", is_rewritten)];
+        features.into_iter().filter(|(_, is_used)| *is_used).for_each(|(feature, _)| self.count(feature));
     }
 
     fn dead_letter(&mut self, number: usize, frame: &Frame) {

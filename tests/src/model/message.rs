@@ -1,18 +1,29 @@
 //! What the model knows of one message.
 
-use crate::Frame;
+use crate::{
+    Frame,
+    catalogue::{EDGE, HUB, REPLIES},
+    plugin::{Ruling, seal},
+    users::LINK_USER,
+};
 
 const MARK: &[u8] = b"<<message ";
 
 /// A moment in the order of all that the clients did and saw.
 pub type Tick = u64;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Message {
     pub number: usize,
+    /// The number in its frame: its own, unless it is one of the repeats that follow that message.
+    pub original: usize,
     pub node: usize,
+    /// Where its frame says that it goes.
+    pub address: String,
+    /// Where it goes, as the catalogue spells it.
     pub destination: &'static str,
     pub client: usize,
+    pub user: Option<&'static str>,
     pub connection: usize,
     pub stream: Stream,
     pub padding: usize,
@@ -22,7 +33,20 @@ pub struct Message {
     pub priority: Option<u64>,
     pub group: Option<u64>,
     pub delay_ms: Option<u64>,
+    pub repeats: usize,
+    pub period_ms: u64,
     pub expires_ms: Option<u64>,
+    /// For a request, the sink of its sender's temporary queue.
+    pub reply_queue: Option<usize>,
+    /// For a reply, that sink of its request.
+    pub answers: Option<usize>,
+    /// What it asks the plugin to do, which may not be watching.
+    pub ruling: Option<Ruling>,
+    pub is_rewritten: bool,
+    /// Its own broker must refuse it.
+    pub is_doomed: bool,
+    /// The hub must refuse it, which makes it a dead letter at the edge.
+    pub bounces: bool,
     pub sent: Tick,
     pub sent_ms: u64,
     pub taken_ms: Option<u64>,
@@ -64,28 +88,48 @@ impl Message {
     pub fn precedes(&self, later: &Self) -> bool {
         let same_stream =
             self.stream == later.stream && (self.stream != Stream::Connection || self.connection == later.connection);
-        (self.node, self.destination) == (later.node, later.destination)
-            && self.number < later.number
+        self.number < later.number
+            && (self.node, self.destination, &self.address) == (later.node, later.destination, &later.address)
             && (same_stream || self.taken_before(later.sent))
     }
 
+    /// The `user-id` that it has at the hub.
+    pub fn user_at_hub(&self) -> Option<&'static str> {
+        self.user.map(|user| if self.node == EDGE { LINK_USER } else { user })
+    }
+
     /// Its number, then bytes of every value, ending in a run of zeros that looks like a lost sector.
-    pub fn body(&self) -> Vec<u8> {
-        let mut body = [MARK, self.number.to_string().as_bytes(), b">>"].concat();
-        let zeros_from = if self.number % 4 == 3 { self.padding / 4 } else { self.padding };
-        body.extend((0..self.padding).map(|at| if at < zeros_from { (at + self.number) as u8 } else { 0 }));
+    fn body(&self) -> Vec<u8> {
+        let mut body = [MARK, self.original.to_string().as_bytes(), b">>"].concat();
+        let (length, zeros) = (body.len() + self.padding, self.original % 4 == 3);
+        body.extend((0..if zeros { self.padding / 4 } else { self.padding }).map(|at| (at + self.original) as u8));
+        body.resize(length, 0);
+        body
+    }
+
+    /// The body that a consumer gets, from the hub's store or from the edge's alone.
+    pub fn body_from(&self, store: usize) -> Vec<u8> {
+        let mut body = self.body();
+        if self.is_rewritten && store == HUB {
+            body.extend(seal(self.user_at_hub().unwrap_or_default()));
+        }
         body
     }
 
     pub fn frame(&self) -> Frame {
         Frame::new("SEND")
-            .with("destination", self.destination)
+            .with("destination", &self.address)
             .with("n", self.number)
             .with("colour", self.colour())
             .with_some("persistent", (!self.persistent).then_some(false))
             .with_some("priority", self.priority)
             .with_some("JMSXGroupID", self.group)
             .with_some("AMQ_SCHEDULED_DELAY", self.delay_ms)
+            .with_some("AMQ_SCHEDULED_REPEAT", (self.repeats > 0).then_some(self.repeats))
+            .with_some("AMQ_SCHEDULED_PERIOD", (self.repeats > 0).then_some(self.period_ms))
+            .with_some("reply-to", self.reply_queue.map(|_| REPLIES))
+            .with_some("ruling", self.ruling.map(|ruling| format!("{ruling:?}")))
+            .with_some("user-id", self.number.is_multiple_of(5).then_some("forged"))
             .with_some("expires", self.expires_ms)
             .with_some("ActiveMQ.Retain", self.retained.then_some(true))
             .with_body(self.body())

@@ -5,15 +5,16 @@
 
 mod delivery;
 mod message;
+mod refusal;
 mod verdict;
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, ops::RangeInclusive, rc::Rc};
 
 pub use message::{Fate, Message, Stream, Tick, numbers_in};
 
 use crate::{
     Node, Tally, Wire,
-    catalogue::{DELIVERY_LIMIT, Kind, MAX_MESSAGES, Sink, Trait},
+    catalogue::{DELIVERY_LIMIT, HUB, Kind, MAX_MESSAGES, Sink, Trait},
     wire::Objection,
 };
 
@@ -28,6 +29,8 @@ pub struct Model {
     pub connections: usize,
     pub tally: Tally,
     pub now_ms: u64,
+    /// What each user may have stored.
+    pub user_bytes: Option<u64>,
     sinks: Vec<SinkState>,
     copies: BTreeMap<CopyId, CopyState>,
     /// The `message-id` of each dead letter, by message.
@@ -67,6 +70,7 @@ pub struct Subscription {
     pub red_only: bool,
     pub prefetch: usize,
     pub client: usize,
+    pub node: usize,
     pub wire: Rc<Wire>,
     pub life: u32,
     pub began: Tick,
@@ -100,6 +104,11 @@ pub enum Effect {
     Settle(Vec<CopyId>),
     Commit(usize),
     Subscribe(usize),
+    Renew {
+        until_ms: u64,
+    },
+    /// Something that the user may not do.
+    Trespass,
     Remove {
         sink: usize,
         asked: Tick,
@@ -131,17 +140,38 @@ impl Model {
     }
 
     pub fn add_sink(&mut self, sink: Sink) -> usize {
-        let since = (sink.kind == Kind::Queue && !sink.is(Trait::Virtual)).then_some(0);
+        // Nobody can reply before a temporary queue exists. A reply on its way down a link is lost if that is cut.
+        let is_certain = if sink.is(Trait::Temporary) { sink.node == HUB } else { sink.kind == Kind::Queue };
+        let since = (is_certain && !sink.is(Trait::Virtual)).then_some(0);
         self.sinks.push(SinkState { sink, since, removal_asked: 0, emptied: 0, pins: BTreeMap::new() });
         self.sinks.len() - 1
     }
 
+    /// Adds a message, followed by one for each of its repeats. Returns its number.
     pub fn add_message(&mut self, mut message: Message) -> usize {
-        (message.number, message.sent, message.sent_ms) = (self.messages.len(), self.tick(), self.now_ms);
-        let accepting = self.sinks.iter().enumerate().filter(|(_, state)| state.accepts(&message));
-        message.bound_for = accepting.filter_map(|(index, state)| Some((index, state.since?))).collect();
-        self.messages.push(message);
-        self.messages.len() - 1
+        let original = self.messages.len();
+        (message.original, message.sent, message.sent_ms) = (original, self.tick(), self.now_ms);
+        let accepting = (0..self.sinks.len()).filter(|&sink| self.accepts(sink, &message));
+        message.bound_for = accepting.filter_map(|sink| Some((sink, self.sinks[sink].since?))).collect();
+        for (turn, mut repeat) in std::iter::repeat_n(message.clone(), message.repeats + 1).enumerate() {
+            repeat.number = original + turn;
+            repeat.delay_ms = repeat.delay_ms.map(|first_ms| first_ms + turn as u64 * repeat.period_ms);
+            self.messages.push(repeat);
+        }
+        original
+    }
+
+    /// The numbers of a message and of its repeats.
+    fn series(&self, original: usize) -> RangeInclusive<usize> {
+        original..=original + self.messages[original].repeats
+    }
+
+    fn accepts(&self, index: usize, message: &Message) -> bool {
+        let sink = &self.sinks[index].sink;
+        sink.fed_by.contains(&message.destination)
+            && (message.red || !sink.is(Trait::RedOnly))
+            && message.answers.is_none_or(|queue| queue == index)
+            && !message.bounces
     }
 
     /// Whether the copy is in a queue or durable subscription of its consumer's own broker.
@@ -160,9 +190,10 @@ impl Model {
     }
 
     pub fn commit_sent(&mut self, transaction: usize, acked: Vec<CopyId>) {
+        let fate = if self.must_refuse(&Effect::Commit(transaction)) { Fate::Refused } else { Fate::InDoubt };
         for message in self.messages.iter_mut().filter(|message| message.stream == Stream::Transaction(transaction)) {
             if message.fate == Fate::Uncommitted {
-                message.fate = Fate::InDoubt;
+                message.fate = fate;
             }
         }
         self.ack_sent(&acked);
@@ -181,8 +212,8 @@ impl Model {
     pub fn confirm(&mut self, effect: &Effect, nodes: &[Node]) {
         let now = self.tick();
         match *effect {
-            Effect::Nothing => {}
-            Effect::Send(number) => self.message_taken(number, nodes),
+            Effect::Nothing | Effect::Renew { .. } | Effect::Trespass => {}
+            Effect::Send(number) => self.series(number).for_each(|number| self.message_taken(number, nodes)),
             Effect::Stage { transaction, message } => self.transactions[transaction].push(Effect::Send(message)),
             Effect::Settle(ref copies) => {
                 copies.iter().for_each(|&copy| self.copies.entry(copy).or_default().gone = true)
@@ -204,22 +235,6 @@ impl Model {
         }
     }
 
-    /// The frame with this effect got an ERROR.
-    pub fn refuse(&mut self, effect: &Effect) {
-        let refused = |message: &Message| match *effect {
-            Effect::Send(number) | Effect::Stage { message: number, .. } => message.number == number,
-            Effect::Commit(transaction) => message.stream == Stream::Transaction(transaction),
-            _ => false,
-        };
-        // A numbered message is sent again, and an earlier attempt may have got through.
-        for message in self.messages.iter_mut().filter(|message| !matches!(message.stream, Stream::Producer(_))) {
-            if refused(message) {
-                assert!(!message.taken_before(Tick::MAX), "an ERROR for a message that was delivered: {message:?}");
-                message.fate = Fate::Refused;
-            }
-        }
-    }
-
     fn message_taken(&mut self, number: usize, nodes: &[Node]) {
         if self.messages[number].fate != Fate::InDoubt {
             return;
@@ -229,7 +244,7 @@ impl Model {
         let message = &self.messages[number];
         for &(sink, _) in message.bound_for.iter().filter(|(sink, _)| self.is_owed((*sink, number), nodes)) {
             let state = &self.sinks[sink].sink;
-            let synced = nodes[message.node].disk.synced_messages.contains(&number);
+            let synced = nodes[message.node].disk.synced_messages.contains(&message.original);
             let needs_sync = message.persistent && state.kind != Kind::Plain && !self.may_lapse((sink, number));
             assert!(synced || !needs_sync, "a receipt or a delivery before the sync: {message:?}");
             if state.is(Trait::Bounded) {
@@ -239,6 +254,7 @@ impl Model {
                 assert!(prefetched || length <= MAX_MESSAGES, "{} holds {length} messages", state.destination);
             }
         }
+        self.check_quota(nodes);
     }
 
     /// Whether the sink certainly got the message, and could not have lost it by a restart or a removal.
@@ -261,11 +277,5 @@ impl Model {
             && !self.may_lapse(copy)
             && self.messages[copy.1].delay_ms.is_none()
             && self.copies.get(&copy).is_none_or(|state| !state.maybe_acked && state.nacks == 0)
-    }
-}
-
-impl SinkState {
-    fn accepts(&self, message: &Message) -> bool {
-        self.sink.fed_by.contains(&message.destination) && (message.red || !self.sink.is(Trait::RedOnly))
     }
 }

@@ -1,26 +1,28 @@
 //! The check at the end of a run, when the faults have stopped and every sink has been drained.
 
-use super::{CopyId, Model};
+use super::{CopyId, Model, Tick};
 use crate::{
     Node,
-    catalogue::{Kind, Trait},
+    catalogue::{EDGE, Kind, Trait},
 };
 
 impl Model {
     pub fn check_nothing_lost(&self, nodes: &[Node]) {
-        for message in &self.messages {
-            let (mut must_be_dead, mut may_be_dead) = (0, 0);
-            for sink in (0..self.sinks.len()).filter(|&sink| self.sinks[sink].accepts(message)) {
-                let (copy, kind) = ((sink, message.number), self.sinks[sink].sink.kind);
+        for message in self.messages.iter().filter(|message| message.number == message.original) {
+            // The hub's refusal is forgotten only by an edge that cannot store it.
+            let must_bounce = message.bounces && message.taken_before(Tick::MAX) && !nodes[EDGE].disk.has_refused_acks;
+            let (mut must_be_dead, mut may_be_dead) = (usize::from(must_bounce), usize::from(message.bounces));
+            let sinks = (0..self.sinks.len()).filter(|&sink| self.accepts(sink, message));
+            for copy in sinks.flat_map(|sink| self.series(message.number).map(move |number| (sink, number))) {
+                let sink = &self.sinks[copy.0].sink;
                 let (acked, rejected) =
                     self.copies.get(&copy).map_or((false, false), |state| (state.maybe_acked, state.maybe_dead));
                 let may_leave = rejected || self.may_lapse(copy);
                 may_be_dead += usize::from(may_leave);
                 if !acked && self.is_owed(copy, nodes) && self.is_awaited(copy) {
-                    assert!(may_leave, "lost from {:?}: {message:?}", self.sinks[sink].sink);
-                    let sink = &self.sinks[sink].sink;
+                    assert!(may_leave, "lost from {sink:?}: {:?}", self.messages[copy.1]);
                     let may_be_dropped = sink.is(Trait::DropsOldest) || sink.is(Trait::Brief) || !message.persistent;
-                    must_be_dead += usize::from(kind != Kind::Plain && !may_be_dropped);
+                    must_be_dead += usize::from(sink.kind != Kind::Plain && !may_be_dropped);
                 }
             }
             let dead = self.dead_letters.get(&message.number).map_or(0, Vec::len);

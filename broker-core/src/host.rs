@@ -99,6 +99,19 @@ pub enum LinkEvent {
     Online,
     /// The link is down, for this reason, and will try again.
     Offline(String),
+    /// `link_error` or `upstream_durables` has changed while the link is online.
+    StatusChanged,
+    /// The link's token lapses soon. Answer with `renew_link`, or it is asked for again.
+    PasscodeWanted,
+    /// The upstream holds more of a message that goes in pieces. Messages without a `publish-id` raise nothing.
+    Progress {
+        /// Its `publish-id` header.
+        id: String,
+        /// How many bytes of its body the upstream holds.
+        sent: u64,
+        /// How many bytes its body has.
+        total: u64,
+    },
     /// The upstream has receipted the message with this `publish-id` header. Messages without one raise nothing.
     Synced(String),
     /// The upstream refused a message for good, so it moved to `/queue/DLQ`.
@@ -119,6 +132,15 @@ pub enum LinkEvent {
     },
     /// Messages may have been missed, for this reason.
     Gap(String),
+}
+
+/// Why a link is offline, or why its outbox waits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LinkError {
+    /// For programs: the name of the upstream's [`Code`](crate::Code), or `unreachable`, `offline` or `wrong-user`.
+    pub code: &'static str,
+    /// For people.
+    pub reason: String,
 }
 
 /// How a link stands.

@@ -39,7 +39,7 @@ pub use broker::Broker;
 pub use config::Config;
 pub use engine::admin;
 pub use engine::offline;
-pub use host::{ConnectionId, Denial, Event, LinkEvent, LinkStatus, Output, Principal, Time};
+pub use host::{ConnectionId, Denial, Event, LinkError, LinkEvent, LinkStatus, Output, Principal, Time};
 pub use refusal::{Code, Refusal};
 pub use store::Fault;
 

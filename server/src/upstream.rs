@@ -76,7 +76,7 @@ impl Link {
                 tracing::warn!(upstream, destination, "a subscription was refused: {}", masked(&reason));
             }
             LinkEvent::Gap(reason) => tracing::warn!(upstream, "messages may have been missed: {reason}"),
-            LinkEvent::Dial(_) | LinkEvent::Offline(_) | LinkEvent::Synced(_) => {}
+            _ => {}
         }
     }
 }

@@ -30,6 +30,7 @@ impl Link {
                 LinkEvent::Online => model.count("link online"),
                 LinkEvent::DeadLettered { .. } => model.count("bounced"),
                 LinkEvent::Offline(_) | LinkEvent::Synced(_) => {}
+                LinkEvent::StatusChanged | LinkEvent::Progress { .. } => {}
                 // A hub whose disk has never taken a write gets a new id with each start.
                 LinkEvent::Gap(why) if why.contains("another store") && nodes[HUB].disk.has_refused_acks => {}
                 _ => panic!("unexpected: {event:?}"),

@@ -210,6 +210,7 @@ impl Core {
                 listener.mirror_refused(&destination, &reason);
             }
             Event::Link(_, LinkEvent::Gap(reason)) => listener.gap(&reason),
+            Event::Link(_, LinkEvent::StatusChanged | LinkEvent::PasscodeWanted | LinkEvent::Progress { .. }) => {}
         }
     }
 }

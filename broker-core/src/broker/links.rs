@@ -1,8 +1,8 @@
 //! What a host does for links: it dials, and says when they may.
 
 use super::{Broker, Phase, Role};
-use crate::engine::Notice;
-use crate::{ConnectionId, Event, LinkStatus};
+use crate::engine::{LedgerTopic, Notice};
+use crate::{ConnectionId, Event, LinkError, LinkStatus};
 use alloc::{format, string::String, vec::Vec};
 
 impl Broker {
@@ -39,6 +39,24 @@ impl Broker {
     /// How a link stands.
     pub fn link_status(&self, link: usize) -> LinkStatus {
         LinkStatus { online: self.links[link].is_online(), outbox: self.engine.outbox_len(link) }
+    }
+
+    /// Why a link is offline, or why its outbox waits.
+    pub fn link_error(&self, link: usize) -> Option<&LinkError> {
+        self.links[link].error.as_ref()
+    }
+
+    /// Gives an online link a fresh token.
+    pub fn renew_link(&mut self, link: usize, passcode: &str) {
+        if let Some(id) = self.links[link].connection() {
+            self.with_link(id, |link, cx| link.renew(cx, passcode));
+        }
+    }
+
+    /// How many durable subscriptions a link keeps upstream, with those that it has yet to remove.
+    pub fn upstream_durables(&self, link: usize) -> u64 {
+        let prefix = LedgerTopic::Mirror.key(&[self.engine.config.links[link].name.as_bytes()]);
+        self.engine.recall_all(&prefix).count() as u64
     }
 
     /// The messages in all outboxes, with those that wait for another login or for a link that is not configured.

@@ -11,7 +11,7 @@ use crate::map::Secret;
 use crate::stomp::frame::{self, Decoded, Frame, FrameLimits};
 use crate::stomp::send::has_been_through;
 use crate::stomp::{Context, SILENT_BEATS, parse_heart_beat};
-use crate::{ConnectionId, Event, LinkEvent};
+use crate::{ConnectionId, Event, LinkError, LinkEvent};
 use alloc::{boxed::Box, collections::VecDeque, format, string::String, vec::Vec};
 use core::{mem, ops::ControlFlow};
 use dialect::Dialect;
@@ -59,6 +59,7 @@ pub(crate) struct Link {
     /// The ids of the upstream's store and of those upstream of it, with commas between them.
     pub upstreams: String,
     has_new_upstreams: bool,
+    pub error: Option<LinkError>,
 }
 
 impl Link {
@@ -74,6 +75,7 @@ impl Link {
             suspicion: Suspicion::default(),
             upstreams: String::new(),
             has_new_upstreams: false,
+            error: None,
         }
     }
 
@@ -213,6 +215,7 @@ impl Link {
         }
         (self.upstreams, self.has_new_upstreams) = (upstreams, true);
         cx.engine.connect(cx.id, None, None, false).map_err(|refusal| refusal.message)?;
+        self.error = None;
         cx.port.needs_frames_apart = dialect == Dialect::ActiveMq;
         cx.wires.events.push_back(Event::Link(self.index, LinkEvent::Online));
         let mut mirrors = Mirrors::new(self.index, dialect, self.secret, cx.engine);
@@ -288,6 +291,14 @@ impl Link {
         }
     }
 
+    pub fn renew(&mut self, cx: &mut Context<'_>, passcode: &str) {
+        if matches!(&self.state, State::Online(online) if online.dialect == Dialect::Mantou) {
+            cx.reply(|bytes| {
+                frame::write(bytes, "SEND", [("destination", "/auth/renew"), ("passcode", passcode)], b"")
+            });
+        }
+    }
+
     /// Gives the connection up.
     pub fn cut(&mut self, cx: &mut Context<'_>, reason: String) {
         cx.wires.events.push_back(Event::Close { connection: cx.id, reason: Some(reason.clone()) });
@@ -311,6 +322,7 @@ impl Link {
         let pause = longest / 2 + self.secret.token("jitter", self.attempts) % (longest / 2);
         (self.failures, self.attempts) = (self.failures.saturating_add(1), self.attempts + 1);
         self.state = State::Down { dial_at_ms: now_ms + pause };
+        self.error = Some(LinkError { code: "unreachable", reason: reason.clone() });
         events.push_back(Event::Link(self.index, LinkEvent::Offline(reason)));
     }
 }

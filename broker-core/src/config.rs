@@ -30,6 +30,9 @@ pub struct Config {
     pub bindings: Vec<Binding>,
     /// Upstream brokers. Events and calls name a link by its index here.
     pub links: Vec<LinkConfig>,
+    /// Whether the store and all clients are one user's, as in a page. It then opens only with the login that its link
+    /// last had.
+    pub is_personal: bool,
 }
 
 impl Default for Config {
@@ -44,6 +47,7 @@ impl Default for Config {
             exchanges: Vec::new(),
             bindings: Vec::new(),
             links: Vec::new(),
+            is_personal: false,
         }
     }
 }

@@ -37,6 +37,7 @@ pub mod store;
 
 pub use broker::Broker;
 pub use config::Config;
+pub use engine::SetAsideOutbox;
 pub use engine::admin;
 pub use engine::offline;
 pub use host::{ConnectionId, Denial, Event, LinkError, LinkEvent, LinkStatus, Output, Principal, Time};

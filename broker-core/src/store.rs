@@ -165,4 +165,12 @@ pub enum Fault {
     /// The [`Config`](crate::Config) contradicts itself or what is stored.
     #[error("{0}")]
     Config(String),
+    /// The store is [personal](crate::Config::is_personal), and was last used with another login.
+    #[error("the store belongs to another login")]
+    OtherLogin {
+        /// That login.
+        owner: Option<String>,
+        /// Whether the store has set aside an outbox of the configured login.
+        has_outbox: bool,
+    },
 }

@@ -2,6 +2,7 @@
 
 mod intake;
 mod links;
+mod logins;
 mod outlet;
 mod plugins;
 mod reports;

@@ -20,6 +20,7 @@ impl Engine {
         let damaged = || Fault::Damaged { file, offset: 0 };
         let Contents { store, exchanges, backlogs, facts, charges } =
             Contents::read(self.secret, notes).ok_or_else(damaged)?;
+        let is_new = store.is_none();
         if let Some((id, next_seq)) = store {
             self.store_id = id;
             self.next_seq = next_seq.checked_add(SEQ_RESERVE).filter(|&seq| seq < 1 << 63).ok_or_else(damaged)?;
@@ -43,6 +44,9 @@ impl Engine {
             }
         }
         self.declare_configured_bindings()?;
+        if !is_new {
+            self.check_owner()?;
+        }
         self.open_outboxes();
         (self.is_recovered, self.first_ticket) = (true, self.log.touch());
         Ok(())

@@ -120,6 +120,66 @@ scenario(
 );
 
 scenario(
+  "a Blob or a File arrives whole and in its turn, and one that cannot be sent harms no other",
+  async (broker) => {
+    const subscription = await collect(broker, "/queue/photos");
+    const unreadable = Object.assign(new Blob(["x"]), { arrayBuffer: () => Promise.reject(new Error("it was moved")) });
+    const codes = await Promise.all(
+      [
+        broker.publish("/queue/photos", new File(["a\0", "包"], "a:b.jpg", { type: "image/jpeg" })),
+        broker.publish("/queue/photos", "text"),
+        broker.publish("/queue/photos", unreadable),
+        broker.publish("/queue/photos", new Blob([new Uint8Array((16 << 20) + 1)])),
+        broker.transaction((transaction) => transaction.publish("/queue/photos", new Blob([]))),
+      ].map(codeOf),
+    );
+    await broker.publish("/queue/photos", new Blob(["own"], { type: "a/b" }), { headers: { "content-type": "c/d" } });
+    await subscription.take(4);
+    const about = (message) => [message.text(), message.headers["content-type"], message.headers.filename].join("|");
+    return [codes, subscription.messages.map(about)];
+  },
+  [
+    ["no error", "no error", "invalid", "too-large", "no error"],
+    ["a\0包|image/jpeg|a:b.jpg", "text||", "||", "own|c/d|"],
+  ],
+);
+
+scenario(
+  "what JSON would empty is refused wherever it is, and the rest is as in JSON",
+  async (broker) => {
+    class Price {
+      #yuan = 3;
+      get yuan() {
+        return this.#yuan;
+      }
+    }
+    class Ping {}
+    class Order {
+      bun = "taro";
+      total() {}
+    }
+    const file = Object.assign(new File(["x"], "x.jpg"), { path: "./x.jpg" });
+    const opaque = [new FormData(), new URLSearchParams("a=1"), new Set([1]), new Error("x"), /x/, new Price()];
+    const nested = [...opaque, file, new ArrayBuffer(1), Promise.resolve()].map((value) => ({ list: [{ value }] }));
+    const refusals = await Promise.all([...opaque, ...nested].map((body) => codeOf(broker.publish("/queue/q", body))));
+    const why = await broker.publish("/queue/q", { photo: file }).catch((error) => error.message);
+    await publishAll(broker, "/queue/q", [
+      { absent: undefined, list: [undefined], empty: {}, bare: Object.create(null), boxed: Object(1) },
+      { at: new Date(0), own: Object.assign(new Map(), { toJSON: () => "map" }), ping: new Ping(), order: new Order() },
+    ]);
+    return [[...new Set(refusals)], why.endsWith('the File in "photo"'), await drain(broker, "/queue/q")];
+  },
+  [
+    ["invalid"],
+    true,
+    [
+      '{"list":[null],"empty":{},"bare":{},"boxed":1}',
+      '{"at":"1970-01-01T00:00:00.000Z","own":"map","ping":{},"order":{"bun":"taro"}}',
+    ],
+  ],
+);
+
+scenario(
   "a refused call says why, and harms no other",
   async (broker) => {
     const subscription = await collect(broker, "/queue/q");
@@ -130,7 +190,7 @@ scenario(
         broker.publish("/queue/q", "1"),
         broker.publish("/nowhere/q", "x"),
         broker.publish("/queue/q", undefined),
-        broker.publish("/queue/q", new Blob(["x"])),
+        broker.publish("/queue/q", new Map([["x", 1]])),
         broker.publish("/queue/q", "x", { headers: { a: "\0" } }),
         broker.publish("/queue/q", "x", { headers: { a: "x".repeat(100_000) } }),
         broker.publish("/queue/q", "x", { headers: { priority: "high" } }),
@@ -298,7 +358,7 @@ scenario(
 );
 
 scenario(
-  "close waits for publishes, and other options than the running broker's are refused",
+  "close waits for publishes, and an upstream cannot be added to a broker that is running",
   async (broker, name) => {
     const second = await Broker.open({ name });
     const other = await codeOf(Broker.open({ name, upstream: { url: "ws://localhost:1/ws" } }));

@@ -56,3 +56,11 @@ export async function crashTab(page) {
   devTools(page, "Page.crash").catch(() => {});
   await crashed;
 }
+
+/** Waits until a field of the status of the page's `broker` has this value, and resolves with the whole status. */
+export const untilStatus = (page, key, value) =>
+  page.evaluate(
+    (key, value) => globalThis.eventually(() => globalThis.broker.status().then((now) => now[key] === value && now)),
+    key,
+    value,
+  );

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { freePort, launchBrowser, mantou, startBroker } from "../support/index.mjs";
-import { openBroker, openTab, serveSite, useBrowser } from "./harness.mjs";
+import { openBroker, openTab, serveSite, untilStatus, useBrowser } from "./harness.mjs";
 import { ordeal } from "./ordeal.mjs";
 import { range as numbers } from "./page/helpers.js";
 import { FaultyProxy } from "./proxy.mjs";
@@ -16,9 +16,6 @@ async function linkedTab(t, url) {
   await openBroker(page, { upstream: { url, share } });
   return page;
 }
-
-const untilStatus = (page, key, value) =>
-  page.evaluate((key, value) => eventually(async () => (await broker.status())[key] === value), key, value);
 
 async function startGuardedBroker(t) {
   const hash = (await mantou(["hash-password"], { input: "tea" })).stdout.trim();
@@ -165,26 +162,22 @@ test("each attempt has a fresh passcode, and what the server refuses becomes a d
   });
 });
 
-test("an outbox is sent only under the login that filled it, and is not wiped by mistake", async (t) => {
+test("an outbox is sent only under the login that filled it, and no other wipes it", async (t) => {
   const server = await startGuardedBroker(t);
   const page = await (await newSite(t)).openTab();
-  const wipeWithoutUpstream = await page.evaluate(
+  await page.evaluate(
     async (url, share) => {
       const open = (login, passcode) => Broker.open({ upstream: { url, login, passcode, share } });
       const ann = await open("ann", "wrong");
       await ann.publish("/queue/orders", "ann's");
       await ann.close();
-      await (await open("bob", "tea").catch(() => undefined))?.close();
-      const local = await Broker.open();
-      const code = await codeOf(local.wipe());
-      await local.close();
+      await (await open("bob", "tea")).wipe();
+      await (await Broker.open()).wipe();
       await open("ann", "tea");
-      return code;
     },
     server.wsUrl,
     share,
   );
-  assert.equal(wipeWithoutUpstream, "outbox-not-empty");
   const order = await (
     await (await server.connect({ login: "ann", passcode: "tea" })).subscribe("/queue/orders")
   ).next();

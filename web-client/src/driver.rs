@@ -3,7 +3,7 @@
 use crate::{clock, listener::Listener, setup::Setup, store::Store};
 use js_sys::Uint8Array;
 use mantou_core::store::Request;
-use mantou_core::{Broker, ConnectionId, Event, LinkEvent, Output};
+use mantou_core::{Broker, ConnectionId, Event, Fault, LinkEvent, Output};
 use slotmap::{Key, KeyData};
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
@@ -39,6 +39,15 @@ impl Taken {
     pub fn piece_lengths(&self) -> Vec<usize> {
         self.0.pieces().map(<[u8]>::len).collect()
     }
+}
+
+/// The outbox of another login than the link's.
+#[wasm_bindgen(getter_with_clone)]
+pub struct SetAsideOutbox {
+    /// The name of its queue.
+    pub queue: String,
+    /// The login that filled it.
+    pub login: Option<String>,
 }
 
 fn id(connection: u64) -> ConnectionId {
@@ -135,6 +144,12 @@ impl Core {
         self.broker_now().link_failed(LINK, reason);
     }
 
+    /// Gives the link a fresh token, if it is online.
+    #[wasm_bindgen(js_name = renewLink)]
+    pub fn renew_link(&self, passcode: &str) {
+        self.broker_now().renew_link(LINK, passcode);
+    }
+
     /// Cuts the link and keeps it down, or lets it dial at once.
     #[wasm_bindgen(js_name = setLinkEnabled)]
     pub fn set_link_enabled(&self, enabled: bool) {
@@ -155,6 +170,31 @@ impl Core {
     #[wasm_bindgen(js_name = unsentMessages)]
     pub fn unsent_messages(&self) -> f64 {
         self.broker.borrow().unsent_messages() as f64
+    }
+
+    /// How many messages are in `/queue/DLQ`.
+    #[wasm_bindgen(js_name = deadLetters)]
+    pub fn dead_letters(&self) -> f64 {
+        self.broker.borrow().dead_letter_count() as f64
+    }
+
+    /// How many durable subscriptions the link keeps upstream, with those that it has yet to remove.
+    #[wasm_bindgen(js_name = upstreamDurables)]
+    pub fn upstream_durables(&self) -> f64 {
+        self.broker.borrow().upstream_durables(LINK) as f64
+    }
+
+    /// The outboxes that have messages of other logins.
+    #[wasm_bindgen(js_name = setAsideOutboxes)]
+    pub fn set_aside_outboxes(&self) -> Vec<SetAsideOutbox> {
+        let outboxes = self.broker.borrow().set_aside_outboxes().into_iter();
+        outboxes.map(|outbox| SetAsideOutbox { queue: outbox.queue, login: outbox.login }).collect()
+    }
+
+    /// Deletes one of them.
+    #[wasm_bindgen(js_name = removeSetAsideOutbox)]
+    pub fn remove_set_aside_outbox(&self, queue: &str) {
+        self.broker_now().remove_set_aside_outbox(queue);
     }
 
     /// Finishes writes and closes each connection, after which the listener hears `stopped`.
@@ -193,15 +233,27 @@ impl Core {
         let listener = &self.listener;
         match event {
             Event::Ready => listener.ready(),
-            Event::Fatal(fault) => listener.stopped(Some(fault.to_string())),
+            Event::Fatal(fault) => {
+                if let Fault::OtherLogin { owner, has_outbox } = &fault {
+                    listener.other_login(owner.as_deref(), *has_outbox);
+                }
+                listener.stopped(Some(fault.to_string()));
+            }
             Event::Stopped => listener.stopped(None),
             Event::Wake(connection) => listener.wake(number(connection)),
             Event::Close { connection, .. } => listener.close(number(connection)),
             Event::Probe(connection) => listener.probe(number(connection)),
             Event::Authenticate { .. } => {}
             Event::Link(_, LinkEvent::Dial(address)) => listener.dial(address),
-            Event::Link(_, LinkEvent::Online) => listener.link_changed(None),
-            Event::Link(_, LinkEvent::Offline(reason)) => listener.link_changed(Some(reason)),
+            Event::Link(_, LinkEvent::Online | LinkEvent::Offline(_) | LinkEvent::StatusChanged) => {
+                let error = self.broker.borrow().link_error(LINK).cloned();
+                let (code, reason) = error.map(|error| (error.code, error.reason)).unzip();
+                listener.link_changed(code, reason);
+            }
+            Event::Link(_, LinkEvent::PasscodeWanted) => listener.passcode_wanted(),
+            Event::Link(_, LinkEvent::Progress { id, sent, total }) => {
+                listener.progress(&id, sent as f64, total as f64)
+            }
             Event::Link(_, LinkEvent::Synced(id)) => synced_ids.extend([&id, "\n"]),
             Event::Link(_, LinkEvent::DeadLettered { id, destination, reason }) => {
                 listener.dead_lettered(&id, &destination, &reason);

@@ -10,6 +10,8 @@ extern "C" {
 
     #[wasm_bindgen(method)]
     pub fn ready(this: &Listener);
+    #[wasm_bindgen(method, js_name = otherLogin)]
+    pub fn other_login(this: &Listener, owner: Option<&str>, has_outbox: bool);
     #[wasm_bindgen(method)]
     pub fn stopped(this: &Listener, fault: Option<String>);
     #[wasm_bindgen(method)]
@@ -21,7 +23,11 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub fn dial(this: &Listener, address: usize);
     #[wasm_bindgen(method, js_name = linkChanged)]
-    pub fn link_changed(this: &Listener, offline_reason: Option<String>);
+    pub fn link_changed(this: &Listener, error_code: Option<&str>, error: Option<String>);
+    #[wasm_bindgen(method, js_name = passcodeWanted)]
+    pub fn passcode_wanted(this: &Listener);
+    #[wasm_bindgen(method)]
+    pub fn progress(this: &Listener, id: &str, sent: f64, total: f64);
     #[wasm_bindgen(method)]
     pub fn synced(this: &Listener, id_lines: &str);
     #[wasm_bindgen(method, js_name = deadLettered)]

@@ -61,6 +61,7 @@ impl Settings {
                 ..Limits::default()
             },
             links: self.upstream().iter().map(Upstream::to_config).collect::<Result<_, _>>()?,
+            is_personal: true,
             ..Config::default()
         })
     }

@@ -19,7 +19,11 @@ export interface Connection {
   close(): void;
 }
 
-export const toError = ({ code, message }: Failure) => new MantouError(code, message);
+/** Tells `Broker.open` to try the next store. */
+export class OtherLoginError extends MantouError {}
+
+export const toError = ({ code, message, otherLogin }: Failure) =>
+  new (otherLogin ? OtherLoginError : MantouError)(code, message);
 
 export class Attachment {
   /** The latest status, from the first welcome on. */

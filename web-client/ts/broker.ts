@@ -1,19 +1,20 @@
-import { Attachment, toError } from "./attachment.js";
-import { BrowserSeat } from "./browser-seat.js";
+import { Attachment, OtherLoginError, toError } from "./attachment.js";
+import { BrowserSeat, requireBrowserSupport } from "./browser-seat.js";
 import { Custody } from "./custody.js";
 import { MantouError } from "./errors.js";
 import { listDeadLetters, listOutbox, settleDeadLetter } from "./listing.js";
 import type { Client } from "./message.js";
-import { isNode, NodeSeat } from "./node-seat.js";
+import { isNode, NodeSeat, requireNodeSupport } from "./node-seat.js";
 import { toSettings } from "./options.js";
 import { describe, ignore, randomId } from "./platform.js";
 import { downloadPlugin } from "./plugin-files.js";
-import type { News, Settings } from "./protocol.js";
+import { sameOptions, type News, type Settings } from "./protocol.js";
 import { Publisher, requireText } from "./publisher.js";
 import { Requests } from "./requests.js";
 import type { Seat } from "./seat.js";
 import { Session, type Operation } from "./session.js";
 import { LocalSocket } from "./socket.js";
+import { storeNames } from "./store-names.js";
 import { Consumer, durableHeaders, HandlerSubscription, StreamSubscription } from "./subscription.js";
 import { PendingTransaction } from "./transaction.js";
 import type * as Api from "./types.js";
@@ -34,9 +35,13 @@ export interface BrokerEventTarget extends EventTarget {
   removeEventListener(...args: Parameters<EventTarget["removeEventListener"]>): void;
 }
 
+const cannotRun = (cause: unknown) =>
+  new MantouError("unsupported", `Mantou cannot run here: ${describe(cause)}`, { cause });
+
 /** A message broker in the page. It works with no network, keeps its messages in IndexedDB, and syncs when it can. */
 export class Broker extends (EventTarget as new () => BrokerEventTarget) {
-  readonly #name: string;
+  /** The seat has this object too, and brings it to each new host. */
+  readonly #settings: Settings;
   readonly #attachment: Attachment;
   readonly #seat: Seat;
   readonly #client: Client;
@@ -46,19 +51,25 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
   #closing?: Promise<void>;
 
   /**
-   * Opens a broker, or joins the one that another tab has open under the same name. It does not wait for the network.
-   * It rejects where the browser lacks what Mantou needs, and if the running broker has other options.
+   * Opens a broker, or joins the one that another tab has open under the same name and login, whose other options it
+   * replaces. It does not wait for the network. It rejects where the browser lacks what Mantou needs.
    */
   static async open(options: Api.OpenOptions = {}): Promise<Broker> {
     const settings = toSettings(options, isNode() ? "memory" : "indexeddb");
+    (isNode() ? requireNodeSupport : requireBrowserSupport)(settings);
     settings.plugins = await Promise.all(settings.plugins.map(downloadPlugin));
-    const broker = new Broker(settings, options.upstream?.passcode);
-    if (!settings.inMemory) broker.#askForPersistence();
-    await broker.#seat.join().catch((cause: unknown) => {
-      broker.#attachment.end(new MantouError("unsupported", `Mantou cannot run here: ${describe(cause)}`, { cause }));
-    });
-    await broker.#attachment.attached();
-    return broker;
+    const [first, second] = await storeNames(settings).catch((cause: unknown) => Promise.reject(cannotRun(cause)));
+    const join = (name: string) => new Broker({ ...settings, name }, options.upstream?.passcode).#join();
+    return join(first).catch((error: unknown) =>
+      second && error instanceof OtherLoginError ? join(second) : Promise.reject(error),
+    );
+  }
+
+  async #join(): Promise<Broker> {
+    if (!this.#settings.inMemory) this.#askForPersistence();
+    await this.#seat.join().catch((cause: unknown) => this.#attachment.end(cannotRun(cause)));
+    await this.#attachment.attached();
+    return this;
   }
 
   private constructor(settings: Settings, passcode: Api.Upstream["passcode"]) {
@@ -69,7 +80,7 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
     const seat: Seat = new (isNode() ? NodeSeat : BrowserSeat)(settings, tab, attachment);
     const session = new Session(attachment, report);
     const custody = new Custody(session, tab, seat, report);
-    this.#name = settings.name;
+    this.#settings = settings;
     this.#attachment = attachment;
     this.#seat = seat;
     this.#client = { tab, session, publisher: new Publisher(session, tab), custody, report };
@@ -172,12 +183,12 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
 
   /** A socket to this broker for a STOMP client, as in `webSocketFactory: () => broker.socket()`. */
   socket(): Api.StompSocket {
-    return new LocalSocket(this.#attachment, this.#name);
+    return new LocalSocket(this.#attachment, this.#settings.name);
   }
 
   /**
-   * Deletes all that the broker has stored and closes it in every tab, as for a logout. It rejects if the outbox is
-   * not empty, unless `force` is set.
+   * Deletes all that the broker has stored and closes it in every tab, as for a logout. While online, it also removes
+   * its durable subscriptions upstream. It rejects if the outbox or the dead letters have messages, unless `force` is set.
    */
   async wipe({ force = false }: Api.WipeOptions = {}): Promise<void> {
     await this.#client.session.drained();
@@ -186,18 +197,28 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
     this.#attachment.end(new MantouError("closed", "the broker was wiped"));
   }
 
-  /** Closes this tab's subscriptions and waits for its publishes. The broker stops once its last tab has closed it. */
-  close(): Promise<void> {
-    return (this.#closing ??= this.#close());
+  /**
+   * Closes this tab's subscriptions and waits for its publishes. The broker stops once its last tab has closed it. With
+   * the memory store, that tab also waits for the outbox. If the upstream does not take it, this rejects and the broker
+   * stays open; `force` discards it.
+   */
+  close({ force = false }: Api.CloseOptions = {}): Promise<void> {
+    if (force) this.#closing = this.#close(true);
+    return (this.#closing ??= this.#close(false));
   }
 
-  async #close(): Promise<void> {
+  async #close(force: boolean): Promise<void> {
     const { session } = this.#client;
     await Promise.allSettled(this.#consumers().map((consumer) => consumer.close()));
     await session.drained();
     const closed = new MantouError("closed", "the broker is closed");
-    session.end(closed);
-    await this.#attachment.call({ type: "leave" }).catch(ignore);
+    const mayStayOpen = this.#settings.inMemory && this.#settings.upstream && !force;
+    if (!mayStayOpen) session.end(closed);
+    await this.#attachment.call({ type: "leave", force }).catch((error: MantouError) => {
+      if (error.code !== "outbox-not-empty") return;
+      this.#closing = undefined;
+      throw error;
+    });
     this.#attachment.end(closed);
   }
 
@@ -231,6 +252,10 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
       case "synced":
         for (const id of news.ids) this.#emit("synced", { id });
         return;
+      case "progress":
+        return this.#emit("progress", { id: news.id, sent: news.sent, total: news.total });
+      case "options":
+        return this.#adopt(news.settings);
       case "deadletter":
         return this.#emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });
       case "gap":
@@ -246,6 +271,12 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
         if (refused.length > 0) this.#report(error);
       }
     }
+  }
+
+  #adopt(newer: Settings): void {
+    if (sameOptions(newer, this.#settings)) return;
+    Object.assign(this.#settings, newer);
+    this.#report(new MantouError("conflict", "a newer tab has opened the broker with other options, which now apply"));
   }
 
   #report(error: MantouError): void {

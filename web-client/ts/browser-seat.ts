@@ -12,12 +12,12 @@ const WORKER_RETRY_MS = 1000;
 
 type WorkerPort = Port<ToHost | Nomination, ToTab | Acceptance>;
 
-function requireSupport({ inMemory }: Settings): void {
+export function requireBrowserSupport({ inMemory }: Settings): void {
   const refuse = (reason: string) => {
     throw new MantouError("unsupported", `Mantou cannot run here: ${reason}`);
   };
   if (!globalThis.isSecureContext) refuse("it needs a secure context, so serve the page over HTTPS or from localhost");
-  if (!inMemory && !globalThis.indexedDB) refuse("this browser has no IndexedDB, or has it turned off");
+  if (!inMemory && !globalThis.indexedDB?.databases) refuse("this browser has no IndexedDB, or has it turned off");
   if (!navigator.locks) refuse("this browser has no Web Locks");
   for (const feature of ["Worker", "BroadcastChannel", "WebAssembly"] as const) {
     if (!globalThis[feature]) refuse(`this browser has no ${feature}`);
@@ -43,7 +43,6 @@ export class BrowserSeat implements Seat {
   #term?: string;
 
   constructor(settings: Settings, tab: string, attachment: Attachment) {
-    requireSupport(settings);
     this.#settings = settings;
     this.#tab = tab;
     this.#attachment = attachment;

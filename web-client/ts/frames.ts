@@ -29,12 +29,12 @@ export function headerLines(headers: Record<string, unknown> | undefined, omit?:
   return lines;
 }
 
-/** A frame to send. A body that is text holds no NUL. */
+/** A frame to send. A body that is text holds no NUL, and one that is a Blob is read before it is written. */
 export interface OutgoingFrame {
   command: string;
   /** Encoded, each with its line end. */
   headers: string;
-  body?: string | Uint8Array;
+  body?: string | Uint8Array | Blob;
 }
 
 /** Stands for a small binary body until the text around it is encoded. */
@@ -49,7 +49,9 @@ export class FrameWriter {
   #bodies: Uint8Array[] = [];
   #starts: number[] = [];
 
-  write({ command, headers, body = "" }: OutgoingFrame, firstHeaders: string): void {
+  write(frame: OutgoingFrame, firstHeaders: string): void {
+    const { command, headers } = frame;
+    const body = (frame.body ?? "") as string | Uint8Array;
     if (typeof body === "string") {
       this.#text += `${command}\n${firstHeaders}${headers}\n${body}\0`;
       return;

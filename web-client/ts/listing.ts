@@ -1,8 +1,8 @@
 // Looking into the outbox and the dead letters, and acting on one of those.
+import { browse } from "./browse.js";
 import { MantouError } from "./errors.js";
-import { escape, headerLines, type Frame } from "./frames.js";
+import { escape } from "./frames.js";
 import { Dead, Received, type Client } from "./message.js";
-import { defer, ignore } from "./platform.js";
 import { requireText } from "./publisher.js";
 import { StreamSubscription } from "./subscription.js";
 import { PendingTransaction } from "./transaction.js";
@@ -16,40 +16,12 @@ const TAKE_TIMEOUT_MS = 5000;
 /** What dead-lettering adds, and what would delay or expire a retry by the first attempt's clock. */
 const HEADERS_OF_DEATH = /^(original-|dead-letter-|x-first-death-|timestamp$|expires$)/;
 
-/** The first `limit` unsettled messages of a queue, which stay where they are. */
-async function browse({ session }: Client, destination: string, limit: number, selector?: string): Promise<Frame[]> {
-  const id = session.newId();
-  const frames = [{ command: "SUBSCRIBE", headers: headerLines({ id, destination, selector, browser: true }) }];
-  const done = defer();
-  const subscribe = { frames, endsWithConnection: true, resolve: ignore, reject: done.reject };
-  let found: Frame[] = [];
-  session.receivers.set(id, {
-    onMessage: (frame) => {
-      if (frame.header("browser") === "end" || found.length >= limit) done.resolve();
-      else found.push(frame);
-    },
-    onReset: () => {
-      found = [];
-      return session.pending().includes(subscribe) ? undefined : { ...subscribe };
-    },
-    onEnded: done.reject,
-  });
-  session.submit(subscribe);
-  try {
-    await done.promise;
-    return found;
-  } finally {
-    session.receivers.delete(id);
-    session.send({ command: "UNSUBSCRIBE", headers: `id:${id}\n` }).catch(ignore);
-  }
-}
-
 export async function listOutbox(client: Client, limit: number): Promise<Received[]> {
-  return (await browse(client, OUTBOX, limit)).map((frame) => new Received(frame));
+  return (await browse(client.session, OUTBOX, limit)).map((frame) => new Received(frame));
 }
 
 export async function listDeadLetters(client: Client, limit: number): Promise<Dead[]> {
-  return (await browse(client, DEAD_LETTERS, limit)).map((frame) => new Dead(frame));
+  return (await browse(client.session, DEAD_LETTERS, limit)).map((frame) => new Dead(frame));
 }
 
 /** Removes a dead letter and, with `retry`, publishes it again under its id in the same transaction. */
@@ -57,7 +29,7 @@ export async function settleDeadLetter(client: Client, id: string, retry: boolea
   requireText(id, "a dead letter's id");
   const quoted = `'${id.replaceAll("'", "''")}'`;
   const selector = `"publish-id" = ${quoted} OR "publish-id" IS NULL`;
-  const candidates = await browse(client, DEAD_LETTERS, Infinity, selector);
+  const candidates = await browse(client.session, DEAD_LETTERS, Infinity, selector);
   const index = candidates.findIndex((frame) => new Received(frame).id === id);
   if (index < 0) throw new MantouError("not-found", `there is no dead letter with the id ${quoted}`);
   const signal = AbortSignal.timeout(TAKE_TIMEOUT_MS);

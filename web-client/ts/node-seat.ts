@@ -19,6 +19,13 @@ export const isNode = () =>
 
 export const readFile = (url: string) => process!.getBuiltinModule!("node:fs").readFileSync(new URL(url));
 
+export function requireNodeSupport({ inMemory, upstream }: Settings): void {
+  if (!inMemory) throw new MantouError("unsupported", 'Node has no IndexedDB; use store: "memory"');
+  if (upstream && !globalThis.WebSocket) {
+    throw new MantouError("unsupported", "an upstream needs a global WebSocket: Node 22, or --experimental-websocket");
+  }
+}
+
 export class NodeSeat implements Seat {
   onAnnouncement: Seat["onAnnouncement"];
 
@@ -28,13 +35,6 @@ export class NodeSeat implements Seat {
   leave = ignore;
 
   constructor(settings: Settings, tab: string, attachment: Attachment) {
-    if (!settings.inMemory) throw new MantouError("unsupported", 'Node has no IndexedDB; use store: "memory"');
-    if (settings.upstream && !globalThis.WebSocket) {
-      throw new MantouError(
-        "unsupported",
-        "an upstream needs a global WebSocket: Node 22, or --experimental-websocket",
-      );
-    }
     this.#settings = settings;
     this.#tab = tab;
     this.#attachment = attachment;

@@ -21,6 +21,14 @@ export function ignore(): void {}
 
 export const sleep = (delayMs: number) => new Promise((resolve) => setTimeout(resolve, delayMs));
 
+/** How long a tab, which may be frozen, can hold up the others. */
+const TAB_PATIENCE_MS = 1000;
+
+/** Waits for something from each of several tabs, but not for long. */
+export async function allOrTimeout(promises: Promise<void>[]): Promise<void> {
+  await Promise.race([Promise.all(promises), sleep(TAB_PATIENCE_MS)]);
+}
+
 let ticker: MessageChannel | undefined;
 const waitingForTask: (() => void)[] = [];
 

@@ -2,11 +2,12 @@
 import type { ErrorCode } from "./errors.js";
 import type { Status } from "./types.js";
 
-/** Raised when the shapes in this file change, since tabs of two releases can meet. */
+/** Tabs of two releases can meet. This is raised when a shape in this file changes, but not for an addition. */
 export const PROTOCOL_VERSION = 1;
 
-/** The options that all tabs of one broker must agree on. */
+/** The options that all tabs of one broker have in common. */
 export interface Settings {
+  /** Of the store, which for a login is longer than the name that the page gave. */
   name: string;
   inMemory: boolean;
   upstream?: { urls: string[]; login?: string; virtualHost: string; share: string[] };
@@ -20,6 +21,9 @@ export interface PluginSettings {
   /** The file. Each tab brings it, since the network may be gone when the broker moves. As JSON it is empty. */
   wasm?: ArrayBuffer;
 }
+
+export const sameOptions = (a: Settings, b: Settings) =>
+  JSON.stringify([a.upstream, a.plugins]) === JSON.stringify([b.upstream, b.plugins]);
 
 /** The part of the status that is the same in every tab. */
 export type SharedStatus = Omit<Status, "persisted">;
@@ -43,19 +47,28 @@ export type Announcement =
   Hello | { type: "elected"; term: string } | Claims | { type: "verdict"; key: string; finished: boolean };
 
 export type Command =
-  { type: "status" } | { type: "enable-link"; enabled: boolean } | { type: "wipe"; force: boolean } | { type: "leave" };
+  | { type: "status" }
+  | { type: "enable-link"; enabled: boolean }
+  | { type: "wipe"; force: boolean }
+  | { type: "leave"; force?: boolean };
 
 export interface Failure {
   code: ErrorCode;
   message: string;
+  /** Set if the tab has tried a store that is not its login's. */
+  otherLogin?: true;
 }
 
-export type ToHost =
-  | Claims
+/** What a tab does on its connections to the core. */
+export type Traffic =
   | { type: "connect"; connection: number; socket: boolean }
   | { type: "input"; connection: number; bytes: Uint8Array }
   | { type: "taken"; connection: number }
-  | { type: "disconnect"; connection: number }
+  | { type: "disconnect"; connection: number };
+
+export type ToHost =
+  | Claims
+  | Traffic
   | { type: "call"; call: number; command: Command }
   | { type: "passcode"; attempt: number; passcode?: string; error?: string }
   | { type: "network-online" }
@@ -65,6 +78,8 @@ export type News =
   | Claims
   | { type: "status"; status: SharedStatus }
   | { type: "synced"; ids: string[] }
+  | { type: "progress"; id: string; sent: number; total: number }
+  | { type: "options"; settings: Settings }
   | { type: "deadletter"; id: string; destination: string; reason: string }
   | { type: "mirror-refused"; destination: string; reason: string }
   | { type: "gap"; reason: string }

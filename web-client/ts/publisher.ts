@@ -1,7 +1,7 @@
 // Turns publishes into SEND frames that can be resent without doubling.
+import { toContent } from "./body.js";
 import { MantouError } from "./errors.js";
 import { headerLine, headerLines, type OutgoingFrame } from "./frames.js";
-import { describe, encoder, toBytes } from "./platform.js";
 import type { Session } from "./session.js";
 import type { Body, PublishOptions } from "./types.js";
 
@@ -17,24 +17,6 @@ const RESERVED = new Set(
 
 export function requireText(value: unknown, what: string): asserts value is string {
   if (typeof value !== "string" || value === "") throw new MantouError("invalid", `${what} must be a non-empty string`);
-}
-
-function isBinary(body: Body): body is ArrayBuffer | ArrayBufferView {
-  return ArrayBuffer.isView(body) || Object.prototype.toString.call(body).endsWith("ArrayBuffer]");
-}
-
-function toJson(body: Body): string {
-  try {
-    // These would quietly become "{}".
-    if ([Blob, Map, Set, Promise].some((kind) => body instanceof kind)) {
-      throw new TypeError(`it is a ${body!.constructor.name}`);
-    }
-    const json = JSON.stringify(body) as string | undefined;
-    if (json === undefined) throw new TypeError(`it is ${typeof body}`);
-    return json;
-  } catch (cause) {
-    throw new MantouError("invalid", `a body must be text, bytes or JSON data: ${describe(cause)}`, { cause });
-  }
 }
 
 export class Publisher {
@@ -74,17 +56,12 @@ export class Publisher {
     persistent ??= String(headers?.persistent) !== "false";
     let lines = `${headerLine("destination", destination)}publish-id:${id}\n${headerLines(headers, RESERVED)}`;
     if (!persistent) lines += "persistent:false\n";
-
-    let content: string | Uint8Array;
-    if (typeof body === "string") {
-      content = body.includes("\0") ? encoder.encode(body) : body;
-    } else if (isBinary(body)) {
-      content = toBytes(body);
-    } else {
-      content = toJson(body);
-      if (headers?.["content-type"] === undefined) lines += "content-type:application/json\n";
+    const content = toContent(body);
+    for (const name in content.headers) {
+      const value = content.headers[name];
+      if (value !== undefined && headers?.[name] === undefined) lines += headerLine(name, value);
     }
-    return { command: "SEND", headers: lines, body: content, persistent, ownProducer: !!headers?.["producer-id"] };
+    return { command: "SEND", headers: lines, body: content.body, persistent, ownProducer: !!headers?.["producer-id"] };
   }
 
   /** Gives a SEND the number by which the core knows it again. Numbers must rise in the order of sending. */

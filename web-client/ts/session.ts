@@ -1,5 +1,6 @@
 // The tab's STOMP session: sends in batches, and outlives its connections by resending what has no receipt.
 import type { Attachment, Connection } from "./attachment.js";
+import { hasBlob, readBlobs } from "./body.js";
 import { MantouError, type ErrorCode } from "./errors.js";
 import { FrameWriter, readFrames, type Frame, type OutgoingFrame } from "./frames.js";
 import { ignore, nextTask, Queue } from "./platform.js";
@@ -10,7 +11,7 @@ const WINDOW_BYTES = 2 << 20;
 
 const CONNECT: OutgoingFrame = {
   command: "CONNECT",
-  headers: "accept-version:1.2\nhost:/\nerrors:recoverable\nflow:refuse\n",
+  headers: "accept-version:1.2\nhost:/\nerrors:recoverable\nflow:refuse\nbatch:true\n",
 };
 
 /** Frames that succeed or fail together. */
@@ -51,7 +52,7 @@ export class Session {
   /** Called when a connection has ended, before anything is resent. */
   onReset: () => void = ignore;
 
-  readonly #attachment: Attachment;
+  readonly #attachment: Pick<Attachment, "connect">;
   readonly #onStrayError: (error: MantouError) => void;
   readonly #writer = new FrameWriter();
   readonly #unsent = new Queue<Operation>();
@@ -64,10 +65,11 @@ export class Session {
   #resubscriptions: Operation[] = [];
   #lastNumber = 0;
   #flushScheduled = false;
+  #readingBlobs = false;
   #suspended = false;
   #endedBy?: MantouError;
 
-  constructor(attachment: Attachment, onStrayError: (error: MantouError) => void) {
+  constructor(attachment: Pick<Attachment, "connect">, onStrayError: (error: MantouError) => void) {
     this.#attachment = attachment;
     this.#onStrayError = onStrayError;
   }
@@ -162,9 +164,25 @@ export class Session {
     if (!this.#connection || this.#outOfOrder) return;
     const before = this.#inFlight.length;
     while (this.#unsent.length > 0 && this.#inFlight.length < this.#window && this.#bytesInFlight < WINDOW_BYTES) {
+      if (this.#unsent.first!.frames.some(hasBlob)) {
+        void this.#readBlobs(this.#unsent.first!);
+        break;
+      }
       this.#write(this.#unsent.shift()!);
     }
     if (this.#inFlight.length > before) this.#connection.send(this.#writer.take());
+  }
+
+  /** What was submitted later waits, so that publishes keep their order. */
+  async #readBlobs(operation: Operation): Promise<void> {
+    if (this.#readingBlobs) return;
+    this.#readingBlobs = true;
+    await readBlobs(operation.frames).catch((error: MantouError) => {
+      this.#unsent.prepend(this.#unsent.takeAll().filter((other) => other !== operation));
+      operation.reject(error);
+    });
+    this.#readingBlobs = false;
+    this.flush();
   }
 
   #write(operation: Operation): void {
@@ -178,7 +196,7 @@ export class Session {
       const frame = frames[index];
       const receipt = index === frames.length - 1 ? `receipt:${operation.receipt}\n` : "";
       this.#writer.write(frame, frame.command === "SEND" ? receipt + skip : receipt);
-      operation.bytes += frame.headers.length + (frame.body?.length ?? 0);
+      operation.bytes += frame.headers.length + ((frame.body as string | Uint8Array | undefined)?.length ?? 0);
     }
     this.#bytesInFlight += operation.bytes;
     this.#inFlight.push(operation);

@@ -2,7 +2,7 @@ import type { MantouError } from "./errors.js";
 
 /** How to open a broker. */
 export interface OpenOptions {
-  /** Names the IndexedDB database. Tabs that use one name share one broker. The default is `"mantou"`. */
+  /** Names the store. Tabs that use one name and one `upstream.login` share one broker. The default is `"mantou"`. */
   name?: string;
   /**
    * Where messages are kept. The default is `"indexeddb"` in a browser and `"memory"` in Node. A memory broker
@@ -19,9 +19,9 @@ export interface OpenOptions {
 export interface Upstream {
   /** Its `ws://` or `wss://` address, or several that are tried in turn. */
   url: string | string[];
-  /** Who logs in. An outbox is sent only under the login that filled it. */
+  /** Who logs in. Each login has a store of its own, so on a shared device give it even with tokens. */
   login?: string;
-  /** The password or token, or a function that is asked for a fresh one before each attempt to connect. */
+  /** The password or token, or a function that is asked before each attempt to connect and before a token expires. */
   passcode?: string | (() => string | Promise<string>);
   /** The destinations that cross the link, such as `"/queue/orders"` or `"/topic/prices.>"`. The rest stay local. */
   share?: string[];
@@ -39,8 +39,11 @@ export interface Plugin {
   settings?: Record<string, unknown>;
 }
 
-/** A message's content. Text is sent as UTF-8, bytes as they are, and anything else as JSON. */
-export type Body = string | ArrayBuffer | ArrayBufferView | object | number | boolean | null;
+/**
+ * A message's content. Text is sent as UTF-8, bytes and a `Blob` or `File` as they are, and anything else as JSON. What
+ * JSON would lose, such as a `FormData` or a `File` inside an object, is refused.
+ */
+export type Body = string | ArrayBuffer | ArrayBufferView | Blob | object | number | boolean | null;
 
 /** How to publish a message. */
 export interface PublishOptions {
@@ -155,16 +158,36 @@ export interface ListOptions {
 
 /** How to wipe a broker. */
 export interface WipeOptions {
-  /** Wipes it even if that loses messages that the upstream does not have yet. */
+  /** Wipes it even if that loses dead letters, or messages that the upstream does not have yet. */
   force?: boolean;
 }
+
+/** How to close a broker. */
+export interface CloseOptions {
+  /** With the memory store, discards the outbox instead of waiting for the upstream to take it. */
+  force?: boolean;
+}
+
+/** Why the link is offline or its outbox waits, for programs: one of these, or another `code` of the upstream's. */
+export type LinkErrorCode =
+  | "expired"
+  | "full"
+  | "limit"
+  | "no-passcode"
+  | "offline"
+  | "unauthorized"
+  | "unreachable"
+  | "wrong-user"
+  | (string & {});
 
 /** How a broker stands. */
 export interface Status {
   /** Whether the upstream has accepted the login; `"none"` if there is no upstream. */
   link: "online" | "offline" | "none";
-  /** Why the link is offline, once that is known. */
+  /** Why the link is offline, once that is known, or why the outbox waits although it is online. */
   linkError?: string;
+  /** The same, as a code. */
+  linkErrorCode?: LinkErrorCode;
   /** `false` while `setLinkEnabled(false)` holds the link down. */
   linkEnabled: boolean;
   /** How many messages have no receipt from the upstream yet. */
@@ -181,6 +204,8 @@ export interface BrokerEventMap {
   status: CustomEvent<Status>;
   /** The upstream has the message whose `publish` returned this id. */
   synced: CustomEvent<{ id: string }>;
+  /** The upstream has `sent` of the `total` bytes of a large message, which goes up in pieces. */
+  progress: CustomEvent<{ id: string; sent: number; total: number }>;
   /** The upstream refused a message for good, so it is a dead letter now. */
   deadletter: CustomEvent<{ id: string; destination: string; reason: string }>;
   /** Messages from the upstream may have been missed, as when it has lost a durable subscription. */

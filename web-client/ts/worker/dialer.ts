@@ -1,42 +1,39 @@
 // Opens the link's WebSocket when the core asks for it.
 import type { Core } from "#core";
 import { defer, describe, encoder, toSocketData, type Deferred } from "../platform.js";
+import type { Passcodes } from "./passcodes.js";
 import type { Wires } from "./wires.js";
 
-/** For getting the passcode and opening the socket together. */
-const DIAL_TIMEOUT_MS = 10_000;
+/** For opening the socket, once the passcode is there. */
+const OPEN_TIMEOUT_MS = 10_000;
 
 export class Dialer {
   readonly #core: Core;
   readonly #wires: Wires;
-  readonly #askForPasscode: (attempt: number) => void;
-  #attempt = 0;
-  #passcode?: Deferred<string | undefined>;
-  #givenUp?: Deferred<never>;
+  readonly #passcodes: Passcodes;
+  /** Rejected to end the dial that is under way. */
+  #current?: Deferred<never>;
 
-  constructor(core: Core, wires: Wires, askForPasscode: (attempt: number) => void) {
+  constructor(core: Core, wires: Wires, passcodes: Passcodes) {
     this.#core = core;
     this.#wires = wires;
-    this.#askForPasscode = askForPasscode;
+    this.#passcodes = passcodes;
   }
 
   async dial(url: string): Promise<void> {
-    const attempt = ++this.#attempt;
-    const givenUp = (this.#givenUp = defer<never>());
+    const givenUp = (this.#current = defer<never>());
     let socket: WebSocket | undefined;
-    const late = () => givenUp.reject(socket ? `${url} does not answer` : "no passcode came in time");
-    const timer = setTimeout(late, DIAL_TIMEOUT_MS);
+    let timer: ReturnType<typeof setTimeout> | undefined;
     try {
-      this.#passcode = defer();
-      this.#askForPasscode(attempt);
-      const passcode = await Promise.race([this.#passcode.promise, givenUp.promise]);
+      const passcode = await Promise.race([this.#passcodes.get(), givenUp.promise]);
       socket = new WebSocket(url, ["v12.stomp", "v11.stomp"]);
       socket.onerror = () => givenUp.reject(`cannot connect to ${url}`);
+      timer = setTimeout(() => givenUp.reject(`${url} does not answer`), OPEN_TIMEOUT_MS);
       await Promise.race([new Promise((resolve) => (socket!.onopen = resolve)), givenUp.promise]);
       this.#serve(socket, this.#core.linkConnected(passcode));
     } catch (reason) {
       socket?.close();
-      if (attempt !== this.#attempt) return;
+      if (this.#current !== givenUp) return;
       this.#core.linkFailed(describe(reason));
     } finally {
       clearTimeout(timer);
@@ -44,16 +41,10 @@ export class Dialer {
     this.#core.turn();
   }
 
-  takePasscode(attempt: number, passcode?: string, error?: string): void {
-    if (attempt !== this.#attempt) return;
-    if (error === undefined) this.#passcode?.resolve(passcode);
-    else this.#passcode?.reject(`the passcode function failed: ${error}`);
-  }
-
   /** Drops a dial that is under way, without a word to the core. */
   stop(): void {
-    this.#attempt++;
-    this.#givenUp?.reject("stopped");
+    this.#current?.reject("stopped");
+    this.#current = undefined;
   }
 
   #serve(socket: WebSocket, connection: bigint): void {

@@ -1,18 +1,11 @@
 // A worker in a browser: waits for the broker's Web Lock, and serves all tabs while it has it.
 import loadCore from "#core";
-import { defer, describe, holdLock, ignore, lockReleased, randomId } from "../platform.js";
+import { allOrTimeout, defer, describe, holdLock, ignore, lockReleased, randomId } from "../platform.js";
 import { brokerKey, tabKey } from "../protocol.js";
 import type { Acceptance, Announcement, Nomination, Port, ToHost, ToTab } from "../protocol.js";
 import { Host } from "./host.js";
 
-/** How long a tab, which may be frozen, can hold up the start or the end of a term. */
-const PATIENCE_MS = 1000;
-
 type TabPort = Port<ToTab | Acceptance, ToHost | Nomination>;
-
-async function allOrTimeout(promises: Promise<void>[]): Promise<void> {
-  await Promise.race([Promise.all(promises), new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]);
-}
 
 async function download(url: string): Promise<void> {
   try {

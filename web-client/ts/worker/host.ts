@@ -1,21 +1,21 @@
 // Serves tabs for one term: from opening the store until the last of them has left.
-import { describe, randomId } from "../platform.js";
-import { PROTOCOL_VERSION, TAB_DURABLE_PREFIX } from "../protocol.js";
-import type { Command, Failure, Hello, News, Port, Settings, ToHost, ToTab } from "../protocol.js";
+import { allOrTimeout, defer, describe, ignore, randomId } from "../platform.js";
+import { sameOptions, TAB_DURABLE_PREFIX } from "../protocol.js";
+import type { Command, Failure, Hello, News, Port, ToHost, ToTab } from "../protocol.js";
+import { belongsToOtherLogin, findConflict, sameLogin } from "./conflicts.js";
+import { drainOutbox, objectionToWipe, removeDurables } from "./ending.js";
 import { Guest } from "./guest.js";
-import { Runner } from "./runner.js";
+import { handOverFrom, handOverOutboxes } from "./handover.js";
+import { OtherLogin, Runner, toSetup } from "./runner.js";
 
 /** How long the last acks of a tab that has gone may take to arrive. */
 const LAST_WORDS_MS = 100;
 
 const WIPED: Failure = { code: "closed", message: "another tab wiped the broker" };
 
-function findConflict(hello: Hello, running: Settings): string | undefined {
-  if (hello.version !== PROTOCOL_VERSION) return "another release of Mantou";
-  const differs = (key: keyof Settings) => JSON.stringify(hello.settings[key]) !== JSON.stringify(running[key]);
-  if (differs("inMemory")) return "another store";
-  if (differs("upstream")) return `another upstream: ${JSON.stringify(running.upstream) ?? "none"}`;
-  if (differs("plugins")) return `other plugins: ${JSON.stringify(running.plugins)}`;
+function toFailure(error: unknown): Failure {
+  const { code = error instanceof TypeError ? "invalid" : "store-failed" } = error as Partial<Failure>;
+  return { code, message: describe(error) };
 }
 
 export class Host {
@@ -28,8 +28,13 @@ export class Host {
   readonly #expected = new Set<string>();
   /** Tabs that have been told that it is over for them. */
   readonly #sentAway: string[] = [];
-  #settings?: Settings;
+  /** Absent before the broker has started, while it restarts, and after its end. */
   #runner?: Runner;
+  /** Resolves with a new tab that has other options than the running broker. */
+  #newerOptions = defer<Guest>();
+  /** What tabs have said during a restart. */
+  #held?: [Guest, ToHost][];
+  #askedForPasscode?: Guest;
   /** The call that stops the broker, answered once the store is closed. */
   #lastCall?: { guest: Guest; call: number; wipe: boolean };
 
@@ -39,11 +44,9 @@ export class Host {
 
   admit(hello: Hello, port: Port<ToTab, ToHost>): void {
     if (this.stopping) return;
-    const earlier = this.#guests.get(hello.tab);
-    if (earlier) this.#disconnect(earlier);
-    const guest = new Guest(hello, port);
-    this.#guests.set(hello.tab, guest);
-    if (this.#runner) this.#welcome(guest, this.#runner);
+    this.#guests.get(hello.tab)?.disconnect(this.#runner?.wires);
+    this.#guests.set(hello.tab, new Guest(hello, port));
+    if (this.#runner) this.#welcomeAll(this.#runner);
   }
 
   /** The tab has closed or crashed. */
@@ -58,25 +61,16 @@ export class Host {
   /** Runs the broker, once `coreLoaded` has resolved. Resolves with the tabs that will not ask for another host. */
   async run(coreLoaded: Promise<unknown>): Promise<string[]> {
     const hellos = [...this.#guests.values()].map(({ hello }) => hello);
-    // Tabs that the last host served have the say over a newcomer.
+    // The options of a tab that the last host served are known to work.
     const first = hellos.find(({ status }) => status) ?? hellos[0];
     if (!first) return [];
-    this.#settings = first.settings;
-    try {
-      await coreLoaded;
-      const audience = {
-        tell: (news: News) => this.#tellAll(news),
-        askForPasscode: (n: number) => this.#askForPasscode(n),
-      };
-      this.#runner = await Runner.start(first.settings, first.status?.linkEnabled ?? true, audience);
-    } catch (error) {
-      const { code = error instanceof TypeError ? "invalid" : "store-failed" } = error as Partial<Failure>;
-      this.abandon({ code, message: describe(error) });
-      return this.#sentAway;
+    const fail = (error: unknown) => void this.abandon(toFailure(error));
+    let runner = await coreLoaded.then(() => this.#start(first)).catch(fail);
+    while (runner) {
+      this.#serve(runner);
+      const newer = await Promise.race([this.#newerOptions.promise, runner.ended.then(ignore)]);
+      runner = newer ? await this.#restart(runner, newer).catch(fail) : void (await this.#finish(runner));
     }
-    for (const guest of this.#guests.values()) this.#welcome(guest, this.#runner);
-    this.#tidy();
-    await this.#finish(this.#runner, await this.#runner.ended);
     return this.#sentAway;
   }
 
@@ -86,11 +80,57 @@ export class Host {
     for (const guest of this.#guests.values()) this.#sendAway(guest, failure);
   }
 
-  async #finish(runner: Runner, fault: string | undefined): Promise<void> {
+  /** Resolves with nothing if the store is another login's. */
+  async #start({ settings, status }: Hello): Promise<Runner | undefined> {
+    const audience = {
+      tell: (news: News) => this.#tellAll(news),
+      askForPasscode: (attempt: number) => this.#askForPasscode(attempt),
+    };
+    try {
+      const runner = await Runner.start(settings, status?.linkEnabled ?? true, audience);
+      // The owner is served even if this fails, as for want of room. The others' messages then stay where they are.
+      await handOverOutboxes(runner).catch(ignore);
+      return runner;
+    } catch (error) {
+      if (!(error instanceof OtherLogin)) throw error;
+      if (error.hasOutbox) await handOverFrom(settings, error.owner);
+      this.stopping = true;
+      const refused = [...this.#guests.values()].filter(({ hello }) => sameLogin(hello.settings, settings));
+      for (const guest of refused) this.#sendAway(guest, belongsToOtherLogin(settings.name));
+    }
+  }
+
+  #serve(runner: Runner): void {
+    const held = this.#held ?? [];
+    [this.#runner, this.#held, this.#newerOptions] = [runner, undefined, defer()];
+    this.#tellAll({ type: "status", status: runner.status });
+    this.#welcomeAll(runner);
+    for (const [guest, message] of held) this.#hear(guest, message);
+    this.#tidy();
+  }
+
+  /** Starts the broker again with a new tab's options. To the other tabs, their connections have merely ended. */
+  async #restart(runner: Runner, newer: Guest): Promise<Runner> {
+    const { settings } = newer.hello;
+    const setup = await toSetup(settings).catch((error: unknown) => this.#sendAway(newer, toFailure(error)));
+    if (!setup || this.stopping) return runner;
+    const connected = [...this.#guests.values()].filter((guest) => guest.connections.size > 0);
+    const reconnected = connected.map((guest) => (guest.reconnected = defer()).promise);
+    [this.#runner, this.#held] = [undefined, []];
+    this.#tellAll({ type: "options", settings });
+    runner.shutDown();
+    await runner.ended;
+    const next = await runner.restart(settings, setup);
+    // A tab claims the messages that it is handling before it connects again. Until then nothing is delivered.
+    await allOrTimeout(reconnected);
+    return next;
+  }
+
+  async #finish(runner: Runner): Promise<void> {
+    const fault = await runner.ended;
     this.stopping = true;
     this.#runner = undefined;
     const { guest, call, wipe = false } = this.#lastCall ?? {};
-    if (wipe) for (const other of this.#guests.values()) if (other !== guest) this.#sendAway(other, WIPED);
     const failure = await runner.closeStore(wipe).then(
       () => undefined,
       (error: unknown): Failure => ({ code: "store-failed", message: describe(error) }),
@@ -101,79 +141,88 @@ export class Host {
     if (fault) this.#tellAll({ type: "fault", failure: { code: "store-failed", message: fault } });
   }
 
-  #welcome(guest: Guest, runner: Runner): void {
-    const conflict = findConflict(guest.hello, this.#settings!);
-    if (conflict) {
-      const message = `the broker "${this.#settings!.name}" is already open with ${conflict}; close it in all tabs first`;
-      return this.#sendAway(guest, { code: "conflict", message });
-    }
-    guest.port.onmessage = ({ data }) => {
-      if (this.#runner !== runner) return;
-      this.#handle(guest, data, runner);
-      runner.core.turn();
-    };
-    guest.tell({ type: "welcome", visit: guest.hello.visit, term: this.term, status: runner.status });
+  #welcomeAll(runner: Runner): void {
+    for (const guest of this.#guests.values()) if (!guest.welcomed && !this.stopping) this.#welcome(guest, runner);
+    this.#checkPasscodeSource();
   }
 
-  #handle(guest: Guest, message: ToHost, runner: Runner): void {
-    const { core, wires } = runner;
-    const connection = "connection" in message ? guest.connections.get(message.connection) : undefined;
+  #welcome(guest: Guest, { settings, status }: Runner): void {
+    const conflict = findConflict(guest.hello, settings);
+    if (conflict) return this.#sendAway(guest, conflict);
+    const differs = !sameOptions(guest.hello.settings, settings);
+    if (differs && !guest.hello.status) return this.#newerOptions.resolve(guest);
+    guest.welcomed = true;
+    guest.port.onmessage = ({ data }) => this.#hear(guest, data);
+    guest.tell({ type: "welcome", visit: guest.hello.visit, term: this.term, status });
+    if (differs) guest.tell({ type: "options", settings });
+  }
+
+  #hear(guest: Guest, message: ToHost): void {
+    if (message.type === "claims") return this.#tellAll(message);
+    if (message.type === "connect") guest.reconnected?.resolve();
+    const runner = this.#runner;
+    if (!runner) return void this.#held?.push([guest, message]);
+    if (this.#guests.get(guest.hello.tab) !== guest) return;
     switch (message.type) {
-      case "connect": {
-        const made = core.connect();
-        guest.connections.set(message.connection, made);
-        return wires.add(made, guest.endpoint(message.connection, message.socket));
-      }
-      case "input":
-        return void (connection && wires.input(connection, message.bytes));
-      case "taken":
-        return void (connection && wires.written(connection));
-      case "disconnect":
-        guest.connections.delete(message.connection);
-        return void (connection && wires.end(connection));
       case "call":
-        return this.#answer(guest, message.call, message.command, runner);
+        // The next host answers it, unless this is the end for the caller.
+        if (!this.#lastCall) void this.#answer(guest, message.call, message.command, runner);
+        break;
       case "passcode":
-        return runner.dialer.takePasscode(message.attempt, message.passcode, message.error);
-      case "claims":
-        return this.#tellAll(message);
+        runner.passcodes.take(message.attempt, message.passcode, message.error);
+        break;
       case "network-online":
-        return void (runner.status.linkEnabled && runner.setLinkEnabled(true));
+        return runner.dialNow();
       case "awake":
         guest.awake = message.awake;
         if (guest.departed) this.#remove(guest.hello.tab);
+        else this.#checkPasscodeSource();
+        break;
+      default:
+        if (!this.#lastCall) guest.relay(message, runner);
     }
+    runner.core.turn();
   }
 
-  #answer(guest: Guest, call: number, command: Command, runner: Runner): void {
-    // The next host answers it, unless this is the end for the caller.
-    if (this.#lastCall) return;
-    const outbox = command.type === "wipe" ? runner.core.unsentMessages() : 0;
-    if (command.type === "wipe" && outbox > 0 && !command.force) {
-      const message = `the outbox has ${outbox} message(s) that the upstream lacks; wait, or wipe with force: true`;
-      return guest.tell({ type: "answer", call, failure: { code: "outbox-not-empty", message } });
-    }
-    if (command.type === "wipe" || (command.type === "leave" && this.#guests.size === 1)) {
-      this.#lastCall = { guest, call, wipe: command.type === "wipe" };
-      this.stopping = true;
-    }
-    if (command.type === "leave") this.#remove(guest.hello.tab);
-    if (this.#lastCall) return runner.core.shutDown();
+  async #answer(guest: Guest, call: number, command: Command, runner: Runner): Promise<void> {
+    if (command.type === "wipe") return this.#wipe(guest, call, command.force, runner);
+    if (command.type === "leave") return this.#leave(guest, call, command.force ?? false, runner);
     if (command.type === "enable-link") runner.setLinkEnabled(command.enabled);
     runner.core.turn();
     guest.tell({ type: "answer", call });
   }
 
-  #disconnect(guest: Guest): void {
-    for (const connection of guest.connections.values()) this.#runner?.wires.end(connection);
-    guest.connections.clear();
+  async #wipe(guest: Guest, call: number, force: boolean, runner: Runner): Promise<void> {
+    const failure = force ? undefined : objectionToWipe(runner);
+    if (failure) return guest.tell({ type: "answer", call, failure });
+    this.#lastCall = { guest, call, wipe: true };
+    this.stopping = true;
+    for (const other of this.#guests.values()) {
+      if (other !== guest) this.#sendAway(other, WIPED);
+      for (const connection of other.connections.values()) runner.wires.close(connection);
+    }
+    this.#checkPasscodeSource();
+    await removeDurables(runner);
+    runner.shutDown();
+  }
+
+  async #leave(guest: Guest, call: number, force: boolean, runner: Runner): Promise<void> {
+    const isLast = () => [...this.#guests.values()].every((other) => other === guest || other.departed);
+    if (runner.settings.inMemory && !force && isLast()) {
+      const failure = await drainOutbox(runner, () => runner.running && !this.#lastCall && isLast());
+      if (failure) return guest.tell({ type: "answer", call, failure });
+      if (this.#lastCall) return;
+    }
+    if (this.#guests.size === 1) this.#lastCall = { guest, call, wipe: false };
+    this.#remove(guest.hello.tab);
+    if (!this.#lastCall) guest.tell({ type: "answer", call });
   }
 
   #remove(tab: string): void {
-    const guest = this.#guests.get(tab);
-    if (guest) this.#disconnect(guest);
+    this.#guests.get(tab)?.disconnect(this.#runner?.wires);
     this.#guests.delete(tab);
     this.#expected.delete(tab);
+    this.#checkPasscodeSource();
     this.#tidy();
   }
 
@@ -196,13 +245,21 @@ export class Host {
   }
 
   #tellAll(news: News): void {
-    for (const guest of this.#guests.values()) guest.tell(news);
+    for (const guest of this.#guests.values()) if (guest.welcomed) guest.tell(news);
   }
 
-  /** Asks the newest tab that is awake. */
+  /** The newest tab that can answer. */
+  #passcodeSource(): Guest | undefined {
+    return [...this.#guests.values()].findLast(({ welcomed, awake, departed }) => welcomed && awake && !departed);
+  }
+
   #askForPasscode(attempt: number): void {
-    [...this.#guests.values()]
-      .findLast(({ awake, departed }) => awake && !departed)
-      ?.tell({ type: "passcode", attempt });
+    this.#askedForPasscode = this.#passcodeSource();
+    this.#askedForPasscode?.tell({ type: "passcode", attempt });
+  }
+
+  /** An open question passes to another tab when the one that was asked has gone or is frozen, or a newer one comes. */
+  #checkPasscodeSource(): void {
+    if (this.#passcodeSource() !== this.#askedForPasscode) this.#runner?.passcodes.askAgain();
   }
 }

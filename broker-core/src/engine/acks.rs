@@ -50,11 +50,16 @@ impl Engine {
     ///
     /// With `hold`, an ack stands or falls with the open batch.
     pub fn acknowledge(&mut self, id: ConnectionId, message: MessageId, verdict: Verdict, hold: bool) {
-        self.judge(id, message, |engine, span| match verdict {
-            Verdict::Ack if hold => engine.consume_with_batch(span),
-            Verdict::Ack => engine.consume(&span),
-            Verdict::Requeue | Verdict::Reject => engine.nack(span, verdict, None),
-        });
+        self.judge(id, message, |engine, span| engine.conclude(span, verdict, hold));
+    }
+
+    #[inline]
+    pub(super) fn conclude(&mut self, span: Span, verdict: Verdict, hold: bool) {
+        match verdict {
+            Verdict::Ack if hold => self.consume_with_batch(span),
+            Verdict::Ack => self.consume(&span),
+            Verdict::Requeue | Verdict::Reject => self.nack(span, verdict, None),
+        }
     }
 
     /// Dead-letters a message that the client holds, for a reason of the client's.
@@ -64,7 +69,7 @@ impl Engine {
 
     /// Takes a message, and under cumulative acks all before it, out of its subscription's hands.
     #[inline]
-    fn judge(&mut self, id: ConnectionId, message: MessageId, mut conclude: impl FnMut(&mut Self, Span)) {
+    pub(super) fn judge(&mut self, id: ConnectionId, message: MessageId, mut conclude: impl FnMut(&mut Self, Span)) {
         if let Some((key, index)) = self.find_unacked(id, message) {
             let first = if self.subscriptions[key].ack == AckMode::Cumulative { 0 } else { index };
             for index in first..=index {

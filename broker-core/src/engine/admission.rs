@@ -8,7 +8,7 @@ use super::routing::Target;
 use crate::ConnectionId;
 use crate::config::Overflow;
 use crate::excerpt::Excerpt;
-use crate::log::Pressure;
+use crate::log::{Keeping, Pressure};
 use crate::message::Message;
 use crate::refusal::{Code, Refusal, Wait};
 use alloc::{format, string::String, vec::Vec};
@@ -41,16 +41,27 @@ impl Engine {
         promised: &mut Vec<Promised>,
     ) -> Result<(), Refusal> {
         self.check_routed(draft)?;
-        self.admit_to_quota(self.clients[id].account, &draft.message)?;
+        let admitted = self.admit_to_quota(self.clients[id].account, &draft.message);
+        self.waive_quota(admitted, id)?;
         if draft.producer.is_some() {
-            self.admit_to_journal()?;
+            self.admit_to_journal_from(Some(id))?;
         }
-        self.admit(&draft.message, promised)
+        self.admit_to_targets(Some(id), &draft.message, promised)
     }
 
     /// Whether the targets in `scratch.chosen` can take a message.
     #[inline]
     pub(super) fn admit(&mut self, message: &Message<'_>, promised: &mut Vec<Promised>) -> Result<(), Refusal> {
+        self.admit_to_targets(None, message, promised)
+    }
+
+    #[inline]
+    fn admit_to_targets(
+        &mut self,
+        sender: Option<ConnectionId>,
+        message: &Message<'_>,
+        promised: &mut Vec<Promised>,
+    ) -> Result<(), Refusal> {
         for index in 0..self.scratch.chosen.len() {
             let target = self.scratch.chosen[index];
             match target {
@@ -61,23 +72,32 @@ impl Engine {
                 }
                 Target::Backlog(key) => {
                     if self.backlogs[key].settings.is_bounded() {
-                        self.admit_to_bounded(key, message, promised)?;
+                        self.admit_to_bounded(sender, key, message, promised)?;
                     }
                 }
                 Target::Feed(key) if !self.feeds[key].name.is_durable => continue,
                 Target::Feed(key) => {
                     for backlog in self.feeds[key].bounded.iter().copied().collect::<Vec<_>>() {
-                        self.admit_to_bounded(backlog, message, promised)?;
+                        self.admit_to_bounded(sender, backlog, message, promised)?;
                     }
                 }
             }
             let is_temporary = |key: BacklogKey| matches!(self.backlogs[key].kind, Kind::Temporary { .. });
             match message.is_persistent() && !matches!(target, Target::Backlog(key) if is_temporary(key)) {
-                true => self.admit_to_journal()?,
-                false => self.admit_to_memory(target, message)?,
+                true => self.admit_to_journal_from(sender)?,
+                false => {
+                    let admitted = self.admit_to_memory(target, message);
+                    self.waive_store_limit(admitted, sender, Keeping::Temp)?;
+                }
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn admit_to_journal_from(&mut self, sender: Option<ConnectionId>) -> Result<(), Refusal> {
+        let admitted = self.admit_to_journal();
+        self.waive_store_limit(admitted, sender, Keeping::Journal)
     }
 
     #[inline]
@@ -128,6 +148,7 @@ impl Engine {
 
     fn admit_to_bounded(
         &mut self,
+        sender: Option<ConnectionId>,
         key: BacklogKey,
         message: &Message<'_>,
         promised: &mut Vec<Promised>,
@@ -138,10 +159,11 @@ impl Engine {
             self.keep_under_high_water(key);
             if self.backlogs[key].resident_bytes(&self.log) > limit {
                 let reason = format!("{} is at its memory limit of {limit} bytes", self.describe(key));
-                return Err(match message.is_persistent() {
+                let refusal = match message.is_persistent() {
                     true => Code::Full.because(reason).after(Wait::ForStore),
                     false => self.memory_refusal(reason),
-                });
+                };
+                self.waive_store_limit(Err(refusal), sender, Keeping::Temp)?;
             }
         }
         let (backlog, body_bytes) = (&self.backlogs[key], message.body.len() as u64);
@@ -152,10 +174,19 @@ impl Engine {
         let (Promised { added, freed, .. }, depth) = (promise_for(promised, key), backlog.depth(&self.log));
         *added = [added[0] + 1, added[1] + body_bytes];
         let bounds = [
-            (settings.max_messages, depth.messages().saturating_sub(freed[0]), added[0], "messages"),
-            (settings.max_bytes, depth.bytes().saturating_sub(freed[1]), added[1], "bytes"),
+            (
+                settings.max_messages,
+                depth.messages().saturating_sub(freed[0] + backlog.leaving.messages),
+                added[0],
+                "messages",
+            ),
+            (settings.max_bytes, depth.bytes().saturating_sub(freed[1] + backlog.leaving.bytes), added[1], "bytes"),
         ];
+        let has_room = bounds.iter().all(|&(limit, held, ..)| limit.is_none_or(|limit| held < limit));
+        let waits = settings.overflow != Some(Overflow::Reject);
+        let is_waived = waits && sender.is_some_and(|id| self.clients[id].held_acks.waive_length_limit(key, has_room));
         for (limit, held, added, unit) in bounds {
+            let held = if is_waived { 0 } else { held };
             let Some(limit) = limit.filter(|&limit| held + added > limit) else { continue };
             let (name, unit) = (self.describe(key), if limit == 1 { unit.trim_end_matches('s') } else { unit });
             if added > limit {
@@ -163,7 +194,7 @@ impl Engine {
                     Code::TooLarge.because(format!("this can never fit {name}, whose length limit is {limit} {unit}"))
                 );
             }
-            let wait = if settings.overflow == Some(Overflow::Reject) { Wait::No } else { Wait::ForRoom };
+            let wait = if waits { Wait::ForRoom } else { Wait::No };
             self.backlogs[key].is_refusing = true;
             return Err(Code::Full
                 .because(format!("{name} is full, at its length limit of {limit} {unit}"))

@@ -110,6 +110,25 @@ impl Depth {
     }
 }
 
+/// Messages that are done with, and wait only for a sync or for their consumer's earlier sends. They count as room.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Leaving {
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+impl Leaving {
+    pub fn add(&mut self, span: &Span) {
+        self.messages += span.positions.end - span.positions.start;
+        self.bytes += span.body_bytes;
+    }
+
+    pub fn remove(&mut self, span: &Span) {
+        self.messages -= span.positions.end - span.positions.start;
+        self.bytes -= span.body_bytes;
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Backlog {
     /// Never reused, across restarts too.
@@ -133,6 +152,7 @@ pub(crate) struct Backlog {
     pub groups: Option<Box<Map<u16, (ConsumerKey, u64)>>>,
     /// Taken, and waiting to be dead-lettered.
     pub condemned: VecDeque<(Place, Option<String>)>,
+    pub leaving: Leaving,
     pub sweep: Sweep,
     /// Deliveries wait until the store knows that it has a consumer.
     pub attach_ticket: Ticket,
@@ -261,6 +281,7 @@ impl Engine {
             exclusive: None,
             groups: None,
             condemned: VecDeque::new(),
+            leaving: Leaving::default(),
             sweep: Sweep::default(),
             attach_ticket: Ticket::default(),
             created_ticket: Ticket::default(),

@@ -1,6 +1,7 @@
 //! What the engine knows of one connection.
 
 use super::backlog::{BacklogKey, Span};
+use super::held_acks::HeldAcks;
 use super::plugins::Standing;
 use super::quotas::{AccountKey, Charge};
 use super::routing::Route;
@@ -36,6 +37,7 @@ pub(super) struct Client {
     pub route: Option<Box<Route>>,
     pub charge: Charge,
     pub standing: Standing,
+    pub held_acks: HeldAcks,
     /// The subscription of its last ack.
     pub last_acked: SubscriptionKey,
     /// The consumers that wait for room in its output.
@@ -89,6 +91,7 @@ impl Engine {
             route: None,
             charge: Charge::default(),
             standing: Standing::default(),
+            held_acks: HeldAcks::default(),
             last_acked: SubscriptionKey::default(),
             parked: Vec::new(),
             unwritten: Vec::new(),
@@ -123,6 +126,7 @@ impl Engine {
         client.has_ended = true;
         self.quotas.charge(client.account, mem::take(&mut client.charge));
         self.upkeep.transaction_bytes -= client.transactions.drain(..).map(|open| open.bytes()).sum::<u64>();
+        self.void_held_acks(id);
         while let Some((_, subscription)) = self.clients[id].subscriptions.pop() {
             self.close_subscription(subscription);
         }

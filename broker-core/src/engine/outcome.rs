@@ -19,6 +19,10 @@ pub(super) struct Dependents {
 impl Engine {
     /// Settles taken messages once the open batch is synced. If it is refused they are ready again.
     pub(super) fn settle_with_batch(&mut self, span: Span) {
+        if let Some(backlog) = self.backlogs.get_mut(span.backlog) {
+            backlog.leaving.add(&span);
+            self.has_freed_room |= backlog.settings.is_bounded();
+        }
         super::dispatch::append_span(&mut self.changes.open.settles, span);
         self.log.touch();
     }
@@ -28,6 +32,7 @@ impl Engine {
         self.changes.in_flight.claims.clear();
         self.changes.in_flight.retained_fallbacks.clear();
         for span in mem::take(&mut self.changes.in_flight.settles) {
+            self.stop_leaving(&span);
             self.end_loans(&span, Verdict::Ack);
             self.settle_in_memory(&span);
         }
@@ -63,6 +68,7 @@ impl Engine {
 
     /// A message whose dead letter was refused is still condemned. Any other is ready again.
     fn undo_settle(&mut self, span: &Span) {
+        self.stop_leaving(span);
         self.release(span, span.backlog != self.retained && span.backlog != self.scheduler.backlog);
         if self.backlogs.contains_key(span.backlog) {
             self.condemn_again(span.backlog, span.lane, span.positions.clone());

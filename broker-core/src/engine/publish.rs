@@ -233,6 +233,9 @@ impl Engine {
         }
         self.counters.published += 1;
         self.counters.unroutable += u64::from(self.scratch.chosen.is_empty());
+        if !self.clients[id].held_acks.is_empty() && (self.log.is_store_full() || self.log.is_temp_full()) {
+            self.upkeep.excess_bytes += super::settle::MESSAGE_OVERHEAD + message.body.len() as u64;
+        }
         let account = self.clients[id].account;
         let stored = self.deposit(message, hold, account);
         if stored == Stored::Yes {

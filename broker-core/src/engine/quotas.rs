@@ -4,6 +4,7 @@ use super::Engine;
 use super::backlog::{BacklogKey, Kind};
 use super::publish::Stored;
 use super::routing::Target;
+use crate::ConnectionId;
 use crate::config::Limits;
 use crate::excerpt::Excerpt;
 use crate::log::{Keeping, Log, StreamKey};
@@ -241,6 +242,20 @@ impl Engine {
             }
             Ok(()) => Ok(()),
         }
+    }
+
+    /// Lets a send pass its user's quota of bytes, if the client's held acks free some of that quota.
+    #[inline]
+    pub(super) fn waive_quota(&self, admitted: Result<(), Refusal>, id: ConnectionId) -> Result<(), Refusal> {
+        admitted.or_else(|refusal| {
+            let (client, most) =
+                (&self.clients[id], self.config.limits.user_bytes.saturating_add(super::WAITING_BYTES as u64));
+            let is_waived = client.account.is_some_and(|account| {
+                self.quotas.accounts[account].used[Quota::Bytes as usize] < most
+                    && client.held_acks.streams().any(|stream| self.quotas.charges.contains_key(&(stream, account)))
+            });
+            if refusal.wait == Wait::ForRoom && is_waived { Ok(()) } else { Err(refusal) }
+        })
     }
 
     /// The account of the user who sent a message.

@@ -10,7 +10,7 @@ use alloc::collections::BTreeSet;
 /// With several readers, finding the slowest is put off until each could have finished about a block.
 const BYTES_A_READER: u64 = 64 << 10;
 /// What a message takes in memory beside its body, roughly.
-const MESSAGE_OVERHEAD: u64 = 64;
+pub(super) const MESSAGE_OVERHEAD: u64 = 64;
 
 /// The backlogs that have a lane on one stream.
 #[derive(Debug, Default)]
@@ -83,6 +83,7 @@ impl Engine {
         let weight = count.saturating_mul(MESSAGE_OVERHEAD).saturating_add(span.body_bytes);
         readers.settled_bytes = readers.settled_bytes.saturating_add(weight);
         if readers.backlogs.len() == 1 {
+            self.upkeep.excess_bytes = self.upkeep.excess_bytes.saturating_sub(weight);
             self.log.release_below(key, floor);
         } else if readers.settled_bytes >= readers.backlogs.len() as u64 * BYTES_A_READER {
             readers.settled_bytes = 0;

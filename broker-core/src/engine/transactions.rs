@@ -96,11 +96,13 @@ impl Engine {
     }
 
     /// After a refusal the transaction stays open, to be tried again or ended with `fail_commit`.
-    pub fn commit(&mut self, id: ConnectionId, name: &[u8]) -> Result<Stored, Refusal> {
+    ///
+    /// With `hold`, it stands or falls with the open batch even if it sends nothing that is stored.
+    pub fn commit(&mut self, id: ConnectionId, name: &[u8], hold: bool) -> Result<Stored, Refusal> {
         let transaction = self.take_transaction(id, name)?;
         let admitted = self.with_route(id, |engine, route| engine.admit_all(id, &transaction, route));
         match admitted {
-            Ok(()) => Ok(self.with_route(id, |engine, route| engine.apply(id, &transaction, route))),
+            Ok(()) => Ok(self.with_route(id, |engine, route| engine.apply(id, &transaction, route, hold))),
             Err(refusal) => {
                 self.put_transaction(id, transaction);
                 Err(refusal)
@@ -209,7 +211,7 @@ impl Engine {
         self.stage(id, &mut transaction, draft)?;
         self.with_route(id, |engine, route| {
             engine.admit_all(id, &transaction, route)?;
-            Ok(engine.apply(id, &transaction, route))
+            Ok(engine.apply(id, &transaction, route, false))
         })
     }
 
@@ -227,7 +229,7 @@ impl Engine {
                 if self.is_duplicate(claim) {
                     continue;
                 }
-                self.admit_to_journal()?;
+                self.admit_to_journal_from(Some(id))?;
                 if self.recall(&claim.key).is_none() {
                     demand.producers.insert(claim.key.clone(), ());
                 }
@@ -243,14 +245,15 @@ impl Engine {
                 self.add_demand(&mut demand, &message);
             }
         }
-        self.admit_demand(self.clients[id].account, &demand)
+        let admitted = self.admit_demand(self.clients[id].account, &demand);
+        self.waive_quota(admitted, id)
     }
 
-    fn apply(&mut self, id: ConnectionId, transaction: &Transaction, route: &mut Route) -> Stored {
+    fn apply(&mut self, id: ConnectionId, transaction: &Transaction, route: &mut Route, hold: bool) -> Stored {
         // If the store can refuse any of it, all of it waits for the store.
         let is_refusable =
             |send: &Send| send.claim.is_some() || transaction.messages(send).any(|(sent, _)| sent.is_persistent());
-        let hold = transaction.sends.iter().any(is_refusable);
+        let hold = (hold && !transaction.acks.is_empty()) || transaction.sends.iter().any(is_refusable);
         for send in &transaction.sends {
             if send.claim.clone().is_some_and(|claim| !self.honour_claim(id, claim)) {
                 continue;

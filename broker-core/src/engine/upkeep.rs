@@ -39,6 +39,8 @@ pub(super) struct Upkeep {
     tick_until_ms: u64,
     audit_at_ms: u64,
     pub transaction_bytes: u64,
+    /// What held acks have let into a full store or temp store, less what has been settled since.
+    pub excess_bytes: u64,
 }
 
 impl Upkeep {
@@ -92,6 +94,9 @@ impl Engine {
             steps += 1 + self.upkeep.untidy.pop_front().map_or(0, |stream| self.tidy(stream));
         }
         self.log.reclaim();
+        if !self.log.is_store_full() && !self.log.is_temp_full() {
+            self.upkeep.excess_bytes = 0;
+        }
         self.expire_facts();
         let now_ms = self.now.monotonic_ms;
         if now_ms >= self.upkeep.audit_at_ms || self.quotas.charges.len() < 256 {

@@ -3,9 +3,9 @@
 use super::frame::{Frame, quote};
 use super::send::{Envelope, VIA, has_been_through, put_header, read_producer};
 use super::session::{Context, Session};
-use super::values::{self, boolean, missing};
+use super::values::{self, missing};
 use super::{arguments, subscribe};
-use crate::engine::{Draft, MessageId, Stored, Verdict};
+use crate::engine::{Draft, Stored};
 use crate::headers;
 use crate::message::Message;
 use crate::refusal::{Code, Refusal, Wait};
@@ -27,11 +27,11 @@ impl Session {
             b"SEND" if frame.escaped("destination") == Some(RENEW) => return self.renew(cx, frame),
             b"SEND" => stored = self.send(cx, frame)?,
             b"ACK" if frame.receipt().is_some() && frame.flag(&["unhurried"])? => {
-                acknowledge(cx, frame)?;
-                self.confirm_in_time(cx, frame.receipt());
+                let stored = self.acknowledge(cx, frame)?;
+                self.confirm_in_time(cx, frame.receipt(), stored);
                 return Ok(());
             }
-            b"ACK" | b"NACK" => acknowledge(cx, frame)?,
+            b"ACK" | b"NACK" => stored = self.acknowledge(cx, frame)?,
             b"SUBSCRIBE" => {
                 let name;
                 (name, is_new) = subscribe::subscribe(cx.engine, cx.id, frame)?;
@@ -42,7 +42,10 @@ impl Session {
             }
             b"UNSUBSCRIBE" => subscribe::unsubscribe(cx.engine, cx.id, frame)?,
             b"BEGIN" => cx.engine.begin(cx.id, transaction()?)?,
-            b"COMMIT" => stored = cx.engine.commit(cx.id, transaction()?)?,
+            b"COMMIT" => {
+                let committed = cx.engine.commit(cx.id, transaction()?, self.has_unsynced_send(cx))?;
+                stored = self.note_sent(cx, committed);
+            }
             b"ABORT" => cx.engine.abort(cx.id, transaction()?)?,
             b"DISCONNECT" => {
                 // Its receipt also covers the `ack:auto` messages that have been written.
@@ -74,6 +77,9 @@ impl Session {
             cx.engine.bar_producer(cx.id, &producer, &destination);
         }
         self.refuse(cx, frame.receipt(), refusal);
+        if matches!(frame.command, b"SEND" | b"COMMIT") {
+            self.void_acks(cx, self.replies.len());
+        }
     }
 
     #[inline]
@@ -109,7 +115,7 @@ impl Session {
         if cx.engine.can_send_again() && !self.version.needs_rewriting(frame) {
             self.last_sent = Some(Message { destination: &[], headers: &[], body: &[], ..message });
         }
-        Ok(stored)
+        Ok(self.note_sent(cx, stored))
     }
 
     /// Sends a frame that repeats the one before it the same way. Says false if it must be carried out in full.
@@ -118,7 +124,10 @@ impl Session {
         let Some((last, destination)) = self.last_sent.as_ref().zip(frame.escaped("destination")) else { return false };
         let message = Message { destination, headers: &cx.wires.header_block, body: frame.body, ..*last };
         match cx.engine.send_again(cx.id, message) {
-            Some(Ok(stored)) => self.confirm(cx, frame.receipt(), stored, false),
+            Some(Ok(stored)) => {
+                self.note_sent(cx, stored);
+                self.confirm(cx, frame.receipt(), stored, false);
+            }
             Some(Err(refusal)) if refusal.wait == Wait::No => {
                 self.last_sent = None;
                 self.reject(cx, frame, refusal);
@@ -136,24 +145,5 @@ fn keep_via(frame: &Frame<'_>, store_id: &str, block: &mut Vec<u8>) -> Result<()
         return Err(Code::Invalid.because("this message has come back through a loop of links; remove one of them"));
     }
     put_header(block, VIA.as_bytes(), via);
-    Ok(())
-}
-
-#[inline]
-fn acknowledge(cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
-    // A client that echoes a MESSAGE's headers may send a user's header named `id` too.
-    let (id, older) = (frame.escaped("id"), || frame.escaped("message-id").or(frame.escaped("ack")));
-    let given = id.or_else(older).ok_or_else(|| missing(frame, "id (or message-id, before STOMP 1.2)"))?;
-    let id = MessageId::parse(given).or_else(|| MessageId::parse(older()?));
-    let verdict = match (frame.command, frame.escaped("requeue")) {
-        (b"ACK", _) => Verdict::Ack,
-        (_, Some(requeue)) if !boolean("requeue", requeue)? => Verdict::Reject,
-        _ => Verdict::Requeue,
-    };
-    match (frame.escaped("transaction"), id) {
-        (Some(name), id) => cx.engine.stage_ack(cx.id, name, id.map(|id| (id, verdict)))?,
-        (None, Some(id)) => cx.engine.acknowledge(cx.id, id, verdict, false),
-        (None, None) => {}
-    }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! STOMP 1.0, 1.1 and 1.2, with the spellings of ActiveMQ, RabbitMQ and Artemis.
 
+mod acks;
 mod arguments;
 mod commands;
 mod connect;

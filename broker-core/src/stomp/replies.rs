@@ -53,8 +53,8 @@ impl Session {
     }
 
     /// Owes a receipt whose client does not wait for it, so its batch may linger.
-    pub(super) fn confirm_in_time(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>) {
-        self.queue_reply(cx, cx.engine.ticket(cx.id), id, Kind::Receipt { stored: Stored::No, is_new: false });
+    pub(super) fn confirm_in_time(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>, stored: Stored) {
+        self.queue_reply(cx, cx.engine.ticket(cx.id), id, Kind::Receipt { stored, is_new: false });
     }
 
     /// Answers one frame with an ERROR, which ends the connection unless its client has asked otherwise.
@@ -101,6 +101,7 @@ impl Session {
         while let Some(reply) =
             self.replies.pop_front_if(|reply| stuck.is_some() || cx.engine.log.is_synced(reply.ticket))
         {
+            self.replies_until_refusal = self.replies_until_refusal.saturating_sub(1);
             self.send_reply(cx, reply);
         }
         if self.replies.is_empty() {
@@ -159,6 +160,11 @@ impl Session {
             let error = Reply { ticket: Ticket::default(), id, kind: Kind::Error(Box::new(refusal)) };
             self.replies.insert(first.unwrap_or(self.replies.len()), error);
             has_failed = true;
+        }
+        if has_failed {
+            let last = self.replies.iter().rposition(|reply| matches!(reply.kind, Kind::Error(_)));
+            self.sent = Ticket::default();
+            self.void_acks(cx, last.map_or(0, |index| index + 1));
         }
         if has_failed && !self.is_recoverable {
             self.close(cx, None, Some(refusal));

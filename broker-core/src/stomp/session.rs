@@ -1,11 +1,12 @@
 //! One client's conversation: the order of its frames, and those that wait for room.
 
+use super::acks;
 use super::connect::Hello;
 use super::frame::{Decoded, Frame};
 use super::output;
 use super::replies::{ReceiptId, Reply};
 use super::values::Version;
-use crate::engine::{Delivery, Engine, Stored};
+use crate::engine::{Delivery, Engine, Stored, Verdict, WAITING_BYTES};
 use crate::log::Ticket;
 use crate::message::Message;
 use crate::port::{Port, Wires};
@@ -13,11 +14,9 @@ use crate::refusal::{Refusal, Wait};
 use crate::{ConnectionId, headers};
 use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
 
-/// With this much waiting, a connection is not read, and its heart-beats are not timed.
-const WAITING_BYTES: usize = 1 << 20;
 /// Not `size_of`, so that 32-bit and 64-bit builds count alike.
 const WAITING_OVERHEAD_BYTES: usize = 80;
-/// Nor is it read while it is owed this many replies.
+/// A connection is not read while it is owed this many replies.
 const REPLIES_OWED: usize = 1 << 17;
 
 /// What a session works on.
@@ -63,7 +62,9 @@ enum Waiting {
     Frame(Box<[u8]>),
     /// The head of a frame whose body was too large.
     Oversized(Box<[u8]>, Refusal),
-    /// The answer to an ack that did overtake it.
+    /// An ack that the engine holds, with its `receipt`.
+    Ack(Option<ReceiptId>),
+    /// The answer to a NACK that did overtake it, or to an ack that is void.
     Answer(Option<ReceiptId>, Option<Refusal>),
 }
 
@@ -85,6 +86,10 @@ pub(crate) struct Session {
     pub(super) replies: VecDeque<Reply>,
     /// The batch of its last stored message that asked for no receipt.
     pub(super) unconfirmed: Ticket,
+    /// The batch of its last stored message.
+    pub(super) sent: Ticket,
+    /// How many replies must leave before the client can know that a message was refused. Acks are void until then.
+    pub(super) replies_until_refusal: usize,
     /// Subscriptions, each with the receipt to send once the upstream has it.
     pub(super) awaiting_mirrors: Vec<(String, ReceiptId)>,
     /// The message of the frame that was read last, without its bytes, if another like it can take its path.
@@ -119,7 +124,14 @@ impl Session {
                     self.hold(cx, Waiting::Frame(frame.raw.into()));
                 }
             }
-            Decoded::Frame(frame) if self.blocked.is_some() && overtakes(frame) => self.overtake(cx, frame),
+            Decoded::Frame(frame) if self.blocked.is_some() && overtakes(frame) => {
+                self.overtake(cx, frame);
+                // The room that an ack makes goes to its own connection's sends first.
+                if self.blocked.as_ref().is_some_and(|(refusal, _)| refusal.wait == Wait::ForRoom) {
+                    self.retry_waiting(cx);
+                    self.last_sent = None;
+                }
+            }
             Decoded::Frame(frame) => {
                 self.has_held_acks |= overtakes(frame);
                 self.hold(cx, Waiting::Frame(frame.raw.into()));
@@ -200,15 +212,34 @@ impl Session {
         true
     }
 
-    /// Acks go past SENDs that wait, or a client that consumes from a full queue could never make room in it.
+    /// The engine hears of acks at once, or a client that consumes from a full queue could never make room in it.
     fn overtake(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
         let block = self.version.rewrite(frame);
-        let headers = block.iter().flat_map(|block| headers::lines(block));
-        let (receipts, others): (Vec<_>, Vec<_>) = headers.partition(|(name, _)| *name == b"receipt");
-        let quiet = frame.with_headers(others.into_iter());
-        let refusal = block.as_ref().map_err(Clone::clone).and_then(|_| self.execute(cx, &quiet)).err();
-        if refusal.is_some() || !receipts.is_empty() {
-            self.hold(cx, Waiting::Answer(receipts.first().map(|(_, id)| ReceiptId::from_slice(id)), refusal));
+        let frame = frame.with_headers(block.iter().flat_map(|block| headers::lines(block)));
+        let receipt = frame.escaped("receipt").map(ReceiptId::from_slice);
+        let waiting = match block.as_ref().map_err(Clone::clone).and_then(|_| acks::read(&frame)) {
+            Ok((id, verdict)) if verdict != Verdict::Requeue && self.replies_until_refusal == 0 && !self.is_link => {
+                cx.engine.hold_ack(cx.id, id, verdict);
+                Waiting::Ack(receipt)
+            }
+            Ok(_) => Waiting::Answer(receipt, self.acknowledge(cx, &frame).err()),
+            Err(refusal) => Waiting::Answer(receipt, Some(refusal)),
+        };
+        if !matches!(waiting, Waiting::Answer(None, None)) {
+            self.hold(cx, waiting);
+        }
+    }
+
+    /// Voids the acks that are held, and those that come before this many `replies` have told of a refused message.
+    pub(super) fn void_acks(&mut self, cx: &mut Context<'_>, replies: usize) {
+        self.replies_until_refusal = if self.is_link { 0 } else { replies };
+        if !cx.engine.void_held_acks(cx.id) {
+            return;
+        }
+        for waiting in &mut self.waiting {
+            if let Waiting::Ack(receipt) = waiting {
+                *waiting = Waiting::Answer(receipt.take(), Some(acks::void()));
+            }
         }
     }
 
@@ -237,6 +268,11 @@ impl Session {
                 }
                 Waiting::Frame(_) => {}
                 Waiting::Oversized(head, refusal) => self.reject(cx, &Frame::reread(head), refusal.clone()),
+                Waiting::Ack(id) => {
+                    let hold = self.has_unsynced_send(cx);
+                    cx.engine.apply_held_ack(cx.id, hold);
+                    self.confirm(cx, id.as_deref(), if hold { Stored::Yes } else { Stored::No }, false);
+                }
                 Waiting::Answer(id, None) => self.confirm(cx, id.as_deref(), Stored::No, false),
                 Waiting::Answer(id, Some(refusal)) => self.refuse(cx, id.as_deref(), refusal.clone()),
             }
@@ -270,6 +306,7 @@ impl Session {
         self.retry_waiting(cx);
     }
 
+    /// While this is false, its heart-beats are not timed.
     pub fn wants_input(&self) -> bool {
         self.waiting_bytes < WAITING_BYTES && self.replies.len() < REPLIES_OWED
     }

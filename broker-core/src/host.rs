@@ -26,10 +26,19 @@ pub struct Output {
 }
 
 impl Output {
-    /// The bytes in pieces of whole frames, each up to about 60 kB or one larger frame: one WebSocket message each.
+    /// The bytes in pieces, one for each WebSocket message. A piece is one frame, or for a peer that takes batches
+    /// as many as fit in about 60 kB.
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        let ends = self.cuts.iter().copied().chain([self.bytes.len()]);
-        ends.scan(0, |start, end| Some(&self.bytes[core::mem::replace(start, end)..end]))
+        self.pieces_from(0)
+    }
+
+    /// The pieces from the one with this index on.
+    #[inline]
+    pub fn pieces_from(&self, index: usize) -> impl Iterator<Item = &[u8]> {
+        (index..self.cuts.len() + 1).map(|index| {
+            let start = index.checked_sub(1).map_or(0, |before| self.cuts[before]);
+            &self.bytes[start..self.cuts.get(index).copied().unwrap_or(self.bytes.len())]
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use alloc::collections::{BinaryHeap, VecDeque};
 use alloc::{string::String, vec::Vec};
 use core::{cmp::Reverse, mem};
 
-/// Frames are joined into WebSocket messages of up to this size, which every known client takes.
+/// For a peer that takes batches, frames are joined into WebSocket messages of up to this size.
 const PIECE_BYTES: usize = 60_000;
 /// Deliveries stop while this much waits for the host to take it.
 const WINDOW_BYTES: usize = 256 << 10;
@@ -45,7 +45,7 @@ pub(crate) struct Port {
     /// How much of `output` is not deliveries.
     pub reply_bytes: usize,
     is_announced: bool,
-    /// Whether its peer reads only the first frame of a WebSocket message, as ActiveMQ does.
+    /// Whether its peer gets one frame to a WebSocket message. Many clients, and ActiveMQ, read only the first.
     pub needs_frames_apart: bool,
     /// Whether the host has been told to stop reading.
     pub is_paused: bool,

@@ -75,6 +75,8 @@ impl Session {
             }
             self.is_link = true;
         }
+        let takes_batches = if frame.escaped("batch").is_some() { frame.flag(&["batch"])? } else { self.is_link };
+        cx.port.needs_frames_apart = !takes_batches;
         let value = |name| {
             literal(frame, name).map(|value| if self.version == Version::V10 { value.trim().into() } else { value })
         };

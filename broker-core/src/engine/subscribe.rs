@@ -42,8 +42,9 @@ pub(crate) struct SubscribeRequest<'a> {
     /// Collect the topic in this ordinary queue.
     pub queue_name: Option<&'a str>,
     pub arguments: Option<&'a Settings>,
-    /// A queue that this creates goes with its last consumer.
-    pub auto_delete: bool,
+    /// Whether a queue that this creates goes with its last consumer. By default only one that collects a topic for
+    /// a subscription that is not durable does.
+    pub auto_delete: Option<bool>,
     pub is_exclusive: bool,
     pub is_no_local: bool,
     pub is_browser: bool,
@@ -202,7 +203,7 @@ impl Engine {
                 self.attach_by_pattern(key, queue);
             }
         } else {
-            let queue = self.open_queue_for(id, name, request.auto_delete, request.arguments)?;
+            let queue = self.open_queue_for(id, name, request.auto_delete == Some(true), request.arguments)?;
             self.attach(key, queue);
         }
         Ok(())
@@ -243,7 +244,7 @@ impl Engine {
             return Err(Code::Invalid.because(format!("{} is no name for a queue", Excerpt(name))));
         }
         self.check_binding(id, name, &binding)?;
-        let auto_delete = request.auto_delete || matches!(request.durability, Durability::No);
+        let auto_delete = request.auto_delete.unwrap_or(matches!(request.durability, Durability::No));
         let queue = self.open_queue_for(id, name, auto_delete, request.arguments)?;
         if self.backlogs[queue].queue().is_some_and(|queue| !queue.bindings.contains(&binding)) {
             self.clients[id].check_veto(&self.backlogs[queue].arguments, &binding.exchange, &binding.key)?;

@@ -2,7 +2,7 @@
 
 use super::arguments;
 use super::frame::Frame;
-use super::values::{invalid, missing};
+use super::values::{boolean, invalid, missing};
 use crate::ConnectionId;
 use crate::engine::{AckMode, Durability, DurableName, DurableScope, Engine, SubscribeRequest};
 use crate::pattern::split_destination;
@@ -27,9 +27,11 @@ pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>
     };
     let selector = frame.text(&["selector"])?.filter(|text| !text.trim().is_empty());
     let (queue_name, arguments) = (frame.text(&["x-queue-name"])?, arguments::read(frame)?);
-    let auto_delete = frame.flag(&["auto-delete"])?;
+    let auto_delete = frame.escaped("auto-delete").map(|value| boolean("auto-delete", value)).transpose()?;
     let durability = match durable_name(engine, id, frame, &destination)? {
-        Some(Ok(DurableName { scope: DurableScope::Destination(_), .. })) if auto_delete => Durability::No,
+        Some(Ok(DurableName { scope: DurableScope::Destination(_), .. })) if auto_delete == Some(true) => {
+            Durability::No
+        }
         Some(Ok(name)) => Durability::Named(name),
         Some(Err(refusal)) => Durability::Impossible(refusal),
         None => Durability::No,

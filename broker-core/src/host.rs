@@ -95,6 +95,8 @@ pub enum Event {
         /// The `passcode` header, or empty.
         passcode: String,
     },
+    /// Something for the operator's log, such as that messages were discarded.
+    Warning(String),
     /// News of the link with this index in the config.
     Link(usize, LinkEvent),
 }

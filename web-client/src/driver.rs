@@ -243,7 +243,7 @@ impl Core {
             Event::Wake(connection) => listener.wake(number(connection)),
             Event::Close { connection, .. } => listener.close(number(connection)),
             Event::Probe(connection) => listener.probe(number(connection)),
-            Event::Authenticate { .. } => {}
+            Event::Authenticate { .. } | Event::Warning(_) => {}
             Event::Link(_, LinkEvent::Dial(address)) => listener.dial(address),
             Event::Link(_, LinkEvent::Online | LinkEvent::Offline(_) | LinkEvent::StatusChanged) => {
                 let error = self.broker.borrow().link_error(LINK).cloned();

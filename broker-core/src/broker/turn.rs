@@ -99,6 +99,7 @@ impl Broker {
                         self.with_session(id, |session, cx| session.store_refused(cx, cause));
                     }
                 }
+                Notice::Warning(text) => self.wires.events.push_back(Event::Warning(text.clone())),
                 Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::LoanEnded { .. } => {}
             }
             self.tell_links(&notice);

@@ -164,6 +164,7 @@ pub(crate) struct Backlog {
     /// Whether its length limit has turned a message away since then.
     pub is_refusing: bool,
     pub counters: Counters,
+    pub discarded_by_policy: u64,
     pub is_paused: bool,
     pub is_awake: bool,
     pub idle_timer_ms: Option<u64>,
@@ -289,6 +290,7 @@ impl Engine {
             settled_at_ms: None,
             is_refusing: false,
             counters: Counters::default(),
+            discarded_by_policy: 0,
             is_paused: false,
             is_awake: false,
             idle_timer_ms: None,

@@ -131,7 +131,7 @@ impl Engine {
             self.close_subscription(subscription);
         }
         while let Some((_, queue)) = self.clients[id].temporary_queues.pop() {
-            self.remove_backlog(queue);
+            self.discard_backlog(queue, "its connection ended");
         }
     }
 

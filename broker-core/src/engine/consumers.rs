@@ -80,10 +80,11 @@ impl Engine {
         if !backlog.consumers.is_empty() {
             return self.wake(key);
         }
-        if matches!(backlog.kind, Kind::Plain { .. } | Kind::View)
-            || backlog.queue().is_some_and(|queue| queue.auto_delete)
-        {
+        if matches!(backlog.kind, Kind::Plain { .. } | Kind::View) {
             return self.remove_backlog(key);
+        }
+        if backlog.queue().is_some_and(|queue| queue.auto_delete) {
+            return self.discard_backlog(key, "it is auto-delete, and its last consumer left");
         }
         backlog.used_at_ms = self.now.unix_ms;
         backlog.turns.clear();

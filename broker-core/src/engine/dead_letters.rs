@@ -161,6 +161,7 @@ impl Engine {
             let copy = encoded.to_vec();
             Message::decode(&copy).inspect(|message| self.send_dead_letter(span, message, cause));
         } else {
+            self.report_policy_discard(key, cause.name());
             self.settle(&span);
         }
         true

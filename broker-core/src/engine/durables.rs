@@ -57,7 +57,7 @@ impl Engine {
                 self.clients[id].ticket = self.clients[id].ticket.max(backlog.created_ticket);
                 return Ok(key);
             }
-            self.remove_backlog(key);
+            self.discard_backlog(key, "its subscriber came back with another destination, selector or no-local");
         }
         let owner = self.clients[id].account;
         self.quotas.check(owner, Quota::Durables, &self.config.limits)?;
@@ -101,7 +101,7 @@ impl Engine {
         }
         self.unsubscribe(id, subscription);
         if self.backlogs.contains_key(key) {
-            self.remove_backlog(key);
+            self.discard_backlog(key, "its subscriber removed it");
         }
         self.depend_on_all(id);
         Ok(())
@@ -113,7 +113,7 @@ impl Engine {
         for index in (0..self.durables.len()).rev() {
             let Some((name, &key)) = self.durables.get_index(index) else { continue };
             if !keep(&name.name) && self.backlogs[key].consumers.is_empty() {
-                self.remove_backlog(key);
+                self.discard_backlog(key, "the application no longer uses it");
             }
         }
     }

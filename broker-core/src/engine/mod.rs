@@ -13,6 +13,7 @@ mod client;
 mod consumers;
 mod contents;
 mod dead_letters;
+mod discards;
 mod dispatch;
 mod durables;
 mod exchanges;
@@ -86,6 +87,8 @@ pub(crate) enum Notice {
     Evict(ConnectionId, Refusal),
     /// The store refused every message that was not yet synced, in these words.
     Refused(String),
+    /// Something for the operator's log.
+    Warning(String),
     /// A feed that has mirrors was created.
     FeedAdded(FeedKey),
     /// A feed that had mirrors is gone.

@@ -123,7 +123,7 @@ impl Engine {
             backlog.used_at_ms = self.now.unix_ms;
         }
         if self.now.unix_ms >= backlog.used_at_ms.saturating_add(limit) && backlog.consumers.is_empty() {
-            self.remove_backlog(key);
+            self.discard_backlog(key, "it went unused for longer than its `expires` setting");
         } else {
             self.watch_idleness(key);
         }

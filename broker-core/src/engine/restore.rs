@@ -63,8 +63,6 @@ impl Engine {
     fn restore_backlog(&mut self, note: BacklogNote<'static>) -> Option<()> {
         let owner = note.owner.map(|user| self.quotas.account(&user));
         let key = match note.definition {
-            // Its last consumer went with the broker.
-            Definition::Queue(queue) if queue.auto_delete && note.unused_since_ms.is_none() => return Some(()),
             Definition::Queue(queue) => {
                 let mut queue = queue.into_owned();
                 queue.bindings.retain(|binding| !binding.is_implied);
@@ -96,6 +94,9 @@ impl Engine {
         self.apply_settings(key);
         (0..self.backlogs[key].lanes.len()).for_each(|lane| self.condemn_again(key, lane as u16, 0..u64::MAX));
         self.recheck_expiry(key);
+        if note.unused_since_ms.is_none() && self.backlogs[key].queue().is_some_and(|queue| queue.auto_delete) {
+            self.discard_backlog(key, "it is auto-delete, and its last consumer went with the broker");
+        }
         Some(())
     }
 

@@ -59,7 +59,7 @@ fn encode_totals(out: &mut DescriptorEncoder, totals: &Totals) -> fmt::Result {
         ("messages_acked", "Messages acked by consumers.", traffic.acked),
         ("messages_expired", "Messages removed because their time was up.", traffic.expired),
         ("messages_dead_lettered", "Messages moved to a dead-letter queue.", traffic.dead_lettered),
-        ("messages_dropped", "Messages discarded by a policy.", traffic.dropped),
+        ("messages_dropped", "Messages discarded by a policy, by an operator, or with their queue.", traffic.dropped),
         ("messages_unroutable", "Messages that a topic or an exchange had nobody to give to.", traffic.unroutable),
     ] {
         out.encode_descriptor(name, help, None, MetricType::Counter)?

@@ -141,6 +141,7 @@ impl Turns {
                 host.tell(connection, |slot| slot.ending = Some(reason.map_or(Ending::Orderly, Ending::Error)));
             }
             Event::Authenticate { connection, login, passcode } => self.authenticate(host, connection, login, passcode),
+            Event::Warning(text) => tracing::warn!("{text}"),
             Event::Link(link, event) => self.notify(Notice::Link(link, event)),
             Event::Ready => drop(self.channels.ready.take().map(|ready| ready.send(()))),
             Event::Stopped => return Some(Ok(())),

@@ -103,7 +103,7 @@ impl<D: Driver> Operator<D> {
                 let who = connection_name(broker, engine.subscriptions[engine.consumers[consumer].subscription].client);
                 return Err(Code::InUse.because(format!("{who} is using it; close that connection first")));
             }
-            broker.engine.remove_backlog(key);
+            broker.engine.discard_backlog(key, "an operator removed it");
             Ok(())
         })
         .await??;

@@ -117,6 +117,7 @@ impl Engine {
             Action::Delete => {
                 self.backlogs[key].take(place, span.body_bytes);
                 self.settle(&span);
+                self.report_discard(key, 1, "an operator deleted the message");
                 return Poll::Ready(Ok(()));
             }
             Action::Move(destination) => {

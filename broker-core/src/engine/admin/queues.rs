@@ -78,7 +78,13 @@ impl<D: Driver> Operator<D> {
 
     /// Discards a queue's messages, even those that consumers hold, and tells how many there were.
     pub async fn purge(&self, queue: String) -> Result<u64> {
-        self.change(move |engine| Ok(engine.purge(engine.find_queue(&queue)?))).await
+        self.change(move |engine| {
+            let key = engine.find_queue(&queue)?;
+            let messages = engine.purge(key);
+            engine.report_discard(key, messages, "an operator purged it");
+            Ok(messages)
+        })
+        .await
     }
 
     /// Deletes a queue. Those who consume it by name are disconnected, or they would wait for ever.
@@ -119,7 +125,7 @@ impl Engine {
                 self.notices.push_back(Notice::Evict(subscription.client, refusal));
             }
         }
-        self.remove_backlog(key);
+        self.discard_backlog(key, "an operator deleted it");
         Ok(())
     }
 

@@ -214,7 +214,7 @@ pub struct Counters {
     pub expired: u64,
     /// Moved to a dead-letter queue.
     pub dead_lettered: u64,
-    /// Discarded by a policy, such as `drop-oldest`.
+    /// Discarded: by a policy such as `drop-oldest`, by an operator, or with their queue or durable subscription.
     pub dropped: u64,
     /// Sent to a topic or an exchange that had nobody to give them to.
     pub unroutable: u64,

@@ -49,7 +49,9 @@ impl Engine {
         request.arguments.map_or(Ok(()), |arguments| self.check_dead_letter_target(id, arguments))?;
         if let Some(&key) = self.durables.get(name) {
             let backlog = &self.backlogs[key];
-            let is_same = backlog.feed().is_some_and(|existing| self.feeds[existing].name == feed);
+            let is_same = backlog
+                .feed()
+                .is_some_and(|existing| self.feeds[existing].is_equivalent_to(&feed, request.selector.as_ref()));
             if !backlog.consumers.is_empty() && (!is_same || matches!(name.scope, Scope::ClientId(_))) {
                 return Err(in_use(name));
             }

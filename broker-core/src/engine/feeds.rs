@@ -9,7 +9,7 @@ use super::{Engine, Notice};
 use crate::log::{Keeping, Pressure, StreamKey};
 use crate::map::Map;
 use crate::message::Message;
-use crate::pattern::Space;
+use crate::pattern::{self, Space};
 use crate::refusal::Code;
 use crate::selector::Selector;
 use alloc::collections::BTreeSet;
@@ -82,6 +82,20 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
+    /// Whether it gets the same messages as a feed with this name and selector would, however those are spelt.
+    pub fn is_equivalent_to(&self, name: &FeedName, selector: Option<&Selector>) -> bool {
+        let same_source = match (self.name.source.subject(), name.source.subject()) {
+            (Some((Space::Topic, own)), Some((Space::Topic, other))) => pattern::are_equivalent(&own, &other),
+            _ => self.name.source == name.source,
+        };
+        let same_selector = match (&self.selector, selector) {
+            (Some(own), Some(other)) => own.is_equivalent_to(other),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        let rest = FeedName { source: self.name.source.clone(), selector: self.name.selector.clone(), ..name.clone() };
+        same_source && same_selector && rest == self.name
+    }
+
     #[inline]
     pub fn accepts(&self, message: &Message<'_>, sender: &str) -> bool {
         self.name.except.as_deref() != Some(sender)

@@ -156,6 +156,10 @@ impl Engine {
             Durability::Named(_) if is_composite => {
                 return Err(Code::Invalid.because("a durable subscription takes one destination, not a list"));
             }
+            // Each connection would be another client to leave out, and so would start afresh.
+            Durability::Named(_) if request.is_no_local && self.clients[id].client_id.is_none() => {
+                return Err(Code::Invalid.because("a durable subscription with no-local needs a client-id on CONNECT"));
+            }
             Durability::Named(name) => {
                 (feed.is_durable, feed.has_plain_mirrors) = (true, request.has_plain_mirrors);
                 self.open_durable(id, name, feed, request)?

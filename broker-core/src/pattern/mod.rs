@@ -100,6 +100,12 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     words::covers(Words::pattern(pattern), Words::literal(name))
 }
 
+/// Whether two patterns match the same names, as `prices.>` and `prices.#` do.
+pub fn are_equivalent(one: &str, other: &str) -> bool {
+    let covers = |wider, narrower| words::covers(Words::pattern(wider), Words::pattern(narrower));
+    one == other || (covers(one, other) && covers(other, one))
+}
+
 /// A destination that may have wildcards, such as `/topic/prices.>`.
 ///
 /// An exchange's name and its key are matched apart, so `/exchange/logs/#` says nothing of the exchange `logs.old`.

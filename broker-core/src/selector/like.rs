@@ -32,6 +32,16 @@ impl Like {
         self.0.iter().skip_while(|part| !matches!(part, Part::AnyCharacters)).skip(1).count()
     }
 
+    /// A number for each part, whichever escape character the pattern was written with.
+    pub fn codes(&self) -> Vec<u64> {
+        let code = |part: &Part| match *part {
+            Part::Byte(byte) => byte.into(),
+            Part::OneCharacter => 256,
+            Part::AnyCharacters => 257,
+        };
+        self.0.iter().map(code).collect()
+    }
+
     /// On a mismatch only the latest `%` takes one more character, which bounds the work by the product of the lengths.
     pub fn matches(&self, mut text: &[u8]) -> bool {
         let (mut parts, mut retry) = (&self.0[..], None);

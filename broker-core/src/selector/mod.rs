@@ -4,6 +4,7 @@
 //! message is selected only if the whole condition is true.
 
 mod expression;
+mod fingerprint;
 mod lexer;
 mod like;
 mod number;
@@ -61,6 +62,11 @@ impl Selector {
     /// The selector as it was written.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether the two are one condition but for spelling, parentheses and the order of terms.
+    pub fn is_equivalent_to(&self, other: &Self) -> bool {
+        self.condition.fingerprint() == other.condition.fingerprint()
     }
 
     /// Whether it selects a message, given a way to look up that message's headers.

@@ -162,6 +162,10 @@ pub struct Settings {
     pub prefetch: Option<u32>,
     /// Whether one consumer at a time gets all the messages.
     pub exclusive: Option<bool>,
+    /// The most messages that wait for a subscriber that is not durable; the oldest go. Such a subscription is never
+    /// stored, so neither is this.
+    #[serde(skip)]
+    pub max_pending: Option<u64>,
 }
 
 /// What a full queue does with one more message.

@@ -30,6 +30,18 @@ impl Settings {
             dead_letter: self.dead_letter.as_ref().or(base.dead_letter.as_ref()).cloned(),
             prefetch: self.prefetch.or(base.prefetch),
             exclusive: self.exclusive.or(base.exclusive),
+            max_pending: self.max_pending.or(base.max_pending),
+        }
+    }
+
+    /// These settings for a subscriber that is not durable, whom only limits that drop the oldest can bound.
+    fn with_pending_limit(&self, limit: u64) -> Self {
+        let dropping = |limit: Option<u64>| limit.filter(|_| self.drops_oldest());
+        Self {
+            max_messages: Some(dropping(self.max_messages).map_or(limit, |other| other.min(limit))),
+            max_bytes: dropping(self.max_bytes),
+            overflow: Some(Overflow::DropOldest),
+            ..self.clone()
         }
     }
 
@@ -85,6 +97,9 @@ impl Engine {
             for policy in self.config.policies.iter().rev().filter(|policy| policy.destination.covers(space, &name)) {
                 settings = Arc::new(settings.over(&policy.settings));
             }
+        }
+        if let Some(limit) = settings.max_pending.filter(|_| matches!(backlog.kind, Kind::Plain { .. })) {
+            settings = Arc::new(settings.with_pending_limit(limit));
         }
         self.backlogs[key].settings = settings;
         self.choose_exclusive(key);

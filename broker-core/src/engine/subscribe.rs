@@ -35,6 +35,8 @@ pub(crate) struct SubscribeRequest<'a> {
     pub ack: AckMode,
     /// 0 is as many as the broker allows.
     pub prefetch: Option<u32>,
+    /// How many messages of a topic may wait for it, if it is not durable.
+    pub max_pending: Option<u64>,
     pub selector: Option<Selector>,
     pub durability: Durability,
     /// Be durable only here, and collect nothing upstream while a link is down.
@@ -151,7 +153,11 @@ impl Engine {
             has_plain_mirrors: false,
         };
         let backlog = match &request.durability {
-            Durability::No => self.create_subscriber(feed, request, |feed| Kind::Plain { feed }),
+            Durability::No => {
+                let backlog = self.create_subscriber(feed, request, |feed| Kind::Plain { feed });
+                self.add_arguments(backlog, &Settings { max_pending: request.max_pending, ..Settings::default() });
+                backlog
+            }
             Durability::Impossible(refusal) => return Err(refusal.clone()),
             Durability::Named(_) if is_composite => {
                 return Err(Code::Invalid.because("a durable subscription takes one destination, not a list"));

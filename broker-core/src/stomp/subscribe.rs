@@ -2,7 +2,7 @@
 
 use super::arguments;
 use super::frame::Frame;
-use super::values::{boolean, invalid, missing};
+use super::values::{LARGEST, boolean, invalid, missing};
 use crate::ConnectionId;
 use crate::engine::{AckMode, Durability, DurableName, DurableScope, Engine, SubscribeRequest};
 use crate::pattern::split_destination;
@@ -41,6 +41,7 @@ pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>
         prefetch: frame
             .number(&["prefetch-count", "activemq.prefetchSize"], u32::MAX.into())?
             .map(|count| count as u32),
+        max_pending: frame.number(&["activemq.maximumPendingMessageLimit"], LARGEST)?.filter(|&limit| limit > 0),
         selector: selector.map(|text| Selector::parse(&text)).transpose()?,
         durability,
         has_plain_mirrors: frame.flag(&["mirror-plain"])?,

@@ -28,6 +28,7 @@ pub(super) struct PolicyTable {
     high_water: Option<Parsed<Percent>>,
     max_messages: Option<u64>,
     max_size: Option<Parsed<Size>>,
+    max_pending: Option<u64>,
     overflow: Option<Overflow>,
     message_ttl: Option<Parsed<Period>>,
     expires: Option<Parsed<Period>>,
@@ -75,6 +76,7 @@ impl PolicyTable {
             dead_letter: self.dead_letter.map(|Parsed(DeadLetter(destination))| destination),
             prefetch: self.prefetch,
             exclusive: self.exclusive,
+            max_pending: self.max_pending,
         };
         let Parsed(Destinations(destination)) = self.destination;
         core::Policy { destination, settings }

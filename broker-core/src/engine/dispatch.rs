@@ -8,6 +8,7 @@ use super::subscription::{AckMode, ConsumerKey, Standing};
 use super::{DurableScope, Engine};
 use crate::ConnectionId;
 use crate::message::Message;
+use crate::pattern::{Space, split_destination};
 use crate::positions::Positions;
 use alloc::boxed::Box;
 
@@ -19,6 +20,8 @@ pub(crate) struct Delivery<'a> {
     pub subscription: &'a str,
     pub id: MessageId,
     pub destination: &'a [u8],
+    /// The virtual topic that it was sent to, if it is delivered from one of that topic's queues.
+    pub virtual_topic: Option<&'a [u8]>,
     pub message: &'a Message<'a>,
     pub is_redelivered: bool,
     pub needs_ack: bool,
@@ -53,6 +56,12 @@ impl Backlog {
     /// Whether its consumers must apply their own selectors. A feed has done that, but not to retained messages.
     fn has_unselected(&self) -> bool {
         self.feed().is_none() || self.lanes.iter().any(|lane| lane.until < u64::MAX)
+    }
+
+    #[inline]
+    fn virtual_topic_of<'a>(&self, message: &Message<'a>) -> Option<&'a [u8]> {
+        let is_from_topic = || matches!(split_destination(message.destination()), Ok((Space::Topic, _)));
+        (self.shown_as.is_some() && self.queue().is_some() && is_from_topic()).then_some(message.destination)
     }
 
     /// Whether another consumer may come to compete for its messages, so that groups need owners.
@@ -189,6 +198,7 @@ impl Engine {
             }
             if is_wanted {
                 backlog.take(place, body_bytes);
+                let virtual_topic = backlog.virtual_topic_of(&message);
                 let lane = &mut backlog.lanes[usize::from(place.lane)];
                 lane.delivered_end = lane.delivered_end.max(place.position + 1);
                 let delivery = Delivery {
@@ -196,6 +206,7 @@ impl Engine {
                     subscription: &subscription.name,
                     id: MessageId { seq: message.seq, backlog: backlog.id },
                     destination: backlog.shown_as.as_ref().map_or(message.destination, |name| name.as_bytes()),
+                    virtual_topic,
                     message: &message,
                     is_redelivered: place.position < lane.seen_before || lane.returned.contains_key(&place.position),
                     // A browser's acks do nothing, but its client may well send them.

@@ -8,6 +8,8 @@ use crate::pattern::split_destination;
 use crate::refusal::Refusal;
 use alloc::{borrow::ToOwned, vec::Vec};
 
+const ORIGIN: &str = "original-destination";
+
 /// How a connection's last MESSAGE began, which is nearly always how its next one does.
 #[derive(Debug, Default)]
 pub(super) struct MessageHead {
@@ -69,6 +71,15 @@ pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery
         bytes.extend_from_within(id);
     }
     bytes.push(b'\n');
+    // A dead letter has one already.
+    if let Some(topic) = delivery.virtual_topic.filter(|_| headers::get(message.headers, ORIGIN).is_none()) {
+        let start = bytes.len();
+        bytes.extend_from_slice(ORIGIN.as_bytes());
+        bytes.push(b':');
+        put_destination(bytes, topic);
+        bytes.push(b'\n');
+        version.adapt(bytes, start);
+    }
     if !message.headers.is_empty() {
         let start = bytes.len();
         bytes.extend_from_slice(message.headers);

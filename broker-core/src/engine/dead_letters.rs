@@ -5,7 +5,7 @@ use super::acks::REJECTED;
 use super::backlog::{Backlog, BacklogKey, Kind, Next, Place, Queue, Span};
 use super::exchanges::exchange_and_key;
 use super::queues::DEAD_LETTER_QUEUE;
-use super::routing::{Route, Target, parse_destination};
+use super::routing::{Route, Target, check_spaces, parse_destination};
 use crate::config::Settings;
 use crate::message::{Flags, Message};
 use crate::pattern::{Space, split_destination};
@@ -86,6 +86,7 @@ impl Engine {
     /// A client may have dead letters sent only where it could send them itself.
     pub(super) fn check_dead_letter_target(&self, id: ConnectionId, arguments: &Settings) -> Result<(), Refusal> {
         let Some(target) = arguments.dead_letter.as_deref().filter(|target| !target.is_empty()) else { return Ok(()) };
+        check_spaces(target)?;
         let Some(exchange) = keyless_exchange(target) else {
             let (space, name) = parse_destination(target)?;
             return self.clients[id].check_send(space, name);

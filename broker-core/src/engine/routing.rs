@@ -87,6 +87,18 @@ pub(super) fn parse_destination(destination: &str) -> Result<(Space, &str), Refu
     Ok((space, name))
 }
 
+/// Refuses a destination with a space around it or its name, which would make a look-alike of the one that was meant.
+pub(super) fn check_spaces(destination: &str) -> Result<(), Refusal> {
+    let name = split_destination(destination).map_or(destination, |(_, name)| name);
+    if destination.trim() == destination && name.trim() == name {
+        return Ok(());
+    }
+    Err(Code::Invalid.because(format!(
+        "the destination {} has a stray space; from STOMP 1.1 on, one after a header's colon is part of its value",
+        Excerpt(destination)
+    )))
+}
+
 impl Engine {
     /// Points `route` at a destination that is not composite, for a client or for the broker itself.
     #[inline]
@@ -141,6 +153,7 @@ impl Engine {
     }
 
     fn find_targets(&mut self, route: &mut Route, sender: Option<ConnectionId>, to: &str) -> Result<(), Refusal> {
+        sender.map_or(Ok(()), |_| check_spaces(to))?;
         // Whoever knows a reply address was sent it, so needs no permission. A late reply goes nowhere.
         if let Some(token) = reply_token(to) {
             route.targets.extend(self.temporary_queues.get(&token).map(|&queue| Target::Backlog(queue)));

@@ -7,7 +7,7 @@ use super::exchanges::exchange_and_key;
 use super::feeds::{FeedName, Source};
 use super::lane::Lane;
 use super::queues::{is_system_queue, virtual_topic};
-use super::routing::{parse_destination, split_composite};
+use super::routing::{check_spaces, parse_destination, split_composite};
 use super::subscription::{AckMode, DEFAULT_PREFETCH_BYTES, Subscription, SubscriptionKey, prefetch};
 use super::temporary::{OWN_PREFIX, reply_token};
 use crate::ConnectionId;
@@ -116,6 +116,7 @@ impl Engine {
         is_composite: bool,
     ) -> Result<(), Refusal> {
         let id = self.subscriptions[key].client;
+        check_spaces(destination).or_else(|refusal| self.exists(destination, request).then_some(()).ok_or(refusal))?;
         if destination.starts_with(OWN_PREFIX) {
             let queue = self.open_temporary_queue(id, destination)?;
             self.attach(key, queue);
@@ -173,6 +174,18 @@ impl Engine {
         };
         self.attach(key, backlog);
         request.arguments.map_or(Ok(()), |arguments| self.apply_arguments(id, backlog, arguments))
+    }
+
+    /// Whether a request is for a queue or a durable subscription that is there already, and so must be drainable.
+    fn exists(&self, destination: &str, request: &SubscribeRequest<'_>) -> bool {
+        match (parse_destination(destination), &request.durability) {
+            (Ok((Space::Queue, name)), _) => self.queues.contains_key(name),
+            (Ok((space, name)), Durability::Named(durable)) => {
+                let feed = self.durables.get(durable).and_then(|&key| self.backlogs[key].feed());
+                feed.is_some_and(|feed| self.feeds[feed].name.source.subject() == Some((space, name.into())))
+            }
+            _ => false,
+        }
     }
 
     /// Makes a backlog that reads a feed from now on.
@@ -249,6 +262,9 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let id = self.subscriptions[key].client;
         pattern::check_name(name)?;
+        if !self.queues.contains_key(name) {
+            check_spaces(name)?;
+        }
         self.clients[id].check_subscribe(Space::Queue, name)?;
         if name.is_empty() || is_system_queue(name) {
             return Err(Code::Invalid.because(format!("{} is no name for a queue", Excerpt(name))));

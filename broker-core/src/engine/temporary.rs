@@ -55,6 +55,10 @@ impl Engine {
     ///
     /// Replies reach a client that has not subscribed to that queue under a subscription named after it.
     pub fn reply_address(&mut self, id: ConnectionId, reply_to: &str) -> Result<Option<String>, Refusal> {
+        // It may be any text, so only what looks like a destination is checked.
+        if reply_to.trim_start().starts_with('/') {
+            super::routing::check_spaces(reply_to)?;
+        }
         if !reply_to.starts_with(OWN_PREFIX) {
             return self.clients[id].check_reply_to(reply_to).map(|()| None);
         }

@@ -195,6 +195,8 @@ impl Engine {
             return Err(
                 Code::Invalid.because(format!("the queue {} is an outbox, which only its link fills", Excerpt(name)))
             );
+        } else if route.targets.is_empty() && name.starts_with("ActiveMQ.Statistics.") {
+            return Err(Code::Invalid.because("there is no statistics plugin; use the admin API or the metrics"));
         } else if route.targets.is_empty() {
             route.queue = Some(self.open_queue(name, owner)?);
             route.targets.extend(route.queue.map(Target::Backlog));

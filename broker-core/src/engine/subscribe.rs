@@ -136,6 +136,9 @@ impl Engine {
         if space == Space::Queue {
             return self.subscribe_to_queue(key, name, request);
         }
+        if name.starts_with("ActiveMQ.Advisory.") && self.links_sharing(space, name).next().is_none() {
+            return Err(Code::Invalid.because("there are no advisory topics; use the admin API or the metrics"));
+        }
         let (exchange, binding_key) = exchange_and_key(space, name);
         if self.links_sharing(space, name).next().is_none() && self.router(exchange)?.kind == ExchangeKind::Fanout {
             // It ignores keys, so a permission for some keys only must not open it.

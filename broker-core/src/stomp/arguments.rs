@@ -22,6 +22,10 @@ pub(super) const NAMES: [&str; 10] = [
 
 /// What a frame's `x-` headers set, if they set anything.
 pub(super) fn read(frame: &Frame<'_>) -> Result<Option<Settings>, Refusal> {
+    // Every queue here is as safe as a quorum queue, and behaves as a classic one.
+    if let Some(other) = frame.escaped("x-queue-type").filter(|kind| !matches!(*kind, b"classic" | b"quorum")) {
+        return Err(invalid("x-queue-type", other, "classic or quorum"));
+    }
     let overflow = match frame.escaped("x-overflow") {
         None => None,
         Some(b"drop-head") => Some(Overflow::DropOldest),

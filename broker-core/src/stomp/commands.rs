@@ -4,7 +4,7 @@ use super::frame::{Frame, quote};
 use super::send::{Envelope, VIA, has_been_through, put_header, read_producer};
 use super::session::{Context, Session};
 use super::values::{self, missing};
-use super::{arguments, subscribe};
+use super::{arguments, options, subscribe};
 use crate::engine::{Draft, Stored};
 use crate::headers;
 use crate::message::Message;
@@ -74,7 +74,8 @@ impl Session {
         if let (b"SEND", Ok(Some(producer)), Some(destination)) =
             (frame.command, read_producer(frame), frame.get("destination"))
         {
-            cx.engine.bar_producer(cx.id, &producer, &destination);
+            let destination = options::split(&destination).map_or(&destination[..], |(name, _)| name);
+            cx.engine.bar_producer(cx.id, &producer, destination);
         }
         self.refuse(cx, frame.receipt(), refusal);
         if matches!(frame.command, b"SEND" | b"COMMIT") {
@@ -87,7 +88,9 @@ impl Session {
         let block = &mut cx.wires.header_block;
         block.clear();
         let envelope = Envelope::read(frame, block);
-        let destination = envelope.destination(frame)?;
+        let spelt = envelope.destination(frame)?;
+        // Options are for consumers, but a producer often shares their destination's text.
+        let destination = options::split(&spelt).map_or(&spelt[..], |(name, _)| name);
         let message = envelope.message(frame, true, cx.engine.now.unix_ms)?;
         if let Some(reply_to) = envelope.reply_to {
             match cx.engine.reply_address(cx.id, &values::text("reply-to", reply_to)?)? {
@@ -101,18 +104,18 @@ impl Session {
         block.extend_from_slice(&self.stamp);
         let arguments = if envelope.has_arguments { arguments::read(frame)? } else { None };
         // A message that is sent on with its headers must not reconfigure the next queue. An upstream still needs them.
-        if arguments.is_some() && !cx.engine.is_shared(&destination) {
+        if arguments.is_some() && !cx.engine.is_shared(destination) {
             let all = core::mem::take(block);
             headers::copy_without(block, &all, &arguments::NAMES);
         }
         let draft = Draft {
-            message: Message { destination: &destination, headers: block, ..message },
+            message: Message { destination, headers: block, ..message },
             producer: envelope.producer(frame)?,
             is_mandatory: envelope.is_mandatory(frame)?,
             arguments: arguments.as_ref(),
         };
         let stored = cx.engine.send(cx.id, &draft, envelope.transaction)?;
-        if cx.engine.can_send_again() && !self.version.needs_rewriting(frame) {
+        if cx.engine.can_send_again() && !self.version.needs_rewriting(frame) && destination.len() == spelt.len() {
             self.last_sent = Some(Message { destination: &[], headers: &[], body: &[], ..message });
         }
         Ok(self.note_sent(cx, stored))

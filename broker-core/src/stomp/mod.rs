@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod connect;
 pub mod frame;
+mod options;
 mod output;
 mod replies;
 pub(crate) mod send;

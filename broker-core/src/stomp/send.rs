@@ -1,7 +1,7 @@
 //! Reads the message in a SEND, or in a MESSAGE from upstream.
 
 use super::frame::Frame;
-use super::values::{LARGEST, boolean, missing, number, text};
+use super::values::{LARGEST, boolean, missing, number, text, unsupported};
 use crate::engine::Producer;
 use crate::headers;
 use crate::message::{Flags, Message, Schedule};
@@ -42,7 +42,8 @@ impl<'a> Envelope<'a> {
                 b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" => {
                     envelope.has_options = true
                 }
-                [b'A', b'M', b'Q', b'_', rest @ ..] if rest.starts_with(b"SCHEDULED_") => envelope.has_options = true,
+                [b'A', b'M', b'Q', b'_', rest @ ..] if rest.starts_with(b"SCHEDULE") => envelope.has_options = true,
+                b"x-delay" => envelope.has_options = true,
                 _ if name == VIA.as_bytes() || name.eq_ignore_ascii_case(b"user-id") => {}
                 _ => {
                     envelope.has_arguments |= name.starts_with(b"x-");
@@ -124,15 +125,21 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
             b"AMQ_SCHEDULED_DELAY" => {
                 schedule.get_or_insert_default().due_at_ms = number("AMQ_SCHEDULED_DELAY", value, LARGEST)?
             }
+            // RabbitMQ negates the delay of a message that has waited.
+            b"x-delay" if value.trim_ascii().starts_with(b"-") => {}
+            b"x-delay" => schedule.get_or_insert_default().due_at_ms = number("x-delay", value, LARGEST)?,
+            b"AMQ_SCHEDULED_TIME" => {
+                let at = number("AMQ_SCHEDULED_TIME", value, LARGEST)?;
+                schedule.get_or_insert_default().due_at_ms = at.saturating_sub(now_ms);
+            }
             b"AMQ_SCHEDULED_PERIOD" => {
                 schedule.get_or_insert_default().period_ms = number("AMQ_SCHEDULED_PERIOD", value, LARGEST)?
             }
             b"AMQ_SCHEDULED_REPEAT" => {
                 schedule.get_or_insert_default().repeats = number("AMQ_SCHEDULED_REPEAT", value, MAX_REPEATS)?
             }
-            b"AMQ_SCHEDULED_CRON" => {
-                return Err(Code::Invalid
-                    .because("AMQ_SCHEDULED_CRON is not supported; use AMQ_SCHEDULED_DELAY, _PERIOD and _REPEAT"));
+            _ if name.starts_with(b"AMQ_SCHEDULE") => {
+                return Err(unsupported(name, "use AMQ_SCHEDULED_DELAY, _TIME, _PERIOD and _REPEAT"));
             }
             _ => {}
         }

@@ -1,13 +1,13 @@
 //! SUBSCRIBE and UNSUBSCRIBE, in each broker's spelling.
 
-use super::arguments;
 use super::frame::Frame;
-use super::values::{LARGEST, boolean, invalid, missing};
-use crate::ConnectionId;
+use super::values::{LARGEST, boolean, invalid, missing, unsupported};
+use super::{arguments, options};
 use crate::engine::{AckMode, Durability, DurableName, DurableScope, Engine, SubscribeRequest};
 use crate::pattern::split_destination;
 use crate::refusal::{Code, Refusal};
 use crate::selector::Selector;
+use crate::{ConnectionId, headers};
 use alloc::{format, string::String};
 
 const DURABLE_NAME: [&str; 4] =
@@ -16,6 +16,10 @@ const DURABLE_FLAG: [&str; 2] = ["durable", "persistent"];
 
 /// Gives the subscription's id, and whether it is a durable one that is new.
 pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>) -> Result<(String, bool), Refusal> {
+    if let Some(block) = options::spell_out(frame)? {
+        return subscribe(engine, id, &frame.with_headers(headers::lines(&block)));
+    }
+    check_supported(frame)?;
     let destination = frame.text(&["destination"])?.ok_or_else(|| missing(frame, "destination"))?;
     // STOMP 1.0 has no need of an id.
     let name = frame.text(&["id"])?.unwrap_or_else(|| destination.clone());
@@ -36,6 +40,9 @@ pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>
         Some(Err(refusal)) => Durability::Impossible(refusal),
         None => Durability::No,
     };
+    // RabbitMQ's exclusive queue serves one connection, and goes with it.
+    let is_private = frame.flag(&["exclusive"])?;
+    let auto_delete = if is_private && !frame.flag(&DURABLE_FLAG)? { Some(true) } else { auto_delete };
     let request = SubscribeRequest {
         ack,
         prefetch: frame
@@ -48,7 +55,7 @@ pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>
         queue_name: queue_name.as_deref(),
         arguments: arguments.as_ref(),
         auto_delete,
-        is_exclusive: frame.flag(&["activemq.exclusive"])?,
+        is_exclusive: is_private || frame.flag(&["activemq.exclusive"])?,
         is_no_local: frame.flag(&["activemq.noLocal", "no-local"])?,
         is_browser: frame.flag(&["browser"])?,
         is_retroactive: frame.flag(&["activemq.retroactive"])?,
@@ -58,7 +65,25 @@ pub(super) fn subscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>
     Ok((name.into_owned(), is_new))
 }
 
+/// Refuses what another broker would do for a subscriber, and this one cannot.
+fn check_supported(frame: &Frame<'_>) -> Result<(), Refusal> {
+    for &(name, value) in &frame.headers {
+        let advice = match name {
+            b"activemq.priority" | b"x-priority" if value.trim_ascii() != b"0" => {
+                "consumers take turns; for one with standbys, use activemq.exclusive:true"
+            }
+            _ if name.starts_with(b"x-stream-") => "there are no streams; use a durable subscription to a topic",
+            _ => continue,
+        };
+        return Err(unsupported(name, advice));
+    }
+    Ok(())
+}
+
 pub(super) fn unsubscribe(engine: &mut Engine, id: ConnectionId, frame: &Frame<'_>) -> Result<(), Refusal> {
+    if let Some(block) = options::spell_out(frame)? {
+        return unsubscribe(engine, id, &frame.with_headers(headers::lines(&block)));
+    }
     let (name, destination) = (frame.text(&["id"])?, frame.text(&["destination"])?);
     match (durable_name(engine, id, frame, destination.as_deref().unwrap_or_default())?, name, destination) {
         (Some(durable), name, destination) => {

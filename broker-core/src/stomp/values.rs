@@ -95,6 +95,10 @@ pub(crate) fn invalid(name: &str, value: &[u8], allowed: &str) -> Refusal {
     Code::Invalid.because(format!("the header {name} must be {allowed}, not {}", quote(value)))
 }
 
+pub(crate) fn unsupported(name: &[u8], advice: &str) -> Refusal {
+    Code::Invalid.because(format!("the header {} is not supported: {advice}", quote(name)))
+}
+
 pub(crate) fn missing(frame: &Frame<'_>, name: &str) -> Refusal {
     Code::Invalid.because(format!("{} needs the header {name}", String::from_utf8_lossy(frame.command)))
 }

@@ -1,6 +1,5 @@
 //! Opens and closes subscriptions: finds or makes the backlogs that each asks for.
 
-use super::Engine;
 use super::backlog::{BacklogKey, Kind, QueueBinding};
 use super::durables::DurableName;
 use super::exchanges::exchange_and_key;
@@ -10,6 +9,7 @@ use super::queues::{is_system_queue, virtual_topic};
 use super::routing::{check_spaces, parse_destination, split_composite};
 use super::subscription::{AckMode, DEFAULT_PREFETCH_BYTES, Subscription, SubscriptionKey, prefetch};
 use super::temporary::{OWN_PREFIX, reply_token};
+use super::{Engine, Notice};
 use crate::ConnectionId;
 use crate::config::{ExchangeKind, Settings};
 use crate::excerpt::Excerpt;
@@ -82,6 +82,11 @@ impl Engine {
         let opened = parts.iter().try_for_each(|part| self.subscribe_to(key, part, &request, parts.len() > 1));
         opened.inspect_err(|_| self.close_subscription(key))?;
         self.clients[id].subscriptions.insert(request.name.into(), key);
+        if let Some((text, hint)) = request.selector.as_ref().and_then(|it| Some((Excerpt(it.text()), it.hint()?))) {
+            let destination = Excerpt(request.destination);
+            self.notices
+                .push_back(Notice::Warning(format!("the selector {text} on {destination} may never match: {hint}")));
+        }
         let subscription = &mut self.subscriptions[key];
         let first = subscription.consumers.front().map(|&consumer| &self.backlogs[self.consumers[consumer].backlog]);
         subscription.prefetch = prefetch(request.prefetch.or(first.and_then(|backlog| backlog.settings.prefetch)));

@@ -40,7 +40,7 @@ pub(super) fn token(text: &str) -> Result<(Token, &str), &'static str> {
 }
 
 /// Typographic quotes are left out, so that text pasted from a document is an error and not a header's name.
-fn is_name_character(character: char) -> bool {
+pub(super) fn is_name_character(character: char) -> bool {
     let foreign = !character.is_ascii() && !character.is_whitespace() && !('‘'..='‟').contains(&character);
     foreign || character.is_ascii_alphanumeric() || matches!(character, '_' | '$')
 }

@@ -5,6 +5,7 @@
 
 mod expression;
 mod fingerprint;
+mod hints;
 mod lexer;
 mod like;
 mod number;
@@ -62,6 +63,11 @@ impl Selector {
     /// The selector as it was written.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// What its author probably got wrong, if it looks as though it cannot match what was meant.
+    pub fn hint(&self) -> Option<String> {
+        hints::find(&self.text)
     }
 
     /// Whether the two are one condition but for spelling, parentheses and the order of terms.

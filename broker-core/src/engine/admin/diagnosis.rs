@@ -122,7 +122,8 @@ impl Diagnosis<'_> {
             Obstacle::NoSelectorMatches(choosy) => {
                 let selector = Excerpt(choosy.selector.as_ref().map_or("", |selector| selector.text()));
                 let why = format!("No selector matches the waiting messages: {} asks for {selector}", who(choosy));
-                (Cause::NoSelectorMatches, why)
+                let hint = choosy.selector.as_ref().and_then(|selector| selector.hint());
+                (Cause::NoSelectorMatches, hint.map_or(why.clone(), |hint| format!("{why} ({hint})")))
             }
         }
     }

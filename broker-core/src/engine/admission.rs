@@ -203,6 +203,28 @@ impl Engine {
         Ok(())
     }
 
+    /// Refuses a message that would push an older one out of a target in `scratch.chosen` that drops its oldest.
+    pub(super) fn check_nothing_is_dropped(&self, message: &Message<'_>) -> Result<(), Refusal> {
+        let check =
+            |key: BacklogKey| {
+                let (settings, depth) = (&self.backlogs[key].settings, self.backlogs[key].depth(&self.log));
+                match settings.drops_oldest()
+                    && settings.is_past_length_limit(depth.ready + 1, depth.ready_bytes + message.body.len() as u64)
+                {
+                    true => Err(Code::Full
+                        .because(format!("{} is full, and would drop its oldest message", self.describe(key)))),
+                    false => Ok(()),
+                }
+            };
+        self.scratch.chosen.iter().try_for_each(|target| match *target {
+            Target::Backlog(key) => check(key),
+            Target::Feed(key) if self.feeds[key].name.is_durable => {
+                self.feeds[key].bounded.iter().copied().try_for_each(check)
+            }
+            Target::Feed(_) => Ok(()),
+        })
+    }
+
     /// Counts a message that a transaction acks as room for those that it sends.
     pub(super) fn promise_room(&mut self, id: ConnectionId, message: MessageId, promised: &mut Vec<Promised>) {
         let Some((subscription, index)) = self.find_unacked(id, message) else { return };

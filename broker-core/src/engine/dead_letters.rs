@@ -121,8 +121,7 @@ impl Engine {
         while *steps > 0 && self.backlogs[key].settings.drops_oldest() {
             let backlog = &self.backlogs[key];
             let (settings, depth) = (&backlog.settings, backlog.depth(&self.log));
-            let is_past = |limit: Option<u64>, held| limit.is_some_and(|limit| held > limit);
-            if !is_past(settings.max_messages, depth.ready) && !is_past(settings.max_bytes, depth.ready_bytes) {
+            if !settings.is_past_length_limit(depth.ready, depth.ready_bytes) {
                 return;
             }
             *steps -= 1;

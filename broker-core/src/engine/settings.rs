@@ -56,6 +56,10 @@ impl Settings {
         self.overflow == Some(Overflow::DropOldest)
     }
 
+    pub(crate) fn is_past_length_limit(&self, messages: u64, bytes: u64) -> bool {
+        self.max_messages.is_some_and(|limit| messages > limit) || self.max_bytes.is_some_and(|limit| bytes > limit)
+    }
+
     pub(crate) fn is_past_delivery_limit(&self, nacks: u32) -> bool {
         (1..=nacks).contains(&self.delivery_limit.unwrap_or(DELIVERY_LIMIT))
     }

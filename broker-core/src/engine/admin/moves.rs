@@ -159,6 +159,7 @@ impl Engine {
             let reason = format!("nobody would get a message to {}", Excerpt(message.destination()));
             return Err(Code::Unroutable.because(reason));
         }
+        self.check_nothing_is_dropped(message)?;
         self.admit(message, &mut Vec::new())
     }
 }

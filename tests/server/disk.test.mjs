@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { startBroker, table, tempDir, until } from "../support/index.mjs";
+import { bodiesIn, startBroker, table, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
 import { drain, fill, folderBytes, MiB, numbered, numberOf, peakMemory, range, roundTrip } from "./helpers.mjs";
 
@@ -169,6 +169,20 @@ test("on a full disk sends are refused, however often they are tried, and a drai
   assert.deepEqual(await drain(client, "/queue/q", sent), range(sent));
   await until(() => client.send("/queue/q", numbered(1, MiB, -1)[0]).catch(() => false));
   assert.deepEqual(await drain(client, "/queue/q", 1), [-1]);
+});
+
+test("an ack falls with the send before it that a full disk refuses", async (t) => {
+  const { folder, wrapper, outside } = await smallDisk(t, "16m");
+  const broker = await startBroker({ t, wrapper, dataDir: folder });
+  const worker = await broker.connect();
+  await worker.send("/queue/in", "0");
+  const job = await (await worker.subscribe("/queue/in", { ack: "client" })).next();
+  assert.throws(() => writeFileSync(join(outside, "other"), Buffer.alloc(16 * MiB)), { code: "ENOSPC" });
+  const finished = Promise.all([worker.send("/queue/out", Buffer.alloc(15 * MiB)), worker.ack(job)]);
+  await assert.rejects(finished, { code: "store-refused" });
+  rmSync(join(outside, "other"));
+  await broker.restart();
+  assert.deepEqual(await bodiesIn(await broker.connect(), "/queue/in"), ["0"]);
 });
 
 test("when something else fills the disk and then frees it, sends go on", async (t) => {

@@ -66,10 +66,19 @@ test("answers are text, unless the client speaks binary or the bytes are not UTF
   assert.deepEqual(records.map((messages) => messages.map((it) => it.binary)), [[false, true], [true, true]]);
 });
 
-test("each message holds whole frames, and stays under 64 KiB unless one frame is larger", async () => {
+test("each message holds one frame", async () => {
+  const bodies = [...numbered(2000, 300), "x".repeat(MiB), ...numbered(3, 70_000), ...numbered(200, 5000), "\xff"];
+  await (await broker.connect()).sendAll("/queue/apart", bodies);
+  const client = await broker.connectWs();
+  const messages = record(client);
+  assert.deepEqual(await (await client.subscribe("/queue/apart")).texts(bodies.length), bodies);
+  assert.deepEqual(new Set(messages.map(({ bytes }) => new FrameParser().push(bytes).length)), new Set([1]));
+});
+
+test("with batch:true a message holds many frames, and stays under 64 KiB unless one frame is larger", async () => {
   const bodies = [...numbered(2000, 300), "x".repeat(MiB), ...numbered(10, 300)];
   await (await broker.connect()).sendAll("/queue/batches", bodies);
-  const client = await broker.connectWs();
+  const client = await broker.connectWs({ batch: true });
   const messages = record(client);
   assert.deepEqual(await (await client.subscribe("/queue/batches")).texts(bodies.length), bodies);
   assert.ok(messages.length < bodies.length / 4, "frames are joined");

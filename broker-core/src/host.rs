@@ -1,6 +1,6 @@
 //! What passes between a host and its [`Broker`](crate::Broker), beside store requests.
 
-use crate::{Fault, pattern::Pattern};
+use crate::{Code, Fault, pattern::Pattern};
 use alloc::{string::String, vec::Vec};
 
 /// The host's two clocks, in milliseconds.
@@ -83,6 +83,8 @@ pub enum Event {
         connection: ConnectionId,
         /// What the ERROR said, for the log; `None` for an orderly end.
         reason: Option<String>,
+        /// The ERROR's code, from which a WebSocket host picks its close code.
+        code: Option<Code>,
     },
     /// The connection has missed a heart-beat. A WebSocket host pings it, and reports a pong with `handle_alive`.
     Probe(ConnectionId),

@@ -247,7 +247,7 @@ impl Node {
             }
             self.transcript.note(format_args!("{event:?}"), &[]);
             match event {
-                Event::Close { connection, reason } => {
+                Event::Close { connection, reason, .. } => {
                     if let Some(socket) = self.sockets.iter_mut().find(|socket| socket.id == connection) {
                         socket.wire.closing.set(true);
                         (socket.awake, socket.close_reason) = (true, reason);

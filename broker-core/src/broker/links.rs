@@ -12,7 +12,7 @@ impl Broker {
         if self.phase == Phase::Serving && self.links[link].is_dialling() {
             self.with_role(id, |_, links, cx| links.get_mut(link).map(|link| link.greet(cx, passcode.as_deref())));
         } else {
-            self.wires.events.push_back(Event::Close { connection: id, reason: None });
+            self.wires.events.push_back(Event::Close { connection: id, reason: None, code: None });
         }
         id
     }

@@ -301,7 +301,7 @@ impl Link {
 
     /// Gives the connection up.
     pub fn cut(&mut self, cx: &mut Context<'_>, reason: String) {
-        cx.wires.events.push_back(Event::Close { connection: cx.id, reason: Some(reason.clone()) });
+        cx.wires.events.push_back(Event::Close { connection: cx.id, reason: Some(reason.clone()), code: None });
         self.lose(cx.engine, &mut cx.wires.events, reason);
     }
 

@@ -132,13 +132,14 @@ impl Session {
         self.replies.clear();
         self.state = State::Closed;
         cx.engine.end_session(cx.id);
+        let code = refusal.as_ref().map(|refusal| refusal.code);
         // These two may quote a passcode or a body, which must stay out of logs.
         let reason = refusal.map(|refusal| match refusal.code {
             Code::Malformed => "a frame was malformed".into(),
             Code::Rejected => "a plugin rejected a message".into(),
             _ => refusal.message,
         });
-        cx.wires.events.push_back(Event::Close { connection: cx.id, reason });
+        cx.wires.events.push_back(Event::Close { connection: cx.id, reason, code });
     }
 
     /// Closes without the receipts that the store has still not earned.

@@ -3,6 +3,7 @@
 use super::transport::{self, Transport};
 use super::{Arrival, Port, Refusal};
 use crate::runtime::{Client, Framing, Handle, last_words};
+use mantou_core::Code;
 use std::{io, time::Duration};
 use tokio::io::AsyncWriteExt;
 
@@ -42,7 +43,7 @@ impl Entrance {
 /// Says why in STOMP, even over WebSocket, since a page cannot see the status of a failed handshake.
 async fn refuse(mut transport: Transport, framing: &Framing, refusal: Refusal) -> io::Result<u64> {
     let error = format!("ERROR\nmessage:{refusal}\ncode:limit\nretry:true\nfatal:true\n\n\0");
-    transport.write_all(&last_words(framing, error.as_bytes())).await?;
+    transport.write_all(&last_words(framing, error.as_bytes(), Code::Limit)).await?;
     transport.shutdown().await?;
     tokio::io::copy(&mut transport, &mut tokio::io::sink()).await
 }

@@ -1,7 +1,7 @@
 //! What a listener tells the runtime about a new connection.
 
 use super::websocket::WebSocket;
-use mantou_core::Principal;
+use mantou_core::{Code, Principal};
 use std::{net::IpAddr, time::Duration};
 
 /// How STOMP's bytes travel on a stream.
@@ -34,14 +34,14 @@ pub struct Client {
     pub guard: Option<Box<dyn Send>>,
 }
 
-/// All that goes on the wire of a connection that gets one frame and is closed.
-pub(crate) fn last_words(framing: &Framing, frame: &[u8]) -> Vec<u8> {
+/// All that goes on the wire of a connection that gets one ERROR with this `code` and is closed.
+pub(crate) fn last_words(framing: &Framing, frame: &[u8], code: Code) -> Vec<u8> {
     if matches!(framing, Framing::Plain) {
         return frame.to_vec();
     }
     let (websocket, mut wire) = (WebSocket::default(), Vec::new());
     websocket.encode_header(frame, &mut wire);
     wire.extend(frame);
-    websocket.encode_close(&mut wire);
+    websocket.encode_close(Some(code), &mut wire);
     wire
 }

@@ -142,7 +142,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         ready!(self.poll_timer(patience, context));
         if self.phase == Phase::Open {
             let reason = format!("it took no output for {}", humantime::format_duration(patience));
-            host.slots[self.id].ending.get_or_insert(Ending::Error(reason));
+            host.slots[self.id].ending.get_or_insert(Ending { reason: Some(reason), code: None });
         }
         Poll::Ready(false)
     }
@@ -249,16 +249,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     fn leave(&mut self, host: &mut Host) {
-        match host.slots.remove(self.id).and_then(|slot| slot.ending) {
+        let Ending { reason, code } = host.slots.remove(self.id).and_then(|slot| slot.ending).unwrap_or_default();
+        match reason {
             // A link has no name here, and logs its own end.
             _ if self.name.is_empty() => {}
-            Some(Ending::Error(reason)) => tracing::info!(peer = self.name, reason, "closed a connection"),
-            _ => tracing::debug!(peer = self.name, "a connection ended"),
+            Some(reason) => tracing::info!(peer = self.name, reason, "closed a connection"),
+            None => tracing::debug!(peer = self.name, "a connection ended"),
         }
         host.input().disconnected(self.id);
         (self.phase, self.timer) = (Phase::Finishing, None);
         if let Some(websocket) = &self.websocket {
-            websocket.encode_close(&mut self.sending.framing);
+            websocket.encode_close(code, &mut self.sending.framing);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::auth::Credential;
 use crate::store::{Store, Tenure};
-use mantou_core::{Broker, Config, ConnectionId, Output, Principal, Time};
+use mantou_core::{Broker, Code, Config, ConnectionId, Output, Principal, Time};
 use slotmap::SecondaryMap;
 use std::task::Waker;
 use std::time::Duration;
@@ -46,9 +46,12 @@ pub(super) struct Slot {
 }
 
 /// How the broker has ended a connection.
-pub(super) enum Ending {
-    Orderly,
-    Error(String),
+#[derive(Default)]
+pub(super) struct Ending {
+    /// For the log. An orderly end has none.
+    pub reason: Option<String>,
+    /// The code of the ERROR that the client was sent, if it was sent one.
+    pub code: Option<Code>,
 }
 
 impl Host {

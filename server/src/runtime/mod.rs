@@ -10,6 +10,7 @@ mod handle;
 mod host;
 mod logins;
 mod turns;
+mod utf8;
 mod websocket;
 
 pub(crate) use client::last_words;

@@ -137,8 +137,8 @@ impl Turns {
         match event {
             Event::Wake(connection) => host.tell(connection, |_| {}),
             Event::Probe(connection) => host.tell(connection, |slot| slot.probe = true),
-            Event::Close { connection, reason } => {
-                host.tell(connection, |slot| slot.ending = Some(reason.map_or(Ending::Orderly, Ending::Error)));
+            Event::Close { connection, reason, code } => {
+                host.tell(connection, |slot| slot.ending = Some(Ending { reason, code }));
             }
             Event::Authenticate { connection, login, passcode } => self.authenticate(host, connection, login, passcode),
             Event::Warning(text) => tracing::warn!("{text}"),

@@ -2,14 +2,20 @@
 //!
 //! tungstenite parses and formats the frame headers. Its own socket is not used, because it gathers each message in a
 //! buffer for each connection, which no memory limit sees and which never shrinks. Here a payload goes to the broker
-//! as it arrives, however long its frame claims to be. For the same reason text is not checked to be UTF-8.
+//! as it arrives, however long its frame claims to be.
 
+use super::utf8::Utf8Check;
+use mantou_core::Code;
 use std::io::Cursor;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::frame::{CloseFrame, Frame, FrameHeader};
 
 const MAX_HEADER_BYTES: usize = 14;
 const MAX_CONTROL_BYTES: u64 = 125;
+const NOT_UTF8: Close = (CloseCode::Invalid, "text must be UTF-8; send other bytes in a binary message");
+
+/// A close frame's code and reason.
+type Close = (CloseCode, &'static str);
 
 /// The state of one WebSocket.
 #[derive(Default)]
@@ -23,12 +29,14 @@ pub(super) struct WebSocket {
     /// The current frame and its payload so far, if it is a control frame.
     control: Option<(Control, Vec<u8>)>,
     in_message: bool,
+    /// Present while the current message is text.
+    text: Option<Utf8Check>,
     /// Whether the client's first message was binary, so that it is answered in binary.
     binary: Option<bool>,
     /// Only the latest ping needs an answer.
     pong_due: Option<Vec<u8>>,
     /// The close frame to answer with, once the client has closed or broken the protocol.
-    close_due: Option<(CloseCode, &'static str)>,
+    close_due: Option<Close>,
 }
 
 impl WebSocket {
@@ -51,8 +59,10 @@ impl WebSocket {
             unmask(masked, plain, &mut self.mask);
             self.remaining -= masked.len() as u64;
             wire = rest;
+            let is_last = self.remaining == 0 && !self.in_message;
             match &mut self.control {
-                None => length += masked.len(),
+                None if is_well_formed(&mut self.text, plain, is_last) => length += masked.len(),
+                None => self.close_due = Some(NOT_UTF8),
                 Some((_, payload)) => {
                     payload.extend_from_slice(plain);
                     self.finish_control();
@@ -78,6 +88,9 @@ impl WebSocket {
         if header.rsv1 || header.rsv2 || header.rsv3 {
             return Err("a reserved bit is set, but no extension was agreed");
         }
+        if length > i64::MAX as u64 {
+            return Err("a length's highest bit must be 0");
+        }
         self.mask = header.mask.ok_or("a client's frames must be masked")?;
         self.remaining = length;
         match header.opcode {
@@ -91,6 +104,9 @@ impl WebSocket {
             OpCode::Data(kind) => {
                 self.binary.get_or_insert(kind == Data::Binary);
                 self.in_message = !header.is_final;
+                if kind != Data::Continue {
+                    self.text = (kind == Data::Text).then(Utf8Check::default);
+                }
             }
         }
         Ok(true)
@@ -113,7 +129,7 @@ impl WebSocket {
     fn finish_control(&mut self) {
         match self.control.take_if(|_| self.remaining == 0) {
             Some((Control::Ping, payload)) => self.pong_due = Some(payload),
-            Some((Control::Close, _)) => self.close_due = Some((CloseCode::Normal, "")),
+            Some((Control::Close, payload)) => self.close_due = Some(answer_to_close(&payload)),
             _ => {}
         }
     }
@@ -134,11 +150,38 @@ impl WebSocket {
         header.format(payload.len() as u64, wire).expect("a Vec takes any write");
     }
 
-    /// Adds the last frame to `wire`.
-    pub fn encode_close(&self, wire: &mut Vec<u8>) {
-        let (code, reason) = self.close_due.unwrap_or((CloseCode::Normal, ""));
+    /// Adds the last frame to `wire`. `error` is the code of the ERROR with which the broker ended the connection.
+    pub fn encode_close(&self, error: Option<Code>, wire: &mut Vec<u8>) {
+        let (code, reason) = self.close_due.or(error.map(close_for)).unwrap_or((CloseCode::Normal, ""));
         Frame::close(Some(CloseFrame { code, reason: reason.into() })).format(wire).expect("a Vec takes any write");
     }
+}
+
+/// Whether a part of a message's payload is allowed. `text` is `None` for a binary message.
+#[inline]
+fn is_well_formed(text: &mut Option<Utf8Check>, part: &[u8], is_last: bool) -> bool {
+    text.as_mut().is_none_or(|text| text.accepts(part) && (!is_last || text.is_whole()))
+}
+
+/// Echoes the code of a client's close frame, if the frame is legal.
+fn answer_to_close(payload: &[u8]) -> Close {
+    match payload.split_first_chunk().map(|(code, reason)| (CloseCode::from(u16::from_be_bytes(*code)), reason)) {
+        None if payload.is_empty() => (CloseCode::Normal, ""),
+        Some((code, reason)) if code.is_allowed() => str::from_utf8(reason).map_or(NOT_UTF8, |_| (code, "")),
+        _ => (CloseCode::Protocol, "a close frame must be empty, or start with a code that may be sent"),
+    }
+}
+
+/// The close frame that follows a fatal ERROR. Its reason is the ERROR's code.
+fn close_for(error: Code) -> Close {
+    let code = match error {
+        Code::Shutdown => CloseCode::Away,
+        Code::Malformed => CloseCode::Protocol,
+        Code::TooLarge => CloseCode::Size,
+        Code::Full | Code::StoreRefused | Code::Limit => CloseCode::Again,
+        _ => CloseCode::Policy,
+    };
+    (code, error.name())
 }
 
 /// Unmasks into `plain`, and turns `mask` to fit the bytes that follow.
@@ -187,7 +230,7 @@ mod tests {
         let wire = wire([
             data(Data::Text, b"SEND\n", false),
             Frame::ping(&b"are you there"[..]),
-            data(Data::Continue, &long[..301], true),
+            data(Data::Continue, &long[..127], true),
             data(Data::Binary, b"", true),
             data(Data::Binary, &long, true),
             Frame::close(None),
@@ -195,7 +238,7 @@ mod tests {
         ]);
         for step in (1..=20).chain([4096, wire.len()]) {
             let mut websocket = WebSocket::default();
-            assert!(decode(&mut websocket, &wire, step) == [b"SEND\n", &long[..301], &long].concat(), "step {step}");
+            assert!(decode(&mut websocket, &wire, step) == [b"SEND\n", &long[..127], &long].concat(), "step {step}");
             assert_eq!(websocket.close_due, Some((CloseCode::Normal, "")));
             assert_eq!(websocket.pong_due.unwrap(), b"are you there");
             assert_eq!(websocket.binary, Some(false));

@@ -16,6 +16,11 @@ const LINGER: Duration = Duration::from_secs(5);
 /// How long a connection that the broker has ended may go without taking any of its last output.
 const LAST_WRITE: Duration = Duration::from_secs(60);
 
+/// A WebSocket message below this size is copied in behind its header, so that one write carries many.
+const SMALL_MESSAGE_BYTES: usize = 16 << 10;
+/// How much of those one write carries.
+const JOINED_BYTES: usize = 128 << 10;
+
 /// Serves a new client.
 pub(super) fn accept(shared: &Shared, stream: impl AsyncRead + AsyncWrite + Unpin + 'static, client: Client) {
     let name = client.name.clone();
@@ -76,10 +81,31 @@ enum Phase {
 /// What is being written: `framing`, then `piece` of `output`.
 #[derive(Default)]
 struct Sending {
+    /// WebSocket headers, control frames and small messages.
     framing: Vec<u8>,
     output: Option<Output>,
     piece: Range<usize>,
     pieces_started: usize,
+}
+
+impl Sending {
+    /// Frames the next pieces of the output: small ones by a copy, and then at most one large one where it lies.
+    fn frame_pieces(&mut self, websocket: &WebSocket) {
+        let Some(output) = &self.output else { return };
+        for piece in output.pieces_from(self.pieces_started) {
+            self.pieces_started += 1;
+            self.piece.end += piece.len();
+            websocket.encode_header(piece, &mut self.framing);
+            if piece.len() >= SMALL_MESSAGE_BYTES {
+                return;
+            }
+            self.framing.extend_from_slice(piece);
+            self.piece.start = self.piece.end;
+            if self.framing.len() >= JOINED_BYTES {
+                return;
+            }
+        }
+    }
 }
 
 struct Connection<S> {
@@ -193,6 +219,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     fn poll_write(&mut self, host: &mut Host, context: &mut Context) -> Poll<io::Result<()>> {
         loop {
             ready!(self.poll_write_piece(context))?;
+            // An idle connection keeps no buffer.
+            let written = std::mem::take(&mut self.sending.framing);
+            if written.capacity() > host.spare_wire.capacity() {
+                host.spare_wire = written;
+            }
             if self.sending.output.as_ref().is_some_and(|output| self.sending.piece.end == output.bytes.len()) {
                 ready!(Pin::new(&mut self.stream).poll_flush(context))?;
                 let output = self.sending.output.take().expect("it was just seen");
@@ -214,15 +245,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             websocket.encode_controls(std::mem::take(&mut host.slots[self.id].probe), &mut sending.framing);
         }
         let Some(output) = &sending.output else { return !sending.framing.is_empty() };
-        sending.piece.end += match &self.websocket {
-            None => output.bytes.len(),
+        match &self.websocket {
+            None => sending.piece.end = output.bytes.len(),
             Some(websocket) => {
-                let piece = output.pieces().nth(sending.pieces_started).unwrap_or_default();
-                sending.pieces_started += 1;
-                websocket.encode_header(piece, &mut sending.framing);
-                piece.len()
+                // A connection that stalls keeps its buffer, so only one with much to write gets the large one.
+                if sending.framing.is_empty() && output.bytes.len() >= SMALL_MESSAGE_BYTES {
+                    sending.framing = std::mem::take(&mut host.spare_wire);
+                }
+                sending.framing.reserve(output.bytes.len().min(SMALL_MESSAGE_BYTES) * 9 / 8);
+                sending.frame_pieces(websocket);
             }
-        };
+        }
         true
     }
 

@@ -26,6 +26,8 @@ pub(super) struct Host {
     pub received: Box<[u8]>,
     /// Where a read's WebSocket payloads are joined.
     pub unmasked: Box<[u8]>,
+    /// The buffer in which small WebSocket messages are joined for one write, while no connection is using it.
+    pub spare_wire: Vec<u8>,
     /// Wakes the task that takes turns. It is there while no turn is due.
     pub idle: Option<Waker>,
     /// Each is called before every turn, until it says true.
@@ -63,6 +65,7 @@ impl Host {
             tasks: JoinSet::new(),
             received: vec![0; READ_BYTES].into(),
             unmasked: vec![0; READ_BYTES].into(),
+            spare_wire: Vec::new(),
             idle: None,
             waiters: Vec::new(),
             started,

@@ -143,8 +143,9 @@ impl WebSocket {
     }
 
     /// Adds to `wire` the header of the message whose payload is `payload`.
+    #[inline]
     pub fn encode_header(&self, payload: &[u8], wire: &mut Vec<u8>) {
-        let text = self.binary != Some(true) && str::from_utf8(payload).is_ok();
+        let text = self.binary != Some(true) && (payload.is_ascii() || str::from_utf8(payload).is_ok());
         let opcode = OpCode::Data(if text { Data::Text } else { Data::Binary });
         let header = FrameHeader { opcode, ..FrameHeader::default() };
         header.format(payload.len() as u64, wire).expect("a Vec takes any write");

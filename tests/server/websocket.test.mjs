@@ -6,7 +6,7 @@ import { get } from "node:http";
 import { createConnection } from "node:net";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { connect, encodeFrame, FrameParser, startBroker, tempDir, until } from "../support/index.mjs";
+import { bodiesIn, connect, encodeFrame, FrameParser, startBroker, tempDir, until } from "../support/index.mjs";
 import { MiB, numbered, roundTrip } from "./helpers.mjs";
 
 const CONNECT = encodeFrame("CONNECT", { "accept-version": "1.2" });
@@ -114,6 +114,58 @@ test("a frame that breaks WebSocket's rules gets a close that says so", async ()
   socket.send("\n", { mask: false });
   const [code, reason] = await once(socket, "close");
   assert.deepEqual([code, String(reason)], [1002, "a client's frames must be masked"]);
+});
+
+/** A client's WebSocket frame, with a mask that changes nothing. `first` has the FIN bit and the opcode. */
+const wsFrame = (first, ...payload) => Buffer.of(first, 0x80 | payload.length, 0, 0, 0, 0, ...payload);
+
+/** The code with which the server closes after `act`. */
+async function closeCode(act, server = broker) {
+  const client = await server.connectWs();
+  const closed = once(client.socket, "close");
+  act(client);
+  return (await closed)[0];
+}
+
+test("text must be UTF-8, and a close frame legal", async () => {
+  const send = [...Buffer.from("SEND\ndestination:/queue/not-text\n\n")];
+  for (const [code, ...frames] of [
+    [1007, wsFrame(0x81, ...send, 0xff, 0)],
+    [1007, wsFrame(0x01, ...send, 0xed), wsFrame(0x00, 0xa0)],
+    [1007, wsFrame(0x01, ...send, 0xe9, 0xa6), wsFrame(0x80)],
+    [1007, wsFrame(0x88, 0x03, 0xe8, 0xff)],
+    [1002, wsFrame(0x88, 0x03)],
+    [1002, wsFrame(0x88, 0x03, 0xed)],
+    [1002, wsFrame(0x88, 0x03, 0xe7)],
+    [4000, wsFrame(0x88, 0x0f, 0xa0)],
+    [1000, wsFrame(0x01, ...send, 0xe9), wsFrame(0x89, 0xff), wsFrame(0x80, 0xa6, 0x92, 0), wsFrame(0x88)],
+  ]) {
+    assert.equal(await closeCode(({ socket }) => socket._socket.write(Buffer.concat(frames))), code);
+  }
+  assert.deepEqual(await bodiesIn(await broker.connect(), "/queue/not-text"), ["馒"]);
+});
+
+test("the close code tells how the broker ended a connection", async (t) => {
+  const full = { destination: "/queue/full", "x-max-length": 1, "x-overflow": "reject-publish" };
+  for (const [code, act] of [
+    [1000, (client) => client.frame("DISCONNECT")],
+    [1002, (client) => client.write("no frame!\n\n\0")],
+    [1008, (client) => client.frame("SEND")],
+    [1009, (client) => client.write("SEND\ndestination:q\ncontent-length:999999999\n\n")],
+    [1013, (client) => [1, 2].forEach(() => client.frame("SEND", full))],
+  ]) {
+    assert.equal(await closeCode(act), code);
+  }
+  const stopping = await startBroker({ t });
+  assert.equal(await closeCode(() => stopping.stop(), stopping), 1001);
+});
+
+test("a client on the wrong port is told the right one, in its own protocol", async () => {
+  const response = await fetch(`http://127.0.0.1:${broker.stompPort}/ws`);
+  assert.deepEqual([response.status, response.statusText], [400, `WebSocket is on port ${broker.wsPort}`]);
+  assert.ok((await response.text()).includes(broker.wsUrl));
+  await assert.rejects(connect(`ws://127.0.0.1:${broker.stompPort}/ws`), /400/);
+  await assert.rejects(connect(`tcp://127.0.0.1:${broker.wsPort}`), new RegExp(`TCP is on port ${broker.stompPort}`));
 });
 
 test("a frame sent right behind the handshake is not lost", async () => {

@@ -6,6 +6,7 @@ mod relay;
 mod stomp;
 mod transport;
 mod web;
+mod wrong_port;
 
 pub(crate) use admin::serve_admin;
 pub(crate) use gate::{Gate, Gates};

@@ -1,20 +1,20 @@
 //! The port for STOMP over TCP, and what every STOMP connection goes through once its handshakes are over.
 
 use super::transport::{self, Transport};
-use super::{Arrival, Port, Refusal};
-use crate::runtime::{Client, Framing, Handle, last_words};
+use super::{Arrival, Port, Refusal, wrong_port};
+use crate::config::Listener;
+use crate::runtime::{Client, Framing, Handle, Redirect, last_words};
 use mantou_core::Code;
-use std::{io, time::Duration};
-use tokio::io::AsyncWriteExt;
-
-/// How long a refused client has to read why.
-const REFUSAL_LINGER: Duration = Duration::from_secs(1);
+use std::time::Duration;
 
 /// Where STOMP connections go.
 #[derive(Clone)]
 pub(crate) struct Entrance {
     pub broker: Handle,
     pub write_timeout: Duration,
+    /// The two ports, so that each can send the other's clients there.
+    pub stomp: Listener,
+    pub ws: Listener,
 }
 
 /// Serves STOMP over TCP, for ever.
@@ -25,12 +25,14 @@ pub(crate) async fn serve_stomp(port: Port, entrance: Entrance) {
 impl Entrance {
     pub(super) async fn enter(&self, Arrival { transport, peer, admission, .. }: Arrival, framing: Framing) {
         if let Some(refusal) = admission.refusal {
-            let _ = tokio::time::timeout(REFUSAL_LINGER, refuse(transport, &framing, refusal)).await;
-            return;
+            return refuse(transport, &framing, refusal).await;
         }
+        let ws = self.ws;
+        let redirect: Redirect = Box::new(move |first| wrong_port::answer_http(first, ws));
         let client = Client {
             name: peer.to_string(),
             address: Some(peer.ip()),
+            redirect: matches!(framing, Framing::Plain).then_some(redirect),
             framing,
             principal: None,
             write_timeout: Some(self.write_timeout),
@@ -41,9 +43,7 @@ impl Entrance {
 }
 
 /// Says why in STOMP, even over WebSocket, since a page cannot see the status of a failed handshake.
-async fn refuse(mut transport: Transport, framing: &Framing, refusal: Refusal) -> io::Result<u64> {
+async fn refuse(transport: Transport, framing: &Framing, refusal: Refusal) {
     let error = format!("ERROR\nmessage:{refusal}\ncode:limit\nretry:true\nfatal:true\n\n\0");
-    transport.write_all(&last_words(framing, error.as_bytes(), Code::Limit)).await?;
-    transport.shutdown().await?;
-    tokio::io::copy(&mut transport, &mut tokio::io::sink()).await
+    transport::close_with(transport, &last_words(framing, error.as_bytes(), Code::Limit)).await;
 }

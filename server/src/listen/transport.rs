@@ -3,12 +3,17 @@
 use super::relay::Relay;
 use crate::runtime::{Client, Handle};
 use std::{io, time::Duration};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
 
 /// With fewer threads than this, passing bytes to another costs as much as that thread gains.
 const THREADS_TO_RELAY: usize = 3;
+/// How long a refused client has to read why.
+const REFUSAL_LINGER: Duration = Duration::from_secs(1);
+/// Enough to tell one protocol from another.
+const PEEK_BYTES: usize = 16;
 
 pub(super) type Transport = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -17,6 +22,28 @@ pub(super) async fn secure(socket: TcpStream, tls: Option<TlsAcceptor>, patience
     let Some(tls) = tls else { return Ok(Either::Left(socket)) };
     // Boxed, so that a plain connection's task does not carry room for it.
     Ok(Either::Right(Box::new(tokio::time::timeout(patience, Box::pin(tls.accept(socket))).await??)))
+}
+
+/// The first bytes that have come, which stay to be read.
+pub(super) async fn peek(transport: &mut Transport) -> io::Result<Vec<u8>> {
+    match transport {
+        Either::Left(socket) => {
+            let mut first = [0; PEEK_BYTES];
+            let length = socket.peek(&mut first).await?;
+            Ok(first[..length].to_vec())
+        }
+        Either::Right(stream) => Ok(stream.fill_buf().await?.iter().copied().take(PEEK_BYTES).collect()),
+    }
+}
+
+/// Writes a refusal and closes. It reads on for a while, since a close with input unread would send a reset.
+pub(super) async fn close_with(mut transport: Transport, refusal: &[u8]) {
+    let closing = async {
+        transport.write_all(refusal).await?;
+        transport.shutdown().await?;
+        tokio::io::copy(&mut transport, &mut tokio::io::sink()).await
+    };
+    let _ = tokio::time::timeout(REFUSAL_LINGER, closing).await;
 }
 
 /// Gives a connection to the broker. Encryption stays on this runtime if that has cores to spare.

@@ -1,7 +1,8 @@
 //! The WebSocket port: upgrades on any path, the static folder, and an explanation for everything else.
 
 use super::gate::Admission;
-use super::{Arrival, Entrance, Port, http, transport::Transport};
+use super::transport::{self, Transport};
+use super::{Arrival, Entrance, Port, http, wrong_port};
 use crate::{auth::Authenticator, runtime::Framing};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
@@ -32,7 +33,12 @@ impl Site {
 /// Serves STOMP over WebSocket, and the site, for ever.
 pub(crate) async fn serve_web(port: Port, entrance: Entrance, site: Site) {
     let site = Arc::new(site);
-    port.accept(async move |arrival| {
+    port.accept(async move |mut arrival| {
+        let peeking = tokio::time::timeout(arrival.handshake, transport::peek(&mut arrival.transport));
+        let Ok(Ok(first)) = peeking.await else { return };
+        if let Some(answer) = wrong_port::answer_stomp(&first, entrance.stomp) {
+            return transport::close_with(arrival.transport, answer.as_bytes()).await;
+        }
         if let Some((arrival, early)) = upgrade(arrival, &site).await {
             entrance.enter(arrival, Framing::WebSocket { early }).await;
         }

@@ -17,6 +17,9 @@ pub enum Framing {
     },
 }
 
+/// Answers a client that speaks another protocol than STOMP.
+pub type Redirect = Box<dyn FnOnce(&[u8]) -> Option<String> + Send>;
+
 /// Who is at the other end of a stream.
 #[derive(Default)]
 pub struct Client {
@@ -30,6 +33,8 @@ pub struct Client {
     pub principal: Option<Box<Principal>>,
     /// How long it may neither take the output that waits for it nor send anything.
     pub write_timeout: Option<Duration>,
+    /// Sees its first bytes, and may give an answer with which the connection ends before the broker hears of them.
+    pub redirect: Option<Redirect>,
     /// Dropped when the connection has closed.
     pub guard: Option<Box<dyn Send>>,
 }

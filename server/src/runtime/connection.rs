@@ -1,6 +1,6 @@
 //! The task that moves one connection's bytes between its stream and the broker.
 
-use super::client::{Client, Framing};
+use super::client::{Client, Framing, Redirect};
 use super::host::{Ending, Host, Shared, Slot};
 use super::websocket::WebSocket;
 use mantou_core::{Broker, ConnectionId, Output};
@@ -33,7 +33,7 @@ where
     S: AsyncRead + AsyncWrite + Unpin + 'static,
 {
     let host = &mut *shared.borrow_mut();
-    let Client { name, address, framing, principal, write_timeout, guard } = client;
+    let Client { name, address, framing, principal, write_timeout, redirect, guard } = client;
     let id = open(host.input());
     host.slots.insert(
         id,
@@ -48,6 +48,7 @@ where
         input_ended: false,
         sending: Sending::default(),
         write_timeout,
+        redirect,
         timer: None,
         _guard: guard,
     };
@@ -117,6 +118,7 @@ struct Connection<S> {
     input_ended: bool,
     sending: Sending,
     write_timeout: Option<Duration>,
+    redirect: Option<Redirect>,
     /// Runs while the connection waits for something that may never come.
     timer: Option<Pin<Box<Sleep>>>,
     _guard: Option<Box<dyn Send>>,
@@ -197,6 +199,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         self.timer = None;
         host.input();
         let wire = &host.received[..length];
+        if let Some(answer) = self.redirect.take().and_then(|redirect| redirect(wire)) {
+            (self.sending.framing, self.input_ended) = (answer.into(), true);
+            let reason = Some("it spoke HTTP to the port for STOMP over TCP".into());
+            return host.tell(self.id, |slot| slot.ending = Some(Ending { reason, code: None }));
+        }
         let Some(websocket) = &mut self.websocket else { return host.broker.handle_input(self.id, wire) };
         match websocket.decode(wire, &mut host.unmasked) {
             0 => host.broker.handle_alive(self.id),

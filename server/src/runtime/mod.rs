@@ -14,7 +14,7 @@ mod utf8;
 mod websocket;
 
 pub(crate) use client::last_words;
-pub use client::{Client, Framing};
+pub use client::{Client, Framing, Redirect};
 pub use handle::{Handle, Stopped};
 pub(crate) use logins::Logins;
 

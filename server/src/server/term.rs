@@ -20,7 +20,12 @@ pub(super) async fn serve(services: &Services, store: Box<dyn Store>) -> anyhow:
 
     let stomp = services.bind("stomp", settings.stomp, &services.gates.clients)?;
     let ws = services.bind("ws", settings.ws, &services.gates.clients)?;
-    let entrance = Entrance { broker: broker.clone(), write_timeout: settings.connections.write_timeout };
+    let entrance = Entrance {
+        broker: broker.clone(),
+        write_timeout: settings.connections.write_timeout,
+        stomp: stomp.bound,
+        ws: ws.bound,
+    };
     services.enter(State::Serving(Serving { broker, stomp: stomp.bound, ws: ws.bound, logins: logins.clone() }));
     let in_office = InOffice(services);
     tokio::select! {

@@ -205,6 +205,10 @@ impl Session {
         let frame = Frame::new("ACK").with("id", &subscription.held[at].1);
         let copies: Vec<_> = subscription.held.drain(first..=at).map(|(copy, _)| copy).collect();
         context.model.ack_sent(&copies);
+        // An ack is void if a message that was sent before it is refused.
+        if self.pending.iter().any(|pending| !matches!(pending.effect, Effect::Settle(_) | Effect::Nothing)) {
+            context.model.may_come_back(&copies);
+        }
         self.submit(frame, Effect::Settle(copies), context);
     }
 

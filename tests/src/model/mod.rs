@@ -183,6 +183,10 @@ impl Model {
         copies.iter().for_each(|&copy| self.copies.entry(copy).or_default().maybe_acked = true);
     }
 
+    pub fn may_come_back(&mut self, copies: &[CopyId]) {
+        copies.iter().for_each(|&copy| self.copies.entry(copy).or_default().holder = None);
+    }
+
     pub fn nack_sent(&mut self, copy: CopyId, requeue: bool) {
         let state = self.copies.entry(copy).or_default();
         (state.holder, state.nacks) = (None, state.nacks + 1);
@@ -198,7 +202,7 @@ impl Model {
         }
         self.ack_sent(&acked);
         // They come back if the COMMIT is refused.
-        acked.iter().for_each(|&copy| self.copies.entry(copy).or_default().holder = None);
+        self.may_come_back(&acked);
         self.transactions[transaction].push(Effect::Settle(acked));
     }
 

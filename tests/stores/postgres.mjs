@@ -1,8 +1,10 @@
 // A private PostgreSQL cluster.
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { join } from "node:path";
 import { freePort, repoRoot, run, tempDir, until } from "../support/index.mjs";
 import { start } from "../support/system.mjs";
+import { startOn } from "./brokers.mjs";
 
 export const PASSWORD = "hunter2-very-secret";
 
@@ -11,6 +13,16 @@ export async function startPostgres({ folder = tempDir(), settings = [], wrapper
   const cluster = new Cluster(folder, await freePort(), settings, wrapper);
   await cluster.start();
   return cluster;
+}
+
+/** The one line with which a broker refuses to start on `url`. */
+export async function refusal(t, url, options) {
+  const broker = await startOn(t, url, { wait: false, ...options });
+  assert.equal((await broker.exited).code, 1);
+  assert.doesNotMatch(broker.logs, /hunter2/);
+  const lines = broker.logs.trim().split("\n").filter((line) => !line.includes(" INFO "));
+  assert.equal(lines.length, 1, broker.logs);
+  return lines[0];
 }
 
 class Cluster {

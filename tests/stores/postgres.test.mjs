@@ -1,11 +1,12 @@
 // One broker on PostgreSQL, while the database and the way to it misbehave.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { chmodSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { certificate, freePort, mantou, numbers, startProxy, tempDir, until } from "../support/index.mjs";
-import { drain, drainTexts, startOn } from "./brokers.mjs";
-import { PASSWORD, startPostgres } from "./postgres.mjs";
+import { freePort, mantou, numbers, startProxy, tempDir, until } from "../support/index.mjs";
+import { drain, drainTexts, serving, startOn, startStandby } from "./brokers.mjs";
+import { PASSWORD, refusal, startPostgres } from "./postgres.mjs";
 
 let cluster;
 before(async () => (cluster = await startPostgres()));
@@ -123,15 +124,6 @@ test("a full disk refuses new messages, lets acks through, and heals", async (t)
   assert.deepEqual(await drainTexts(broker, "/queue/q"), ["kept", "healed"]);
 });
 
-async function refusal(t, url, options) {
-  const broker = await startOn(t, url, { wait: false, ...options });
-  assert.equal((await broker.exited).code, 1);
-  assert.doesNotMatch(broker.logs, /hunter2/);
-  const lines = broker.logs.trim().split("\n").filter((line) => !line.includes(" INFO "));
-  assert.equal(lines.length, 1, broker.logs);
-  return lines[0];
-}
-
 test("a mistake gets one clear line, without the password", async (t) => {
   const { name, url, urlWith, sql } = await cluster.database();
   const env = { MANTOU_LOG_LEVEL: "trace" };
@@ -153,31 +145,65 @@ test("a newer schema is refused by name", async (t) => {
   assert.match(await refusal(t, database.url), /schema has version 7, which is newer/);
 });
 
-test("the password may come from PGPASSWORD", async (t) => {
-  const url = (await cluster.database()).url.replace(`:${PASSWORD}`, "");
-  const broker = await startOn(t, url, { env: { PGPASSWORD: PASSWORD } });
+test("libpq's variables and password file fill in what the URL leaves out", async (t) => {
+  const { name, sql } = await cluster.database();
+  await sql(`CREATE SCHEMA shop AUTHORIZATION ${name}`);
+  const place = { PGHOST: "127.0.0.1", PGPORT: cluster.port, PGUSER: name, PGDATABASE: name };
+  const env = { ...place, PGPASSWORD: PASSWORD, PGOPTIONS: "-c search_path=shop", PGAPPNAME: "till" };
+  const broker = await startOn(t, "postgres://?lease=30s", { env });
   await (await broker.connect()).send("/queue/q", "stored");
+  assert.equal(await sql(`SELECT DISTINCT application_name FROM pg_stat_activity WHERE usename = '${name}'`), "till");
+  assert.equal(await sql("SELECT schemaname FROM pg_tables WHERE tablename = 'mantou_lease'"), "shop");
   await broker.stop();
-  assert.match(await refusal(t, url, { env: { PGPASSWORD: "hunter2" } }), /password authentication failed/);
+  assert.match(await refusal(t, "postgres://", { env: { ...env, PGPASSWORD: "hunter2" } }), /password authentication failed/);
+
+  const HOME = tempDir();
+  writeFileSync(join(HOME, ".pgpass"), `*:1:*:*:hunter2\n127.0.0.1:${cluster.port}:*:${name}:${PASSWORD}\n`, { mode: 0o600 });
+  const check = () => mantou(["store", "check", "--store", "postgres://"], { env: { ...env, PGPASSWORD: "", HOME } });
+  assert.match((await check()).stdout, /is sound/);
+  chmodSync(join(HOME, ".pgpass"), 0o644);
+  assert.match((await check()).stderr, /password missing/);
 });
 
-test("TLS follows sslmode", async (t) => {
-  const folder = tempDir();
-  // PostgreSQL's own is in its folder, which it is given when the tests run as root.
-  const [{ files: own }, { files: other }] = [await certificate(folder), await certificate()];
-  const settings = ["ssl=on", `ssl_cert_file=${own.certificate}`, `ssl_key_file=${own.key}`];
-  const secure = await startPostgres({ folder, settings });
-  t.after(() => secure.stop());
-  const { urlWith, sql } = await secure.database();
+test("a store that is made later, in a schema with the role's name, does not take the running broker's place", async (t) => {
+  const { name, url, urlWith, sql } = await cluster.database();
+  const inSchema = (schema) => urlWith({ lease: "30s", options: `-csearch_path=${schema}` });
+  const config = '[limits]\nsegment = "64 KiB"';
+  const first = await startOn(t, url, { config });
+  const standby = await startStandby(t, url);
+  const client = await first.connect();
+  await client.send("/queue/q", "first's");
 
-  const trusting = { sslrootcert: own.certificate };
-  for (const parameters of [{}, { sslmode: "verify-full", ...trusting }, { host: "localhost", sslmode: "verify-ca", ...trusting }]) {
-    const broker = await startOn(t, urlWith(parameters));
-    assert.equal(await sql("SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename ~ 'store'"), "t");
-    await broker.stop();
-  }
-  assert.match(await refusal(t, urlWith({ sslmode: "verify-full", sslrootcert: other.certificate })), /certificate/);
-  assert.match(await refusal(t, urlWith({ host: "localhost", sslmode: "verify-full", ...trusting })), /not valid for name/);
+  await sql(`CREATE SCHEMA AUTHORIZATION ${name}`);
+  const filler = numbers(5).map((number) => number.padEnd(50_000));
+  for (const body of filler) await client.send("/queue/filler", body);
+  assert.equal(await sql(`SELECT count(*) FROM pg_tables WHERE schemaname = '${name}'`), "0");
+  const second = await startOn(t, inSchema(name));
+  await (await second.connect()).send("/queue/q", "second's");
+
+  await sql(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '${name}'`);
+  await client.send("/queue/q", "after the cut");
+  assert.doesNotMatch(first.logs, /lost the lease/);
+  await first.stop();
+  assert.doesNotMatch(first.logs, /cannot hand the lease over/);
+  await serving(standby);
+  assert.deepEqual(await drainTexts(standby, "/queue/q"), ["first's", "after the cut"]);
+  await standby.stop();
+
+  assert.match(await refusal(t, url), new RegExp(`${name} and public each hold a store.*search_path`));
+  assert.deepEqual(await drainTexts(await startOn(t, inSchema("public")), "/queue/filler"), filler);
+  assert.deepEqual(await drainTexts(second, "/queue/q"), ["second's"]);
+  assert.match(await refusal(t, inSchema("absent")), /no schema on the search path/);
+});
+
+test("files that release 0.1.0 made in the role's schema, beside a store in `public`, are found", async (t) => {
+  const { name, url, sql } = await cluster.database();
+  const broker = await startOn(t, url);
+  await (await broker.connect()).send("/queue/q", "kept");
+  await broker.stop();
+  await sql(`CREATE SCHEMA AUTHORIZATION ${name}`, `ALTER TABLE mantou_file_1 SET SCHEMA ${name}`);
+  await broker.start();
+  assert.deepEqual(await drainTexts(broker, "/queue/q"), ["kept"]);
 });
 
 test("finished segments go to the archive, and can be replayed", async (t) => {

@@ -101,7 +101,10 @@ impl Lease {
             "UPDATE mantou_lease SET holder = NULL, expires_at = '-infinity' WHERE holder = '{}' RETURNING epoch",
             self.holder
         );
-        if let Err(trouble) = session.run(self.duration, async |client| returned_epoch(client, &statement).await).await
+        let release = async |client: &Client| returned_epoch(client, &statement).await;
+        // The connection may have been cut since the last renewal, so a failure gets one more try on a new one.
+        if session.run(self.duration / 2, release).await.is_err()
+            && let Err(trouble) = session.run(self.duration / 2, release).await
         {
             tracing::warn!("cannot hand the lease over, so it will expire: {trouble}");
         }

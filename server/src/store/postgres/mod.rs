@@ -3,6 +3,8 @@
 mod ballast;
 mod database;
 mod lease;
+mod parameters;
+mod password_file;
 mod schema;
 mod session;
 mod snapshot;
@@ -10,6 +12,7 @@ mod sweeper;
 mod temp;
 mod term;
 mod tls;
+mod verifier;
 mod writer;
 
 pub use database::Database;

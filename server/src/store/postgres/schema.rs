@@ -27,6 +27,39 @@ impl fmt::Display for Table {
 /// The files of a store.
 pub(super) type Catalog = BTreeMap<FileId, Table>;
 
+/// Each schema on the session's search path.
+const SCHEMAS_ON_PATH: &str = "
+    SELECT quote_ident(nspname) AS name, store.oid IS NOT NULL AS has_store,
+        coalesce(has_table_privilege(store.oid, 'SELECT'), false) AS has_usable_store,
+        store.oid IS NULL AND EXISTS (
+            SELECT FROM pg_class WHERE relnamespace = space.oid AND relname ~ '^mantou_file_[0-9]+$'
+        ) AS has_stray_files
+    FROM unnest(current_schemas(false)) WITH ORDINALITY AS path (nspname, place)
+    JOIN pg_namespace AS space USING (nspname)
+    LEFT JOIN pg_class AS store ON store.relnamespace = space.oid AND store.relname = 'mantou_schema'
+    ORDER BY place";
+
+/// A search path that leads to this store alone, whatever schemas are made later.
+///
+/// The server's own begins with `"$user"`, so a new schema with the role's name would hide the store.
+pub(super) async fn find_search_path(client: &Client) -> Result<String, Trouble> {
+    let rows = client.query_typed(SCHEMAS_ON_PATH, &[]).await?;
+    let schemas_that =
+        |column: &str| -> Vec<&str> { rows.iter().filter(|row| row.get(column)).map(|row| row.get("name")).collect() };
+    let usable = schemas_that("has_usable_store");
+    let is_chosen = "SELECT source = 'client' FROM pg_settings WHERE name = 'search_path'";
+    if usable.len() > 1 && !client.query_typed_one(is_chosen, &[]).await?.try_get::<_, bool>(0)? {
+        return Err(Trouble::Lasting(format!(
+            "the schemas {} each hold a store; name this broker's in the URL, with options=-csearch_path%3DNAME",
+            usable.join(" and ")
+        )));
+    }
+    let home = schemas_that("has_store").first().copied().or_else(|| rows.first().map(|row| row.get("name")));
+    let home = home.ok_or_else(|| Trouble::Lasting("no schema on the search path exists, or may be used".into()))?;
+    // Release 0.1.0 made each new file in the first schema on the path, even if its store was in a later one.
+    Ok([vec![home], schemas_that("has_stray_files")].concat().join(", "))
+}
+
 /// Whether the schema is there. A newer one is an error.
 pub(super) async fn exists(client: &Client) -> Result<bool, Trouble> {
     let found: i32 = match client.query_typed_one("SELECT coalesce(max(version), 0) FROM mantou_schema", &[]).await {

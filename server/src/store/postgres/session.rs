@@ -1,9 +1,11 @@
 //! One connection to the database, and what its errors mean for the store.
 
-use super::Database;
+use super::{Database, schema};
 use std::{error::Error, ops::Deref, time::Duration};
 use tokio::task::JoinHandle;
-use tokio_postgres::{Client, error::SqlState};
+use tokio_postgres::config::SslMode;
+use tokio_postgres::{Client, Config, error::SqlState, types::Type};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// How long a small statement may take before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
@@ -79,14 +81,45 @@ impl Session {
         let per_host = database.config.get_connect_timeout().unwrap_or(&PATIENCE);
         // The driver's own timeout does not cover the login.
         within(per_host.saturating_mul(database.config.get_hosts().len() as u32), async {
-            let (client, connection) = database.config.connect(database.tls.clone()).await?;
-            // When the connection fails, so do its statements, which report it.
-            let session = Self { client, driver: tokio::spawn(async { drop(connection.await) }) };
+            let session = Self::log_in(database).await?;
             session.batch_execute(SETTINGS).await?;
+            let search_path = match database.search_path.get() {
+                Some(fixed) => fixed,
+                None => {
+                    let found = schema::find_search_path(&session).await?;
+                    database.search_path.get_or_init(|| found)
+                }
+            };
+            session.execute_typed("SELECT set_config('search_path', $1, false)", &[(search_path, Type::TEXT)]).await?;
             Ok(session)
         })
         .await
     }
+
+    async fn log_in(database: &Database) -> Result<Self, Trouble> {
+        // A file may be in the middle of its renewal.
+        let tls = database.tls.connector().map_err(|error| Trouble::Passing(format!("{error:#}")))?;
+        match Self::connect(&database.config, tls.clone()).await {
+            Err(error) if database.tls.may_fall_back() && may_be_due_to_tls(&error) => {
+                let mut plain = database.config.clone();
+                Ok(Self::connect(plain.ssl_mode(SslMode::Disable), tls).await.map_err(|_| error)?)
+            }
+            session => Ok(session?),
+        }
+    }
+
+    async fn connect(config: &Config, tls: MakeRustlsConnect) -> Result<Self, tokio_postgres::Error> {
+        let (client, connection) = config.connect(tls).await?;
+        // When the connection fails, so do its statements, which report it.
+        Ok(Self { client, driver: tokio::spawn(async { drop(connection.await) }) })
+    }
+}
+
+/// Whether the handshake failed, or `pg_hba.conf` has no line for such a connection.
+fn may_be_due_to_tls(error: &tokio_postgres::Error) -> bool {
+    let cause = error.source().and_then(|source| source.downcast_ref::<std::io::Error>()?.get_ref());
+    cause.is_some_and(|cause| cause.is::<rustls::Error>())
+        || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
 
 impl Deref for Session {

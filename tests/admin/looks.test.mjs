@@ -1,8 +1,9 @@
-// Every page, empty and with data, in light, in dark and at phone width. SCREENSHOTS names a folder to keep pictures in.
+// Every page, empty and with data, in light, in dark and on phones. SCREENSHOTS names a folder to keep pictures in.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import { launchBrowser } from "../support/index.mjs";
+import { useWideFont } from "../support/browser.mjs";
 import { openConsole } from "./console-page.mjs";
 import { deadLetter, durable, numbered, PASSWORD, startAdmin } from "./support.mjs";
 
@@ -10,6 +11,7 @@ const LOOKS = {
   light: { scheme: "light", width: 1280, height: 800 },
   dark: { scheme: "dark", width: 1280, height: 800 },
   phone: { scheme: "light", width: 360, height: 740 },
+  "wide-font": { scheme: "light", width: 320, height: 640, hasWideFont: true },
 };
 const ROUTES = [
   "",
@@ -41,15 +43,17 @@ async function fill(broker) {
 }
 
 async function inspect({ page }, name) {
-  for (const [look, { scheme, width, height }] of Object.entries(LOOKS)) {
+  for (const [look, { scheme, width, height, hasWideFont }] of Object.entries(LOOKS)) {
     await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: scheme }]);
     await page.setViewport({ width, height });
+    if (hasWideFont) await useWideFont(page);
     const seen = await page.evaluate(() => ({
       overflows: [...document.querySelectorAll("html, dialog, .card")].some((it) => it.scrollWidth > it.clientWidth),
       isDark: Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)[0]) < 128,
       problem: document.querySelector(".problem").textContent,
     }));
     if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${look}.png`) });
+    await page.evaluate(() => void (document.adoptedStyleSheets = []));
     assert.deepEqual(seen, { overflows: false, isDark: scheme === "dark", problem: "" }, `${name}, ${look}`);
   }
 }

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { test } from "node:test";
 import { launchBrowser, mantouBin, repoRoot, startBroker, tempDir, until } from "../support/index.mjs";
+import { useWideFont } from "../support/browser.mjs";
 import { start } from "../support/system.mjs";
 import { shows } from "./page.mjs";
 
@@ -71,9 +72,23 @@ test("with the server gone the shop loads and sells, and syncs when it is back",
   await server.start();
   await shows(page, "#tickets .name", "Pork");
   await shows(page, "#problem", "");
+});
 
-  await page.setViewport({ width: 320, height: 640 });
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, "it fits a small phone");
+test("it fits the screen, from a small phone's up, whatever the fonts", async (t) => {
+  const { page } = await openShop(t);
+  await sell(page, "custard", "matcha");
+  await shows(page, "#tickets .name", "Matcha|Custard");
+  await page.click("#break");
+  await shows(page, "#kitchen-state", "on a break");
+  for (const [font, width] of ["own", "wide"].flatMap((font) => [320, 412, 1100].map((width) => [font, width]))) {
+    await page.setViewport({ width, height: 640 });
+    if (font === "wide") await useWideFont(page);
+    const overflowing = await page.$$eval("html, section, section > *, li, button", (all) =>
+      all.filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.id || it.className || it.localName),
+    );
+    if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `demo-${font}-${width}.png`), fullPage: true });
+    assert.deepEqual(overflowing, [], `${font} font, ${width} px`);
+  }
 });
 
 test("scripts/run prints addresses and a password that work, and ends with the broker", async (t) => {

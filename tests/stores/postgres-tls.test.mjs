@@ -14,6 +14,9 @@ const file = (name) => join(folder, name);
 const NEW_KEY = "-nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
 let cluster, database;
 
+// Keeps out the files in the developer's ~/.postgresql.
+process.env.HOME = tempDir();
+
 async function openssl(command) {
   const { code, stderr } = await run("openssl", command.split(" "), { cwd: folder });
   assert.equal(code, 0, stderr);

@@ -48,3 +48,12 @@ export async function launchBrowser({ browser = "chromium", profile = tempDir(),
   t?.after(() => launched.connected && launched.close());
   return Object.assign(launched, { profile });
 }
+
+/** Makes all text wider than any font that a device is likely to have, so that a layout cannot lean on this machine's. */
+export function useWideFont(page) {
+  return page.evaluate(() => {
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("* { font-family: monospace !important; letter-spacing: 0.08em !important }");
+    document.adoptedStyleSheets = [sheet];
+  });
+}

@@ -28,9 +28,13 @@ export function tempDir() {
   return folders.at(-1);
 }
 
+/** A developer's own settings for Mantou or PostgreSQL must not steer a test, least of all to their own store. */
+const isInherited = ([name]) => !/^(PG|MANTOU_(?!BIN$|TEST_))/.test(name);
+
 /** Starts a process with `env` added to ours. */
 export function start(command, args, { env, cwd } = {}) {
-  const child = spawn(command, args, { cwd, env: { ...process.env, ...env } });
+  const inherited = Object.fromEntries(Object.entries(process.env).filter(isInherited));
+  const child = spawn(command, args, { cwd, env: { ...inherited, ...env } });
   children.add(child);
   child.on("close", () => children.delete(child));
   return child;

@@ -86,10 +86,22 @@ test("on a full quota a publish rejects with that cause, nothing refused appears
   assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["room"]);
 });
 
-test("a database that is closed under the broker is opened again", async (t) => {
+/** Publishes "before", and then runs `sabotage` in the broker's worker. */
+async function openAndSabotage(t, sabotage) {
   const { page, worker } = await openWithWorker(t);
   await page.evaluate(() => broker.publish("/queue/q", "before"));
-  await worker.evaluate(() => {
+  await worker.evaluate(sabotage);
+  return page;
+}
+
+async function drainAfterReload(page) {
+  await page.reload();
+  await openBroker(page);
+  return page.evaluate(() => drain(broker, "/queue/q"));
+}
+
+test("a database that is closed under the broker is opened again", async (t) => {
+  const page = await openAndSabotage(t, () => {
     const { transaction } = IDBDatabase.prototype;
     IDBDatabase.prototype.transaction = function (...args) {
       IDBDatabase.prototype.transaction = transaction;
@@ -98,15 +110,11 @@ test("a database that is closed under the broker is opened again", async (t) => 
     };
   });
   await page.evaluate(() => broker.publish("/queue/q", "after"));
-  await page.reload();
-  await openBroker(page);
-  assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", "after"]);
+  assert.deepEqual(await drainAfterReload(page), ["before", "after"]);
 });
 
 test("a transaction that lands but never says so is found, and not written twice", async (t) => {
-  const { page, worker } = await openWithWorker(t);
-  await page.evaluate(() => broker.publish("/queue/q", "before"));
-  await worker.evaluate(() => {
+  const page = await openAndSabotage(t, () => {
     const { commit } = IDBTransaction.prototype;
     IDBTransaction.prototype.commit = function () {
       IDBTransaction.prototype.commit = commit;
@@ -120,15 +128,11 @@ test("a transaction that lands but never says so is found, and not written twice
     return statuses.map(({ store }) => store);
   });
   assert.deepEqual(health, ["degraded", "ok"]);
-  await page.reload();
-  await openBroker(page);
-  assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", "silent"]);
+  assert.deepEqual(await drainAfterReload(page), ["before", "silent"]);
 });
 
 test("a transaction of many records that the browser aborts is written again", async (t) => {
-  const { page, worker } = await openWithWorker(t);
-  await page.evaluate(() => broker.publish("/queue/q", "before"));
-  await worker.evaluate(() => {
+  const page = await openAndSabotage(t, () => {
     const { commit } = IDBTransaction.prototype;
     IDBTransaction.prototype.commit = function () {
       IDBTransaction.prototype.commit = commit;
@@ -137,15 +141,11 @@ test("a transaction of many records that the browser aborts is written again", a
   });
   const large = "bun ".repeat(75_000);
   await page.evaluate((large) => broker.publish("/queue/q", large), large);
-  await page.reload();
-  await openBroker(page);
-  assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", large]);
+  assert.deepEqual(await drainAfterReload(page), ["before", large]);
 });
 
 test("a quota error in reconnecting does not refuse a message whose transaction has landed", async (t) => {
-  const { page, worker } = await openWithWorker(t);
-  await page.evaluate(() => broker.publish("/queue/q", "before"));
-  await worker.evaluate(() => {
+  const page = await openAndSabotage(t, () => {
     const [{ commit }, { transaction }] = [IDBTransaction.prototype, IDBDatabase.prototype];
     IDBTransaction.prototype.commit = function () {
       IDBTransaction.prototype.commit = commit;
@@ -158,9 +158,7 @@ test("a quota error in reconnecting does not refuse a message whose transaction 
     };
   });
   await page.evaluate(() => broker.publish("/queue/q", "landed"));
-  await page.reload();
-  await openBroker(page);
-  assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/q")), ["before", "landed"]);
+  assert.deepEqual(await drainAfterReload(page), ["before", "landed"]);
 });
 
 test("while the database is stuck, the status says so and there are no receipts", async (t) => {

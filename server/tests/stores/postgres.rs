@@ -24,7 +24,9 @@ impl Cluster {
         let ready = log.by_ref().inspect(|line| println!("{line}")).any(|line| line.contains("ready to accept"));
         assert!(ready, "PostgreSQL did not start");
         std::thread::spawn(move || log.count());
-        let database = Database::parse(&format!("postgres://postgres@127.0.0.1:{port}/postgres?lease=1m&sslmode=disable")).unwrap();
+        let database =
+            Database::parse(&format!("postgres://postgres@127.0.0.1:{port}/postgres?lease=1m&sslmode=disable"))
+                .unwrap();
         Self { process, database, folder }
     }
 

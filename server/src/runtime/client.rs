@@ -45,7 +45,7 @@ pub(crate) fn last_words(framing: &Framing, frame: &[u8], code: Code) -> Vec<u8>
         return frame.to_vec();
     }
     let (websocket, mut wire) = (WebSocket::default(), Vec::new());
-    websocket.encode_header(frame, &mut wire);
+    websocket.encode_header(frame, false, &mut wire);
     wire.extend(frame);
     websocket.encode_close(Some(code), &mut wire);
     wire

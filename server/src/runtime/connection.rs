@@ -87,16 +87,21 @@ struct Sending {
     output: Option<Output>,
     piece: Range<usize>,
     pieces_started: usize,
+    /// Whether all of `output` is, which is quicker to find out than whether each piece is text.
+    is_ascii: bool,
 }
 
 impl Sending {
     /// Frames the next pieces of the output: small ones by a copy, and then at most one large one where it lies.
     fn frame_pieces(&mut self, websocket: &WebSocket) {
         let Some(output) = &self.output else { return };
+        if self.pieces_started == 0 {
+            self.is_ascii = output.bytes.is_ascii();
+        }
         for piece in output.pieces_from(self.pieces_started) {
             self.pieces_started += 1;
             self.piece.end += piece.len();
-            websocket.encode_header(piece, &mut self.framing);
+            websocket.encode_header(piece, self.is_ascii, &mut self.framing);
             if piece.len() >= SMALL_MESSAGE_BYTES {
                 return;
             }

@@ -1,6 +1,6 @@
 //! The server's side of WebSocket framing (RFC 6455), as a byte stream.
 //!
-//! tungstenite parses and formats the frame headers. Its own socket is not used, because it gathers each message in a
+//! tungstenite parses headers and formats control frames. Its own socket is not used, because it gathers each message in a
 //! buffer for each connection, which no memory limit sees and which never shrinks. Here a payload goes to the broker
 //! as it arrives, however long its frame claims to be.
 
@@ -12,6 +12,9 @@ use tokio_tungstenite::tungstenite::protocol::frame::{CloseFrame, Frame, FrameHe
 
 const MAX_HEADER_BYTES: usize = 14;
 const MAX_CONTROL_BYTES: u64 = 125;
+/// The first byte of a frame that is a whole message: the FIN bit and the opcode.
+const WHOLE_TEXT: u8 = 0x81;
+const WHOLE_BINARY: u8 = 0x82;
 const NOT_UTF8: Close = (CloseCode::Invalid, "text must be UTF-8; send other bytes in a binary message");
 
 /// A close frame's code and reason.
@@ -143,12 +146,17 @@ impl WebSocket {
     }
 
     /// Adds to `wire` the header of the message whose payload is `payload`.
+    ///
+    /// This runs for every frame that is delivered, so a caller that knows the payload to be ASCII says so.
     #[inline]
-    pub fn encode_header(&self, payload: &[u8], wire: &mut Vec<u8>) {
-        let text = self.binary != Some(true) && (payload.is_ascii() || str::from_utf8(payload).is_ok());
-        let opcode = OpCode::Data(if text { Data::Text } else { Data::Binary });
-        let header = FrameHeader { opcode, ..FrameHeader::default() };
-        header.format(payload.len() as u64, wire).expect("a Vec takes any write");
+    pub fn encode_header(&self, payload: &[u8], is_ascii: bool, wire: &mut Vec<u8>) {
+        let is_text = self.binary != Some(true) && (is_ascii || str::from_utf8(payload).is_ok());
+        let first = if is_text { WHOLE_TEXT } else { WHOLE_BINARY };
+        match payload.len() {
+            length @ ..126 => wire.extend_from_slice(&[first, length as u8]),
+            length @ ..0x1_0000 => wire.extend_from_slice(&[first, 126, (length >> 8) as u8, length as u8]),
+            length => wire.extend([first, 127].into_iter().chain((length as u64).to_be_bytes())),
+        }
     }
 
     /// Adds the last frame to `wire`. `error` is the code of the ERROR with which the broker ended the connection.

@@ -72,6 +72,14 @@ test("what is moved or sent back into a full drop-oldest queue stays where it is
   assert.deepEqual(await broker.bodies("DLQ"), ["dead1", "dead2", "dead3"]);
 });
 
+test("a queue that has a stray space in its name already can still be drained", async (t) => {
+  const broker = await startAdmin(t);
+  await broker.api("POST", "exchanges/amq.topic/bindings", { queue: "/queue/old ", key: "news" });
+  const client = await broker.connect();
+  await client.send("/topic/news", "kept");
+  assert.equal((await (await client.subscribe("/queue/old ")).next()).text, "kept");
+});
+
 test("the diagnosis of a selector that matches nothing has a hint", async (t) => {
   const broker = await startAdmin(t);
   const client = await broker.connect();

@@ -89,7 +89,12 @@ pub(super) fn parse_destination(destination: &str) -> Result<(Space, &str), Refu
 
 /// Refuses a destination with a space around it or its name, which would make a look-alike of the one that was meant.
 pub(super) fn check_spaces(destination: &str) -> Result<(), Refusal> {
-    let name = split_destination(destination).map_or(destination, |(_, name)| name);
+    let name = match split_destination(destination) {
+        Ok((_, name)) => name,
+        Err(_) if destination.starts_with(OWN_PREFIX) || reply_token(destination).is_some() => destination,
+        // It has a greater fault, which parsing it names.
+        Err(_) => return Ok(()),
+    };
     if destination.trim() == destination && name.trim() == name {
         return Ok(());
     }

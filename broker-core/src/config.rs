@@ -20,6 +20,8 @@ pub struct Config {
     pub segment_bytes: u64,
     /// How long changes that nobody waits for, such as acks without receipts, gather before they cost a sync.
     pub linger_ms: u64,
+    /// Whether the store ends with the broker, so that only an upstream's receipt makes a message safe.
+    pub is_volatile: bool,
     /// Bounds on what the broker holds and accepts.
     pub limits: Limits,
     /// Settings by destination. Where several match, a later one overrides what it sets.
@@ -42,6 +44,7 @@ impl Default for Config {
             authenticate: false,
             segment_bytes: 32 * MIB,
             linger_ms: 5,
+            is_volatile: false,
             limits: Limits::default(),
             policies: Vec::new(),
             exchanges: Vec::new(),
@@ -79,7 +82,7 @@ pub struct Limits {
     pub subscriber_lag_bytes: u64,
     /// The time from opening a connection to finishing its CONNECT.
     pub connect_ms: u64,
-    /// The time from a frame's first byte to its last.
+    /// How far a frame that has begun may fall behind 250 bytes a second.
     pub frame_ms: u64,
     /// How long a producer waits at a limit before its ERROR.
     pub producer_wait_ms: u64,

@@ -27,6 +27,7 @@ pub mod log;
 mod map;
 pub mod message;
 pub mod pattern;
+mod pieces;
 pub mod plugin;
 mod port;
 mod positions;

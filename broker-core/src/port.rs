@@ -1,5 +1,6 @@
 //! One connection's bytes, whoever is at its other end.
 
+use crate::pieces::Partials;
 use crate::stomp::frame::Decoder;
 use crate::{ConnectionId, Event, Output};
 use alloc::collections::{BinaryHeap, VecDeque};
@@ -16,6 +17,8 @@ const NARROW_WINDOW_BYTES: usize = 8 << 10;
 const REPLY_BYTES: usize = 8 << 20;
 /// What the spare output buffers may take together.
 const SPARE_BYTES: usize = 8 << 20;
+/// Each byte of a frame gives it this much more time, so the limit ends none that keeps up 250 bytes a second.
+const FRAME_MS_A_BYTE: u64 = 4;
 
 /// What all ports share.
 #[derive(Debug, Default)]
@@ -29,6 +32,7 @@ pub(crate) struct Wires {
     pub header_block: Vec<u8>,
     /// What is waiting for, or being written by, the host.
     pub output_bytes: usize,
+    pub partials: Partials,
     /// Output buffers that no connection needs now, so that an idle one holds none.
     spare: Vec<Output>,
     spare_bytes: usize,
@@ -42,6 +46,10 @@ pub(crate) struct Port {
     output: Output,
     /// The length of the output that the host is writing.
     writing: Option<usize>,
+    /// What it holds of messages that go in pieces, and since when it has held any.
+    held: (usize, u64),
+    /// Whether the next frame starts a WebSocket message.
+    has_ended_batch: bool,
     /// How much of `output` is not deliveries.
     pub reply_bytes: usize,
     is_announced: bool,
@@ -80,13 +88,37 @@ impl Port {
         write(bytes);
         // Some clients lose a frame that shares a WebSocket message with a heart-beat.
         let follows_beat = start == 1;
-        let is_full = self.needs_frames_apart || bytes.len() - piece_start > PIECE_BYTES;
+        let is_full =
+            mem::take(&mut self.has_ended_batch) || self.needs_frames_apart || bytes.len() - piece_start > PIECE_BYTES;
         if (is_full && start > piece_start) || follows_beat {
             cuts.push(start);
         }
         self.frames_out += 1;
         wires.output_bytes += bytes.len() - start;
         bytes.len() - start
+    }
+
+    /// Keeps later frames out of the WebSocket message that the last one is in.
+    pub fn end_batch(&mut self) {
+        self.has_ended_batch = true;
+    }
+
+    /// Counts a message that goes in pieces as output, until `release_output`.
+    pub fn hold_output(&mut self, wires: &mut Wires, bytes: usize, now_ms: u64) {
+        self.held = (self.held.0 + bytes, if self.held.0 == 0 { now_ms } else { self.held.1 });
+        wires.output_bytes += bytes;
+    }
+
+    pub fn release_output(&mut self, wires: &mut Wires, bytes: usize) {
+        self.held.0 -= bytes;
+        wires.output_bytes -= bytes;
+    }
+
+    /// Keeps the time of a frame that `is_unfinished`. `more_bytes` have come for it, unless it has only just begun.
+    pub fn time_frame(&mut self, is_unfinished: bool, more_bytes: Option<usize>, now_ms: u64) {
+        let credited =
+            self.frame_began_at_ms.zip(more_bytes).map(|(at_ms, bytes)| at_ms + bytes as u64 * FRAME_MS_A_BYTE);
+        self.frame_began_at_ms = is_unfinished.then(|| credited.unwrap_or(now_ms).min(now_ms));
     }
 
     fn open_output(&mut self, id: ConnectionId, wires: &mut Wires) {
@@ -121,7 +153,8 @@ impl Port {
 
     /// Whether the host took more than a window's worth at or before `at_ms`, and is still writing it.
     pub fn has_large_write_since(&self, at_ms: u64) -> bool {
-        self.writing.is_some_and(|length| length > 2 * WINDOW_BYTES) && self.taken_at_ms <= at_ms
+        let writes = [(self.writing.unwrap_or(0), self.taken_at_ms), self.held];
+        writes.iter().any(|&(length, since_ms)| length > 2 * WINDOW_BYTES && since_ms <= at_ms)
     }
 
     pub fn is_reading_replies(&self) -> bool {
@@ -152,7 +185,7 @@ impl Port {
     }
 
     pub fn close(self, wires: &mut Wires) {
-        wires.output_bytes -= self.output.bytes.len() + self.writing.unwrap_or(0);
+        wires.output_bytes -= self.output.bytes.len() + self.writing.unwrap_or(0) + self.held.0;
     }
 
     /// Has the port's owner called at `at_ms` or sooner.

@@ -262,7 +262,6 @@ impl Core {
                 listener.mirror_refused(&destination, &reason);
             }
             Event::Link(_, LinkEvent::Gap(reason)) => listener.gap(&reason),
-            Event::Link(_, LinkEvent::StatusChanged | LinkEvent::PasscodeWanted | LinkEvent::Progress { .. }) => {}
         }
     }
 }

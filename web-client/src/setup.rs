@@ -54,6 +54,7 @@ impl Settings {
             segment_bytes: MIB,
             // A transaction costs several times as much as a file's sync.
             linger_ms: 25,
+            is_volatile: self.in_memory(),
             limits: Limits {
                 memory_bytes: 64 * MIB,
                 store_bytes: file_bytes,

@@ -20,16 +20,15 @@ impl Broker {
     /// Answers a [`LinkEvent::Dial`](crate::LinkEvent::Dial) that failed or took too long.
     pub fn link_failed(&mut self, link: usize, reason: String) {
         if self.links[link].is_dialling() {
-            self.links[link].lose(&mut self.engine, &mut self.wires.events, reason);
+            self.links[link].lose(&mut self.engine, &mut self.wires.events, reason.into());
         }
     }
 
     /// Cuts a link and keeps it down, or lets it dial again at once.
     pub fn set_link_enabled(&mut self, link: usize, enabled: bool) {
-        let reason = || String::from("the link was switched off");
         match self.links[link].connection().filter(|_| !enabled) {
-            Some(id) => self.with_link(id, |link, cx| link.cut(cx, reason())),
-            None if !enabled => self.link_failed(link, reason()),
+            Some(id) => self.with_link(id, |link, cx| link.cut(cx, LinkError::switched_off())),
+            None if !enabled => self.link_failed(link, LinkError::switched_off().reason),
             None => {}
         }
         self.links[link].set_enabled(enabled);
@@ -56,7 +55,7 @@ impl Broker {
     /// How many durable subscriptions a link keeps upstream, with those that it has yet to remove.
     pub fn upstream_durables(&self, link: usize) -> u64 {
         let prefix = LedgerTopic::Mirror.key(&[self.engine.config.links[link].name.as_bytes()]);
-        self.engine.recall_all(&prefix).count() as u64
+        self.engine.recall_all(&prefix).count().max(self.links[link].removals()) as u64
     }
 
     /// The messages in all outboxes, with those that wait for another login or for a link that is not configured.

@@ -112,9 +112,7 @@ impl Broker {
 
     /// Takes bytes from a connection, cut anywhere.
     pub fn handle_input(&mut self, connection: ConnectionId, bytes: &[u8]) {
-        let limits = &self.engine.config.limits;
-        let limits =
-            FrameLimits { head_bytes: limits.header_bytes, headers: limits.headers, body_bytes: limits.message_bytes };
+        let limits = FrameLimits::of(&self.engine.config.limits);
         self.handle_alive(connection);
         self.with_link(connection, |link, cx| link.handle_input(cx, bytes));
         self.with_session(connection, |session, cx| {
@@ -126,8 +124,12 @@ impl Broker {
                     if session.is_over() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
                 });
             }
-            let began_at_ms = cx.port.frame_began_at_ms.filter(|_| cx.port.frames_in == frames_before);
-            cx.port.frame_began_at_ms = (decoder.buffered() > 0).then(|| began_at_ms.unwrap_or(cx.now_ms()));
+            let is_same_frame = cx.port.frames_in == frames_before;
+            cx.port.time_frame(
+                decoder.buffered() > 0,
+                is_same_frame.then_some(bytes.len()),
+                cx.engine.now.monotonic_ms,
+            );
             cx.port.decoder = decoder;
             if cx.port.timer_ms.is_none() || cx.port.frame_began_at_ms.is_some() {
                 session.plan_timer(cx);

@@ -1,11 +1,12 @@
 //! Turns the engine's deliveries into frames: MESSAGEs for clients, SENDs for upstreams.
 
 use super::{Broker, Connection, Role};
-use crate::ConnectionId;
 use crate::engine::{Delivery, Outlet};
 use crate::link::Link;
+use crate::pieces::Line;
 use crate::port::Wires;
 use crate::refusal::Code;
+use crate::{ConnectionId, Time};
 use alloc::{boxed::Box, format, vec::Vec};
 use slotmap::SlotMap;
 
@@ -47,6 +48,7 @@ impl Broker {
         let (budget, large_budget) = (part(1), part((1 + waited_ms / PATIENCE_MS).min(BUDGETS_IN_MEMORY)));
         let enough_bytes = wires.output_bytes + TURN_BYTES;
         engine.dispatch(&mut Outlets {
+            now: engine.now,
             enough_bytes,
             connections,
             wires,
@@ -72,6 +74,7 @@ impl Broker {
 }
 
 struct Outlets<'a> {
+    now: Time,
     connections: &'a mut SlotMap<ConnectionId, Box<Connection>>,
     wires: &'a mut Wires,
     links: &'a mut [Link],
@@ -86,15 +89,15 @@ struct Outlets<'a> {
 
 impl Outlet for Outlets<'_> {
     #[inline]
-    fn has_room(&mut self, client: ConnectionId, body_bytes: usize) -> bool {
+    fn has_room(&mut self, client: ConnectionId, subscription: &str, body_bytes: usize) -> bool {
         let Some(connection) = self.connections.get(client) else { return false };
         if body_bytes > SMALL_BODY_BYTES && self.wires.output_bytes >= self.large_budget.max(3 * body_bytes) {
             self.starved.push(client);
             return false;
         }
         let is_open = match &connection.role {
-            Role::Client(session) => !session.is_over(),
-            Role::Upstream(link) => self.links[*link].is_sending(),
+            Role::Client(session) => !session.is_over() && session.keeps_pace(subscription, body_bytes),
+            Role::Upstream(link) => self.links[*link].has_room(),
         };
         is_open && connection.port.has_room(self.wires, self.budget)
     }
@@ -102,10 +105,11 @@ impl Outlet for Outlets<'_> {
     #[inline]
     fn deliver(&mut self, client: ConnectionId, delivery: &Delivery<'_>) {
         let Connection { port, role } = &mut *self.connections[client];
-        port.write(client, self.wires, |bytes| match role {
-            Role::Client(session) => session.write_delivery(bytes, delivery),
-            Role::Upstream(link) => self.links[*link].write_send(bytes, delivery),
-        });
+        let line = &mut Line { id: client, port, wires: self.wires, now: self.now };
+        match role {
+            Role::Client(session) => session.deliver(line, delivery),
+            Role::Upstream(link) => self.links[*link].deliver(line, delivery),
+        }
     }
 
     fn has_had_enough(&self) -> bool {

@@ -33,7 +33,8 @@ impl Broker {
         self.advance_links();
         self.dispatch();
         self.share_intake();
-        self.engine.flush((self.intake.bytes + self.wires.output_bytes) as u64);
+        self.wires.partials.expire(&mut self.engine);
+        self.engine.flush((self.intake.bytes + self.wires.output_bytes + self.wires.partials.bytes) as u64);
         self.is_behind = self.wires.attention.len() > self.attended;
         if self.phase == Phase::Stopping && self.has_stopped() {
             self.phase = Phase::Stopped;
@@ -53,6 +54,7 @@ impl Broker {
         [self.engine.deadline_ms(), timer, retry, self.intake.deadline_ms, self.starved.retry_at_ms]
             .into_iter()
             .chain(links)
+            .chain([self.wires.partials.sweep_at_ms])
             .flatten()
             .min()
     }

@@ -67,6 +67,11 @@ impl Engine {
         self.judge(id, message, |engine, span| engine.nack(span, Verdict::Reject, Some(reason.into())));
     }
 
+    /// Makes a message that the client holds ready again, as if it had never been delivered.
+    pub fn put_back(&mut self, id: ConnectionId, message: MessageId) {
+        self.judge(id, message, |engine, span| engine.release(&span, false));
+    }
+
     /// Takes a message, and under cumulative acks all before it, out of its subscription's hands.
     #[inline]
     pub(super) fn judge(&mut self, id: ConnectionId, message: MessageId, mut conclude: impl FnMut(&mut Self, Span)) {

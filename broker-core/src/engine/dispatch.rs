@@ -30,7 +30,7 @@ pub(crate) struct Delivery<'a> {
 /// Where deliveries go.
 pub(crate) trait Outlet {
     /// Once this is false, it is asked again only after [`Engine::resume_client`].
-    fn has_room(&mut self, client: ConnectionId, body_bytes: usize) -> bool;
+    fn has_room(&mut self, client: ConnectionId, subscription: &str, body_bytes: usize) -> bool;
     fn deliver(&mut self, client: ConnectionId, delivery: &Delivery<'_>);
     /// Whether the host should write what there is before more backlogs are served.
     fn has_had_enough(&self) -> bool;
@@ -177,7 +177,10 @@ impl Engine {
                 Next::Nothing if consumer.passed.is_empty() => return Turn::Exhausted,
                 Next::Nothing => return Turn::Idle,
             };
-            if !subscription.has_room() || client.is_expired || !outlet.has_room(id, message.body.len()) {
+            if !subscription.has_room()
+                || client.is_expired
+                || !outlet.has_room(id, &subscription.name, message.body.len())
+            {
                 consumer.standing = Standing::Parked;
                 (if subscription.has_room() { &mut client.parked } else { &mut subscription.parked }).push(turn);
                 return Turn::Left;

@@ -18,6 +18,12 @@ pub(crate) enum Topic {
     Mirror = 4,
     /// A message that came down a link, until its ack upstream has a receipt.
     Received = 5,
+    /// The producer id of one start of this store, with its first sequence number.
+    Run = 6,
+    /// A hash of the user whom a link's upstream first named for a login.
+    User = 7,
+    /// What signs the reply addresses that come down a link.
+    ReplyKey = 8,
 }
 
 impl Topic {
@@ -54,6 +60,8 @@ pub(super) struct Ledger {
     tentative: Map<Vec<u8>, Option<Fact>>,
     in_flight: Map<Vec<u8>, Option<Fact>>,
     next_to_expire: usize,
+    /// When finished producers may next be looked for, on the monotonic clock.
+    pub search_at_ms: u64,
 }
 
 impl Ledger {
@@ -64,6 +72,7 @@ impl Ledger {
             tentative: secret.map(),
             in_flight: secret.map(),
             next_to_expire: 0,
+            search_at_ms: 0,
         }
     }
 

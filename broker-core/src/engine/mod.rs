@@ -35,15 +35,18 @@ mod quotas;
 mod restore;
 mod retained;
 mod routing;
+mod runs;
 mod schedule;
 mod settings;
 mod settle;
 mod sharing;
+mod stranded;
 mod subscribe;
 mod subscription;
 mod temporary;
 mod transactions;
 mod upkeep;
+mod upstream_replies;
 
 pub(crate) use acks::Verdict;
 pub(crate) use admission::store_refusal;
@@ -56,10 +59,13 @@ pub(crate) use ledger::Topic as LedgerTopic;
 pub use logins::SetAsideOutbox;
 pub(crate) use producers::Producer;
 pub(crate) use publish::{Draft, Stored};
-pub(crate) use sharing::{Arrival, Mirror};
+pub(crate) use quotas::Reservation;
+pub(crate) use runs::Runs;
+pub(crate) use sharing::{Arrival, FOLLOWS, Mirror, OutboxMark};
 pub(crate) use subscribe::{Durability, SubscribeRequest};
 pub(crate) use subscription::{AckMode, ConsumerKey};
 pub(crate) use temporary::{to_own_queue, to_reply_address};
+pub(crate) use upstream_replies::{is_temporary, unwrap_reply_address};
 
 use crate::log::{Log, News, StreamKey, Ticket};
 use crate::map::{Map, Secret};
@@ -68,7 +74,7 @@ use crate::refusal::Refusal;
 use crate::store::{Fault, Outcome, Request, RequestId, StoredFile};
 use crate::{Config, ConnectionId, Time};
 use admin::Counters;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 use backlog::{Backlog, BacklogKey};
 use feeds::{Feed, FeedName};
@@ -141,6 +147,8 @@ pub(crate) struct Engine {
     scheduler: schedule::Scheduler,
     retained: BacklogKey,
     outboxes: Vec<BacklogKey>,
+    /// The queues that had messages before they were shared, each with its link.
+    stranded: BTreeMap<BacklogKey, usize>,
     ledger: ledger::Ledger,
     quotas: quotas::Quotas,
     plugins: plugins::Plugins,
@@ -191,6 +199,7 @@ impl Engine {
             scheduler: schedule::Scheduler::default(),
             retained: BacklogKey::default(),
             outboxes: Vec::new(),
+            stranded: BTreeMap::new(),
             ledger: ledger::Ledger::new(secret),
             quotas: quotas::Quotas::new(secret),
             plugins: plugins::Plugins::default(),
@@ -260,6 +269,7 @@ impl Engine {
             }
             let mut left = STEPS_A_BACKLOG;
             self.bury_condemned(key, &mut left);
+            self.forward_stranded(key, &mut left);
             self.serve(key, outlet, &mut left);
             self.drop_overflow(key, &mut left);
             self.sweep_expired(key, &mut left);

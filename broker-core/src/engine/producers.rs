@@ -20,6 +20,8 @@ pub(crate) struct Producer<'a> {
     /// The sender has given up on, or is about to resend, whatever was refused before.
     pub skips: bool,
     pub expires_ms: Option<u64>,
+    /// From a link, the oldest number under any of its ids that it may yet send again.
+    pub oldest_seq: Option<u64>,
 }
 
 /// A [`Producer`] that has been tied to its user and destination.
@@ -29,6 +31,7 @@ pub(super) struct Claim {
     seq: u64,
     skips: bool,
     expires_ms: u64,
+    oldest_seq: Option<u64>,
 }
 
 /// A claim whose message is not yet synced.
@@ -39,7 +42,7 @@ impl Engine {
     pub(super) fn claim(&self, client: ConnectionId, producer: &Producer<'_>, destination: &[u8]) -> Claim {
         let key = Topic::Producer.key(&[self.clients[client].user().as_bytes(), producer.id, destination]);
         let expires_ms = producer.expires_ms.map_or(REMEMBER_MS, |asked| asked.min(REMEMBER_MS));
-        Claim { key, seq: producer.seq, skips: producer.skips, expires_ms }
+        Claim { key, seq: producer.seq, skips: producer.skips, expires_ms, oldest_seq: producer.oldest_seq }
     }
 
     /// Refuses a message that would overtake one that was refused, since a resend would then pass for a duplicate.
@@ -61,7 +64,11 @@ impl Engine {
         if client.account.is_none() || self.ledger.facts.contains_key(&claim.key) {
             return Ok(());
         }
-        self.quotas.check(client.account, Quota::Producers, &self.config.limits)
+        let account = client.account;
+        self.quotas.check(account, Quota::Producers, &self.config.limits).or_else(|_| {
+            self.forget_finished_producers(&claim.key, claim.oldest_seq);
+            self.quotas.check(account, Quota::Producers, &self.config.limits)
+        })
     }
 
     pub(super) fn is_duplicate(&self, claim: &Claim) -> bool {

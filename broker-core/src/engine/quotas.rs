@@ -51,6 +51,13 @@ impl Charge {
     }
 }
 
+/// Bytes that count against an account before they are a message.
+#[derive(Debug, Default)]
+pub(crate) struct Reservation {
+    account: Option<AccountKey>,
+    bytes: u64,
+}
+
 /// What some messages would add to their sender's account, all told.
 pub(super) struct Demand {
     bytes: u64,
@@ -256,6 +263,29 @@ impl Engine {
             });
             if refusal.wait == Wait::ForRoom && is_waived { Ok(()) } else { Err(refusal) }
         })
+    }
+
+    /// Counts more of a body that will have `total` bytes against a client's account, until `unreserve`.
+    pub fn reserve(
+        &mut self,
+        id: crate::ConnectionId,
+        held: &mut Reservation,
+        bytes: u64,
+        total: u64,
+    ) -> Result<(), Refusal> {
+        let account = self.clients.get(id).and_then(|client| client.account);
+        // One that could not be finished does not begin, or several could each wait for the room that the others hold.
+        let rest = if total > self.config.limits.user_bytes { total } else { total.saturating_sub(held.bytes) };
+        self.admit_demand(account, &Demand { bytes: if bytes > 0 { rest } else { 0 }, ..Demand::new(self.secret) })?;
+        self.quotas.add(account, Quota::Bytes, bytes as i64);
+        *held = Reservation { account, bytes: held.bytes + bytes };
+        Ok(())
+    }
+
+    pub fn unreserve(&mut self, held: &mut Reservation) {
+        let Reservation { account, bytes } = core::mem::take(held);
+        self.quotas.add(account, Quota::Bytes, -(bytes as i64));
+        self.has_freed_room = true;
     }
 
     /// The account of the user who sent a message.

@@ -23,7 +23,10 @@ impl Engine {
         let is_new = store.is_none();
         if let Some((id, next_seq)) = store {
             self.store_id = id;
-            self.next_seq = next_seq.checked_add(SEQ_RESERVE).filter(|&seq| seq < 1 << 63).ok_or_else(damaged)?;
+            self.next_seq = next_seq
+                .checked_add(SEQ_RESERVE + self.random_skip(next_seq))
+                .filter(|&seq| seq < 1 << 63)
+                .ok_or_else(damaged)?;
         }
         facts.into_iter().for_each(|(key, fact)| self.restore_fact(&key, fact));
         self.log.trust_through(self.next_seq - 1);
@@ -48,8 +51,17 @@ impl Engine {
             self.check_owner()?;
         }
         self.open_outboxes();
+        self.begin_run();
+        self.make_reply_keys();
+        self.find_stranded();
         (self.is_recovered, self.first_ticket) = (true, self.log.touch());
         Ok(())
+    }
+
+    /// How many more sequence numbers a start skips, so that two starts from one copy of a store give out other message
+    /// ids. It shrinks with the numbers that are left, which then last for a hundred million starts.
+    fn random_skip(&self, next_seq: u64) -> u64 {
+        self.secret.token("skip", next_seq) % (1 + ((1_u64 << 63).saturating_sub(next_seq) >> 23))
     }
 
     fn restore_fact(&mut self, key: &[u8], (value, expires_at_ms, owner): StoredFact) {

@@ -162,11 +162,7 @@ impl Engine {
         // Whoever knows a reply address was sent it, so needs no permission. A late reply goes nowhere.
         if let Some(token) = reply_token(to) {
             route.targets.extend(self.temporary_queues.get(&token).map(|&queue| Target::Backlog(queue)));
-            if route.targets.is_empty() {
-                // The request may have come down a link.
-                route.targets.extend(self.outboxes.iter().map(|&outbox| Target::Backlog(outbox)));
-            }
-            return Ok(());
+            return if route.targets.is_empty() { self.route_reply_upstream(route, sender, to) } else { Ok(()) };
         }
         if let Some(client) = sender.filter(|_| to.starts_with(OWN_PREFIX)) {
             route.targets.push(Target::Backlog(self.open_temporary_queue(client, to)?));
@@ -208,6 +204,7 @@ impl Engine {
         } else {
             // A shared queue lives upstream, and only once.
             route.targets.truncate(1);
+            route.targets[0] = self.stranded_queue(name).map_or(route.targets[0], Target::Backlog);
         }
         self.find_watchers(route, (space, name));
         Ok(())

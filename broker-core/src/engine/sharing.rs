@@ -8,17 +8,14 @@ use super::routing::{Route, Target};
 use super::subscribe::SubscribeRequest;
 use super::subscription::{AckMode, prefetch};
 use super::{Engine, FeedKey, Notice, Stored, Verdict};
-use crate::ConnectionId;
 use crate::excerpt::Excerpt;
 use crate::log::StreamKey;
 use crate::message::Message;
 use crate::pattern::{self, Space, split_destination};
 use crate::refusal::{Code, Refusal};
+use crate::{ConnectionId, headers};
 use alloc::{format, string::String, vec::Vec};
 
-/// How many messages of an outbox may await their receipts.
-const OUTBOX_WINDOW: u32 = 8192;
-const OUTBOX_WINDOW_BYTES: u64 = 4 << 20;
 /// A feed that holds less than this part of a full store still takes what its mirror brings.
 const TRICKLE_PARTS: u64 = 256;
 
@@ -39,6 +36,20 @@ pub(crate) struct Mirror {
     pub is_nack_final: bool,
     /// The shared pattern that it follows, where the feed's own is wider than what is shared.
     share: Option<usize>,
+}
+
+/// Where each of an outbox's lanes ended at one moment.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OutboxMark(smallvec::SmallVec<[u64; 2]>);
+
+/// On a message in an outbox, the sequence number of the one before it in its transaction, which it must not pass.
+pub(crate) const FOLLOWS: &str = "mantou-follows";
+
+/// The last message that a transaction has put in an outbox.
+#[derive(Debug, Default)]
+pub(super) struct Chain {
+    last: Option<(u64, Vec<u8>)>,
+    headers: Vec<u8>,
 }
 
 /// A message that came down a mirror.
@@ -110,19 +121,47 @@ impl Engine {
         outboxes.map(|(_, &key)| self.backlogs[key].depth(&self.log).messages()).sum()
     }
 
-    /// Starts delivering a link's outbox to its client, from the oldest message, with `window` in flight at most.
-    pub fn open_outbox(&mut self, client: ConnectionId, link: usize, window: Option<u32>) {
-        self.close_outbox(client);
+    /// Adds [`FOLLOWS`] where it is needed to a transaction's message, which is the next to be deposited.
+    pub(super) fn chain_in_outbox<'a>(&self, chain: &'a mut Chain, message: Message<'a>) -> Message<'a> {
+        if !self.outboxes.iter().any(|&outbox| self.scratch.chosen.contains(&Target::Backlog(outbox))) {
+            return message;
+        }
+        // Order within one destination holds anyway.
+        let last = chain.last.replace((self.next_seq, message.destination.into()));
+        let Some((seq, _)) = last.filter(|(_, destination)| destination != message.destination) else { return message };
+        chain.headers.clear();
+        headers::put_number(&mut chain.headers, FOLLOWS, seq);
+        headers::copy_without(&mut chain.headers, message.headers, &[FOLLOWS]);
+        Message { headers: &chain.headers, ..message }
+    }
+
+    pub fn has_ready_in_outbox(&self, link: usize) -> bool {
+        self.backlogs[self.outboxes[link]].depth(&self.log).ready > 0
+    }
+
+    pub fn mark_outbox(&self, link: usize) -> OutboxMark {
+        OutboxMark(self.backlogs[self.outboxes[link]].lanes.iter().map(|lane| lane.end(&self.log)).collect())
+    }
+
+    /// Whether all that an outbox held at a mark has left it.
+    pub fn has_outbox_passed(&self, link: usize, mark: &OutboxMark) -> bool {
+        self.backlogs[self.outboxes[link]].lanes.iter().zip(&mark.0).all(|(lane, &end)| lane.settled.floor() >= end)
+    }
+
+    /// The key of the fact that says as which user a link syncs.
+    pub fn upstream_user_key(&self, link: usize) -> Vec<u8> {
+        let config = &self.config.links[link];
+        Topic::User.key(&[config.name.as_bytes(), config.login.as_deref().unwrap_or_default().as_bytes()])
+    }
+
+    /// Starts delivering a link's outbox to its client, from the oldest message. The link keeps its own window.
+    pub fn open_outbox(&mut self, client: ConnectionId, link: usize) {
         let request = SubscribeRequest { ack: AckMode::Individual, ..SubscribeRequest::new("outbox", "") };
         let key = self.create_subscription(client, &request);
         let subscription = &mut self.subscriptions[key];
-        (subscription.prefetch, subscription.prefetch_bytes) = (window.unwrap_or(OUTBOX_WINDOW), OUTBOX_WINDOW_BYTES);
+        (subscription.prefetch, subscription.prefetch_bytes) = (u32::MAX, u64::MAX);
         self.clients[client].subscriptions.insert(request.name.into(), key);
         self.attach(key, self.outboxes[link]);
-    }
-
-    pub fn close_outbox(&mut self, client: ConnectionId) {
-        self.unsubscribe(client, "outbox");
     }
 
     /// What a new feed needs upstream. Its `stream` gives the names.

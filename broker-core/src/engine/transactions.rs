@@ -254,6 +254,7 @@ impl Engine {
         let is_refusable =
             |send: &Send| send.claim.is_some() || transaction.messages(send).any(|(sent, _)| sent.is_persistent());
         let hold = (hold && !transaction.acks.is_empty()) || transaction.sends.iter().any(is_refusable);
+        let mut chain = super::sharing::Chain::default();
         for send in &transaction.sends {
             if send.claim.clone().is_some_and(|claim| !self.honour_claim(id, claim)) {
                 continue;
@@ -262,6 +263,7 @@ impl Engine {
                 // `admit_all` has just resolved each of these.
                 if self.resolve_rerouted(route, id, message.destination, part.is_granted).is_ok() {
                     self.choose(Some(id), &message, route);
+                    let message = self.chain_in_outbox(&mut chain, message);
                     self.deposit_from(id, &message, route, hold);
                 }
             }

@@ -1,6 +1,7 @@
 //! What differs between the brokers that can be upstream.
 
 use crate::stomp::frame::Frame;
+use crate::{Code, LinkError};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,4 +58,33 @@ pub(super) fn reason(frame: &Frame<'_>) -> String {
         Some(line) => format!("{message}: {line}"),
         None => message,
     }
+}
+
+/// An ERROR as the link's. Only a Mantou gives a code; of the others, a refused login is told by their words.
+pub(super) fn error_of(frame: &Frame<'_>) -> LinkError {
+    use Code::*;
+    let (reason, given) = (reason(frame), frame.escaped("code"));
+    let is_login = ["Access refused", "password is invalid"].iter().any(|words| reason.contains(words));
+    let codes = [
+        Malformed,
+        TooLarge,
+        Invalid,
+        Unauthorized,
+        Forbidden,
+        Expired,
+        InUse,
+        NotFound,
+        Unroutable,
+        Full,
+        StoreRefused,
+        OutOfOrder,
+        Limit,
+        SlowConsumer,
+        Timeout,
+        TakenOver,
+        Shutdown,
+        Closed,
+    ];
+    let code = codes.into_iter().find(|code| Some(code.name().as_bytes()) == given);
+    LinkError::new(code.unwrap_or(if is_login { Unauthorized } else { Rejected }), reason)
 }

@@ -1,24 +1,29 @@
 //! Makes this broker the client of another: commit locally, send, delete on the upstream's receipt.
 //!
-//! This file keeps the connection. [`outbox`] is what goes up, and [`mirrors`] what comes down.
+//! This file dials and logs in, and [`online`] keeps the connection. [`outbox`] is what goes up, and [`mirrors`] what
+//! comes down.
 
 mod dialect;
 mod mirrors;
+mod online;
 mod outbox;
+mod patience;
 
 use crate::engine::{Delivery, Engine, LedgerTopic, Notice};
+use crate::excerpt::Excerpt;
 use crate::map::Secret;
+use crate::pieces::{self, Line, Peer};
+use crate::stomp::Context;
 use crate::stomp::frame::{self, Decoded, Frame, FrameLimits};
 use crate::stomp::send::has_been_through;
-use crate::stomp::{Context, SILENT_BEATS, parse_heart_beat};
-use crate::{ConnectionId, Event, LinkError, LinkEvent};
+use crate::{Code, ConnectionId, Event, LinkError, LinkEvent};
 use alloc::{boxed::Box, collections::VecDeque, format, string::String, vec::Vec};
 use core::{mem, ops::ControlFlow};
-use dialect::Dialect;
-use mirrors::Mirrors;
-use outbox::{Outbox, Suspicion};
+use online::Online;
+use outbox::Suspicion;
+use patience::{BEAT_MS, Patience};
+use xxhash_rust::xxh3::xxh3_64;
 
-const BEAT_MS: u64 = 3000;
 const CONNECT_MS: u64 = 10_000;
 const SHORTEST_BACK_OFF_MS: u64 = 100;
 const LONGEST_BACK_OFF_MS: u64 = 5000;
@@ -34,18 +39,6 @@ enum State {
 }
 
 #[derive(Debug)]
-struct Online {
-    id: ConnectionId,
-    dialect: Dialect,
-    since_ms: u64,
-    sends_beat_ms: u64,
-    silence_ms: u64,
-    deadline_ms: u64,
-    outbox: Outbox,
-    mirrors: Mirrors,
-}
-
-#[derive(Debug)]
 pub(crate) struct Link {
     index: usize,
     secret: Secret,
@@ -56,6 +49,7 @@ pub(crate) struct Link {
     failures: u32,
     attempts: u64,
     suspicion: Suspicion,
+    patience: Patience,
     /// The ids of the upstream's store and of those upstream of it, with commas between them.
     pub upstreams: String,
     has_new_upstreams: bool,
@@ -73,6 +67,7 @@ impl Link {
             failures: 0,
             attempts: 0,
             suspicion: Suspicion::default(),
+            patience: Patience::new(),
             upstreams: String::new(),
             has_new_upstreams: false,
             error: None,
@@ -95,8 +90,14 @@ impl Link {
         matches!(self.state, State::Online(_))
     }
 
-    pub fn is_sending(&self) -> bool {
-        matches!(&self.state, State::Online(online) if online.outbox.is_sending())
+    /// Whether it takes another message from its outbox.
+    pub fn has_room(&self) -> bool {
+        matches!(&self.state, State::Online(online) if online.outbox.has_room())
+    }
+
+    /// How many durable mirrors it has asked the upstream to remove, with no answer yet.
+    pub fn removals(&self) -> usize {
+        if let State::Online(online) = &self.state { online.mirrors.removals() } else { 0 }
     }
 
     pub fn take_upstreams_changed(&mut self) -> bool {
@@ -107,6 +108,7 @@ impl Link {
         self.is_enabled = enabled;
         if let State::Down { dial_at_ms } = &mut self.state {
             (*dial_at_ms, self.failures) = (0, 0);
+            self.error = if enabled { self.error.take() } else { Some(LinkError::switched_off()) };
         }
     }
 
@@ -115,7 +117,7 @@ impl Link {
             State::Down { dial_at_ms } => self.is_enabled.then_some(*dial_at_ms),
             State::Dialling => None,
             State::Greeting { until_ms, .. } => Some(*until_ms),
-            State::Online(online) => Some(if online.mirrors.has_stranded { 0 } else { online.deadline_ms }),
+            State::Online(online) => Some(if online.mirrors.needs_new_connection() { 0 } else { online.deadline_ms }),
         }
     }
 
@@ -129,13 +131,16 @@ impl Link {
     pub fn greet(&mut self, cx: &mut Context<'_>, passcode: Option<&str>) {
         self.state = State::Greeting { id: cx.id, until_ms: cx.now_ms() + CONNECT_MS };
         let (config, store) = (&cx.engine.config.links[self.index], &cx.engine.store_id);
-        let (client_id, beats) = (format!("mantou-{store}-{}", config.name), format!("{BEAT_MS},{BEAT_MS}"));
+        let (client_id, beats) =
+            (format!("mantou-{store}-{}", config.name), format!("{},{BEAT_MS}", self.patience.promise_ms));
+        let held = cx.wires.partials.offer(&Peer::Upstream(self.index));
         let fixed = [("accept-version", "1.2"), ("errors", "recoverable"), ("flow", "refuse"), ("takeover", "true")];
         let own = [
             ("host", config.virtual_host.as_str()),
             ("heart-beat", &beats),
             ("client-id", &client_id),
             ("link-from", store),
+            (pieces::HEADER, &held),
         ];
         let credentials = [("login", config.login.as_deref()), ("passcode", passcode)];
         let given = credentials.into_iter().filter_map(|(name, value)| Some((name, value?)));
@@ -143,7 +148,7 @@ impl Link {
         // CONNECT has no escapes.
         if let Some((name, _)) = headers.iter().find(|(_, value)| value.contains(['\r', '\n', '\0'])) {
             let reason = format!("the link's {name} has a line break or a NUL in it");
-            return self.cut(cx, reason);
+            return self.cut(cx, LinkError::new(Code::Invalid, reason));
         }
         let head: String = ["CONNECT\n"]
             .into_iter()
@@ -156,116 +161,91 @@ impl Link {
     }
 
     pub fn handle_input(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
+        if let State::Online(online) = &mut self.state {
+            let has_progressed = online.has_progressed();
+            self.patience.hear(&mut online.watch, cx.now_ms(), has_progressed);
+        }
         let (mut decoder, mut failure) = (mem::take(&mut cx.port.decoder), None);
         decoder.feed(bytes, &FrameLimits::NONE, |decoded| {
             cx.port.frames_in += 1;
             failure = match decoded {
                 Decoded::Frame(frame) => self.handle_frame(cx, frame).err(),
                 Decoded::Oversized(_, refusal) | Decoded::Bad(_, refusal) => {
-                    Some(format!("the upstream does not speak STOMP: {refusal}"))
+                    Some(LinkError::new(Code::Malformed, format!("the upstream does not speak STOMP: {refusal}")))
                 }
             };
             if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         cx.port.decoder = decoder;
-        failure.into_iter().for_each(|reason| self.cut(cx, reason));
+        failure.into_iter().for_each(|error| self.cut(cx, error));
     }
 
     /// An error is the reason to cut the connection.
-    fn handle_frame(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), String> {
-        let State::Online(online) = &mut self.state else {
-            return if frame.command == b"CONNECTED" { self.go_online(cx, frame) } else { Err(dialect::reason(frame)) };
-        };
-        let receipt = frame.escaped("receipt-id").and_then(<[u8]>::split_first);
-        match (frame.command, receipt) {
-            (b"MESSAGE", _) => online.mirrors.handle_message(cx, frame),
-            (b"RECEIPT", Some((&outbox::RECEIPT, seq))) => online.outbox.confirm(cx, seq, &mut self.suspicion),
-            (b"RECEIPT", Some((&kind, id))) => online.mirrors.confirm(cx, kind, id, frame),
-            (b"ERROR", _) if online.dialect != Dialect::Mantou => {
-                // Other brokers do not say whether an error is for good, and may not say what it is about.
-                let about = match receipt {
-                    Some((&outbox::RECEIPT, seq)) => Some(Some(seq)),
-                    None if online.mirrors.is_settled() => Some(None),
-                    _ => None,
-                };
-                about.into_iter().for_each(|seq| online.outbox.suspect(cx, seq, frame, &mut self.suspicion));
-                return Err(dialect::reason(frame));
-            }
-            (b"ERROR", _) if frame.escaped("code") == Some(b"expired") => return Err(dialect::reason(frame)),
-            (b"ERROR", Some((&kind, id))) => {
-                match kind {
-                    outbox::RECEIPT => online.outbox.refuse(cx, id, frame),
-                    _ => online.mirrors.refuse(cx, kind, id, frame)?,
-                }
-                if frame.escaped("fatal").is_some() {
-                    return Err(dialect::reason(frame));
-                }
-            }
-            (b"ERROR", None) => return Err(dialect::reason(frame)),
-            _ => {}
+    fn handle_frame(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), LinkError> {
+        match &mut self.state {
+            State::Online(online) => online.handle_frame(cx, frame, &mut self.suspicion),
+            _ if frame.command == b"CONNECTED" => self.go_online(cx, frame),
+            _ => Err(dialect::error_of(frame)),
         }
-        Ok(())
     }
 
-    fn go_online(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), String> {
-        let (dialect, store) = (Dialect::of(frame), frame.lossy("store-id").unwrap_or_default());
+    fn go_online(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), LinkError> {
+        let store = frame.lossy("store-id").unwrap_or_default();
         let upstreams = format!("{store},{}", frame.lossy("upstreams").unwrap_or_default());
         if has_been_through(upstreams.as_bytes(), &cx.engine.store_id) {
-            return Err("this link would close a loop of links; remove one of them".into());
+            return Err(LinkError::new(Code::Invalid, "this link would close a loop of links; remove one of them"));
         }
-        (self.upstreams, self.has_new_upstreams) = (upstreams, true);
-        cx.engine.connect(cx.id, None, None, false).map_err(|refusal| refusal.message)?;
-        self.error = None;
-        cx.port.needs_frames_apart = dialect == Dialect::ActiveMq;
+        frame.lossy("link-user").map_or(Ok(()), |user| self.check_user(cx.engine, &user))?;
+        (self.upstreams, self.has_new_upstreams, self.error) = (upstreams, true, None);
+        cx.engine.connect(cx.id, None, None, false).map_err(|refusal| LinkError::new(refusal.code, refusal.message))?;
         cx.wires.events.push_back(Event::Link(self.index, LinkEvent::Online));
-        let mut mirrors = Mirrors::new(self.index, dialect, self.secret, cx.engine);
+        let mut online = Online::new(cx, self.index, self.secret, frame);
+        // Without a pace to follow, a batch could be long silence to the upstream. ActiveMQ reads only its first frame.
+        cx.port.needs_frames_apart = online.outbox.sender.is_none();
         let key = LedgerTopic::Upstream.key(&[cx.engine.config.links[self.index].name.as_bytes()]);
-        let (known, found) = (cx.engine.recall(&key), xxhash_rust::xxh3::xxh3_64(store.as_bytes()));
+        let (known, found) = (cx.engine.recall(&key), xxh3_64(store.as_bytes()));
         if known != Some(found) {
             cx.engine.remember(&key, Some(found));
             if known.is_some() {
-                mirrors.start_afresh(cx);
+                online.mirrors.start_afresh(cx);
             }
         }
-        mirrors.open_all(cx);
-        let [theirs, ours] = frame.escaped("heart-beat").and_then(parse_heart_beat).unwrap_or_default();
-        let agreed = |ms: u64| if ms == 0 { u64::MAX / 8 } else { ms.max(BEAT_MS) };
-        self.state = State::Online(Box::new(Online {
-            id: cx.id,
-            dialect,
-            since_ms: cx.now_ms(),
-            sends_beat_ms: agreed(ours) / 2,
-            silence_ms: agreed(theirs) * SILENT_BEATS,
-            deadline_ms: 0,
-            outbox: Outbox::new(self.index, dialect, self.secret, cx.engine),
-            mirrors,
-        }));
+        online.mirrors.open_all(cx);
+        self.state = State::Online(Box::new(online));
+        Ok(())
+    }
+
+    /// Under one login, a store syncs only as the user whom the upstream first named. A token can be anyone's.
+    fn check_user(&self, engine: &mut Engine, user: &str) -> Result<(), LinkError> {
+        let (key, found) = (engine.upstream_user_key(self.index), xxh3_64(user.as_bytes()));
+        match engine.recall(&key) {
+            None => engine.remember(&key, Some(found)),
+            Some(first) if first == found => {}
+            Some(_) => {
+                let reason = format!(
+                    "the credentials are those of {}, and this store belongs to another user, for whom it waits",
+                    Excerpt(user)
+                );
+                return Err(LinkError { code: "wrong-user", reason });
+            }
+        }
         Ok(())
     }
 
     pub fn advance(&mut self, cx: &mut Context<'_>) {
-        let now_ms = cx.now_ms();
         match &mut self.state {
-            State::Greeting { until_ms, .. } if *until_ms <= now_ms => {
-                self.cut(cx, format!("the upstream did not answer CONNECT within {CONNECT_MS} ms"));
-            }
-            State::Online(online) if cx.port.heard_at_ms + online.silence_ms <= now_ms => {
-                let reason = format!("the upstream was silent for {} ms", online.silence_ms);
-                self.cut(cx, reason);
-            }
-            State::Online(online) if online.mirrors.has_stranded => {
-                self.cut(cx, "a consumer left messages unacked, which RabbitMQ takes back only at a close".into());
+            State::Greeting { until_ms, .. } if *until_ms <= cx.now_ms() => {
+                self.cut(cx, format!("the upstream did not answer CONNECT within {CONNECT_MS} ms").into());
             }
             State::Online(online) => {
-                if cx.port.spoke_at_ms + online.sends_beat_ms <= now_ms {
-                    cx.port.beat(cx.id, cx.wires, now_ms);
+                if let Err(error) = online.advance(cx, &mut self.patience, &self.suspicion) {
+                    return self.cut(cx, error);
                 }
-                let mirrors = online.mirrors.advance(cx);
-                // Where an ERROR does not say what it is about, it must not be able to be about two things.
-                let may_send = online.dialect == Dialect::Mantou || online.mirrors.is_settled();
-                let outbox = online.outbox.advance(cx, may_send, &self.suspicion);
-                let beats = [cx.port.spoke_at_ms + online.sends_beat_ms, cx.port.heard_at_ms + online.silence_ms];
-                online.deadline_ms = [mirrors, outbox].into_iter().flatten().chain(beats).min().unwrap_or(u64::MAX);
+                let error = online.outbox.blockage.as_ref().map(|blockage| &blockage.error);
+                if error != self.error.as_ref() {
+                    self.error = error.cloned();
+                    cx.wires.events.push_back(Event::Link(self.index, LinkEvent::StatusChanged));
+                }
             }
             _ => {}
         }
@@ -279,38 +259,38 @@ impl Link {
             Notice::LoanEnded { link, id, verdict } if *link == self.index => online.mirrors.end_loan(cx, id, *verdict),
             // The upstream has no ack for what was lost, so sends it again on the next connection.
             Notice::Refused(cause) if online.mirrors.has_unsynced(cx.engine) => {
-                self.cut(cx, format!("there is no room for what the upstream sent: {cause}"));
+                let reason = format!("there is no room for what the upstream sent: {cause}");
+                self.cut(cx, LinkError::new(Code::StoreRefused, reason));
             }
             _ => {}
         }
     }
 
-    pub fn write_send(&mut self, bytes: &mut Vec<u8>, delivery: &Delivery<'_>) {
+    pub fn deliver(&mut self, line: &mut Line<'_>, delivery: &Delivery<'_>) {
         if let State::Online(online) = &mut self.state {
-            online.outbox.write_send(bytes, delivery);
+            online.outbox.deliver(line, delivery);
         }
     }
 
-    pub fn renew(&mut self, cx: &mut Context<'_>, passcode: &str) {
-        if matches!(&self.state, State::Online(online) if online.dialect == Dialect::Mantou) {
-            cx.reply(|bytes| {
-                frame::write(bytes, "SEND", [("destination", "/auth/renew"), ("passcode", passcode)], b"")
-            });
+    pub fn renew(&self, cx: &mut Context<'_>, passcode: &str) {
+        if let State::Online(online) = &self.state {
+            online.renew(cx, passcode);
         }
     }
 
     /// Gives the connection up.
-    pub fn cut(&mut self, cx: &mut Context<'_>, reason: String) {
-        cx.wires.events.push_back(Event::Close { connection: cx.id, reason: Some(reason.clone()), code: None });
-        self.lose(cx.engine, &mut cx.wires.events, reason);
+    pub fn cut(&mut self, cx: &mut Context<'_>, error: LinkError) {
+        cx.wires.events.push_back(Event::Close { connection: cx.id, reason: Some(error.reason.clone()), code: None });
+        self.lose(cx.engine, &mut cx.wires.events, error);
     }
 
     /// Goes offline, to try again after a pause.
-    pub fn lose(&mut self, engine: &mut Engine, events: &mut VecDeque<Event>, reason: String) {
+    pub fn lose(&mut self, engine: &mut Engine, events: &mut VecDeque<Event>, error: LinkError) {
         let (now_ms, addresses) = (engine.now.monotonic_ms, engine.config.links[self.index].addresses.max(1));
         if let State::Online(online) = mem::replace(&mut self.state, State::Dialling) {
             engine.disconnect(online.id);
             online.mirrors.lose(engine);
+            self.patience.note_end(now_ms - online.since_ms, online.outbox.is_sending_large_frame());
             if now_ms >= online.since_ms + STEADY_MS || online.has_progressed() {
                 self.failures = 0;
             }
@@ -322,13 +302,30 @@ impl Link {
         let pause = longest / 2 + self.secret.token("jitter", self.attempts) % (longest / 2);
         (self.failures, self.attempts) = (self.failures.saturating_add(1), self.attempts + 1);
         self.state = State::Down { dial_at_ms: now_ms + pause };
-        self.error = Some(LinkError { code: "unreachable", reason: reason.clone() });
-        events.push_back(Event::Link(self.index, LinkEvent::Offline(reason)));
+        events.push_back(Event::Link(self.index, LinkEvent::Offline(error.reason.clone())));
+        self.error = Some(error);
     }
 }
 
-impl Online {
-    fn has_progressed(&self) -> bool {
-        self.outbox.has_progressed || self.mirrors.has_progressed
+impl LinkError {
+    pub(crate) fn new(code: Code, reason: impl Into<String>) -> Self {
+        Self { code: code.name(), reason: reason.into() }
+    }
+
+    pub(crate) fn switched_off() -> Self {
+        Self { code: "offline", reason: "the link was switched off".into() }
+    }
+}
+
+/// A reason with no code of its own is the network's.
+impl From<String> for LinkError {
+    fn from(reason: String) -> Self {
+        Self { code: "unreachable", reason }
+    }
+}
+
+impl From<&str> for LinkError {
+    fn from(reason: &str) -> Self {
+        String::from(reason).into()
     }
 }

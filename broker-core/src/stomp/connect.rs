@@ -5,7 +5,7 @@ use super::send::has_been_through;
 use super::session::{Context, Session, State};
 use super::values::{Version, invalid};
 use crate::refusal::{Code, Refusal};
-use crate::{Denial, Event, Principal, headers};
+use crate::{Denial, Event, Principal, headers, pieces};
 use alloc::{boxed::Box, format, string::String, vec::Vec};
 
 pub(super) const NO_COMMON_VERSION: &str = "the broker speaks STOMP 1.0, 1.1 and 1.2";
@@ -19,6 +19,8 @@ pub(super) struct Hello {
     client_id: Option<String>,
     takeover: bool,
     receipt: Option<Vec<u8>>,
+    /// A link's offer of pieces.
+    pieces: Option<Vec<u8>>,
 }
 
 /// The two numbers of a `heart-beat` header.
@@ -75,14 +77,16 @@ impl Session {
             }
             self.is_link = true;
         }
-        let takes_batches = if frame.escaped("batch").is_some() { frame.flag(&["batch"])? } else { self.is_link };
+        let pieces =
+            frame.escaped(pieces::HEADER).filter(|_| self.is_link && self.version == Version::V12).map(Vec::from);
+        let takes_batches = if frame.escaped("batch").is_some() { frame.flag(&["batch"])? } else { pieces.is_some() };
         cx.port.needs_frames_apart = !takes_batches;
         let value = |name| {
             literal(frame, name).map(|value| if self.version == Version::V10 { value.trim().into() } else { value })
         };
         let client_id = value("client-id").filter(|id| !id.is_empty());
         let receipt = frame.escaped("receipt").map(Vec::from);
-        let hello = Hello { client_id, takeover: frame.flag(&["takeover"])?, receipt };
+        let hello = Hello { pieces, client_id, takeover: frame.flag(&["takeover"])?, receipt };
         if !cx.engine.config.authenticate {
             return self.open(cx, hello, None);
         }
@@ -100,21 +104,22 @@ impl Session {
         }
         cx.engine.connect(cx.id, principal, hello.client_id, hello.takeover)?;
         self.state = State::Open { renewal: None };
+        let for_link = if self.is_link { self.greet_link(cx, hello.pieces.as_deref()) } else { String::new() };
         // CONNECTED has no escapes either.
         let server = cx.engine.config.server_name.replace(['\r', '\n', '\0'], " ");
         let head = format!(
-            "CONNECTED\nversion:{}\nheart-beat:{},{}\nserver:{server}\nsession:{}\nstore-id:{}\n{}",
+            "CONNECTED\nversion:{}\nheart-beat:{},{}\nserver:{server}\nsession:{}\nstore-id:{}\n{for_link}",
             self.version.name(),
             self.sends_beat_ms,
             self.expects_beat_ms,
             slotmap::Key::data(&cx.id).as_ffi(),
             cx.engine.store_id,
-            if self.is_link { format!("upstreams:{}\n", cx.upstreams) } else { String::new() },
         );
         cx.reply(|bytes| {
             bytes.extend_from_slice(head.as_bytes());
             self.version.finish(bytes, b"");
         });
+        self.tell_token_lifetime(cx);
         self.confirm(cx, hello.receipt.as_deref(), crate::engine::Stored::No, false);
         self.plan_timer(cx);
         Ok(())
@@ -151,6 +156,7 @@ impl Session {
                 match (verdict.and_then(|principal| cx.engine.reauthorize(cx.id, principal)), renewal) {
                     (Ok(()), receipt) => {
                         self.is_expired = false;
+                        self.tell_token_lifetime(cx);
                         self.confirm(cx, receipt.flatten().as_deref(), crate::engine::Stored::No, false);
                     }
                     (Err(refusal), Some(receipt)) => self.refuse(cx, receipt.as_deref(), refusal),

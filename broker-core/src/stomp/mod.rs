@@ -4,6 +4,7 @@ mod acks;
 mod arguments;
 mod commands;
 mod connect;
+mod downlink;
 pub mod frame;
 mod options;
 mod output;

@@ -39,7 +39,7 @@ impl<'a> Envelope<'a> {
                 b"content-length" | b"receipt" | b"message-id" | b"ack" | b"subscription" | b"redelivered" => {}
                 // With a count, a first death would keep a forged origin, to which an operator might send it back.
                 b"dead-letter-count" => {}
-                b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" => {
+                b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" | b"producer-oldest" => {
                     envelope.has_options = true
                 }
                 [b'A', b'M', b'Q', b'_', rest @ ..] if rest.starts_with(b"SCHEDULE") => envelope.has_options = true,
@@ -157,7 +157,13 @@ pub(super) fn read_producer<'a>(frame: &Frame<'a>) -> Result<Option<Producer<'a>
         (None, None) => Ok(None),
         (Some(id), Some(seq)) if (1..=256).contains(&id.len()) => {
             let (skips, expires_ms) = (frame.flag(&["producer-skip"])?, frame.number(&["producer-expires"], LARGEST)?);
-            Ok(Some(Producer { id, seq, skips, expires_ms }))
+            Ok(Some(Producer {
+                id,
+                seq,
+                skips,
+                expires_ms,
+                oldest_seq: frame.number(&["producer-oldest"], u64::MAX - 1)?,
+            }))
         }
         _ => Err(Code::Invalid.because("de-duplication needs both producer-id, of 1 to 256 bytes, and producer-seq")),
     }

@@ -79,6 +79,7 @@ pub(crate) struct Session {
     pub(super) waits_for_room: bool,
     /// Whether the client is another broker's link.
     pub(super) is_link: bool,
+    pub(super) downlink: Option<Box<super::downlink::Downlink>>,
     pub(super) is_expired: bool,
     pub(super) sends_beat_ms: u64,
     pub(super) expects_beat_ms: u64,
@@ -107,6 +108,9 @@ pub(crate) struct Session {
 impl Session {
     #[inline]
     pub fn handle(&mut self, cx: &mut Context<'_>, decoded: Decoded<'_>) {
+        if self.downlink.is_some() {
+            return self.handle_from_link(cx, decoded);
+        }
         if let Decoded::Frame(frame) = decoded
             && frame.is_repeat
             && self.send_again(cx, frame)
@@ -117,7 +121,7 @@ impl Session {
         self.handle_in_full(cx, decoded);
     }
 
-    fn handle_in_full(&mut self, cx: &mut Context<'_>, decoded: Decoded<'_>) {
+    pub(super) fn handle_in_full(&mut self, cx: &mut Context<'_>, decoded: Decoded<'_>) {
         match decoded {
             Decoded::Frame(frame) if self.waiting.is_empty() && self.can_execute(cx) => {
                 if !self.try_frame(cx, frame) {

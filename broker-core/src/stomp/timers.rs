@@ -72,7 +72,10 @@ impl Session {
                 limits.connect_ms
             ),
             Deadline::Connect => format!("no CONNECT came within {} ms, the limit", limits.connect_ms),
-            Deadline::Frame => format!("a frame was not finished within {} ms, the limit{lack}", limits.frame_ms),
+            Deadline::Frame => format!(
+                "a frame was not finished within {} ms, the limit, and had all but stopped coming{lack}",
+                limits.frame_ms
+            ),
             Deadline::Silence => format!("no heart-beat came for {} ms", self.expects_beat_ms * SILENT_BEATS),
             Deadline::Beat => return cx.port.beat(cx.id, cx.wires, cx.engine.now.monotonic_ms),
             Deadline::Probe => {

@@ -114,7 +114,7 @@ pub struct ProducerEntry {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LinkFact {
-    /// `upstream`, `mirror` or `received`.
+    /// `upstream`, `mirror`, `received`, `run`, `user` or `reply_key`.
     pub kind: String,
     /// The link's name, and what the fact is about.
     pub key: Vec<String>,

@@ -18,8 +18,14 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 
 /// The facts that belong to links, by the names that they have in an export.
-pub(super) const LINK_TOPICS: [(&str, Topic); 3] =
-    [("upstream", Topic::Upstream), ("mirror", Topic::Mirror), ("received", Topic::Received)];
+pub(super) const LINK_TOPICS: [(&str, Topic); 6] = [
+    ("upstream", Topic::Upstream),
+    ("mirror", Topic::Mirror),
+    ("received", Topic::Received),
+    ("run", Topic::Run),
+    ("user", Topic::User),
+    ("reply_key", Topic::ReplyKey),
+];
 
 /// Beyond any real position, and still exact in a reader whose numbers are floats.
 const EVERY_POSITION: u64 = 1 << 53;

@@ -1,9 +1,11 @@
 //! Takes in what comes down a mirror, and acks it only once it is safe here.
 
+use super::loans::Step;
 use super::{ACKED, FORGET_AFTER_MS, Live, Mirrors};
-use crate::engine::{Arrival, Engine, LedgerTopic, Stored, Verdict, to_reply_address};
+use crate::engine::{Arrival, Engine, LedgerTopic, Stored, is_temporary, to_reply_address};
 use crate::link::dialect::Dialect;
 use crate::link::outbox::put_via;
+use crate::link::patience::BEAT_MS;
 use crate::log::Ticket;
 use crate::message::Message;
 use crate::refusal::Wait;
@@ -17,8 +19,11 @@ impl Mirrors {
     pub fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
         if let Some(address) = frame.escaped("subscription").and_then(to_reply_address) {
             let block = &mut cx.wires.header_block;
-            let (reply, _) = read_message(frame, self.dialect, cx.engine, block);
+            let (reply, _) = self.read_message(frame, cx.engine, block);
             return cx.engine.receive_reply(&Message { destination: &address, headers: block, ..reply });
+        }
+        if frame.escaped("redelivered") == Some(b"true") {
+            self.expect_redeliveries(cx.now_ms());
         }
         // Only a durable mirror can lack room, and the others need not wait behind it.
         let is_durable = self.live_of(frame).is_some_and(|live| live.mirror.is_durable);
@@ -45,10 +50,14 @@ impl Mirrors {
         let is_echo = !is_loan && via.is_some_and(|via| has_been_through(via, &cx.engine.store_id));
         let mut ticket = Ticket::default();
         if key.as_ref().is_some_and(|key| cx.engine.recall(key).is_some()) {
+            if is_loan {
+                self.after_outbox(cx, Step::Ack(id.into()));
+                return true;
+            }
             ticket = cx.engine.log.latest_ticket();
         } else if !is_echo {
             let block = &mut cx.wires.header_block;
-            let (message, destination) = read_message(frame, self.dialect, cx.engine, block);
+            let (message, destination) = self.read_message(frame, cx.engine, block);
             let arrival = Arrival {
                 message: Message { destination: &destination, headers: block, ..message },
                 id,
@@ -74,32 +83,29 @@ impl Mirrors {
         true
     }
 
-    pub fn end_loan(&mut self, cx: &mut Context<'_>, id: &[u8], verdict: Verdict) {
-        // One that was borrowed on an earlier connection is settled when it comes again.
-        if self.borrowed.remove(id).is_none() {
-            return;
-        }
-        match verdict {
-            Verdict::Ack => self.acks.push_back((Ticket::default(), id.into())),
-            Verdict::Requeue => cx.reply(|bytes| write_verdict(bytes, b"NACK", id, b"")),
-            Verdict::Reject => cx.reply(|bytes| write_verdict(bytes, b"NACK", id, b"requeue:false\n")),
-        }
+    /// Puts off forgetting the ids of earlier connections, since the upstream is still sending again.
+    pub fn expect_redeliveries(&mut self, now_ms: u64) {
+        self.forget.iter_mut().for_each(|(_, at_ms)| *at_ms = now_ms + FORGET_AFTER_MS);
     }
 
     /// Gives when to be called again, if time alone can change anything.
-    pub fn advance(&mut self, cx: &mut Context<'_>) -> Option<u64> {
+    pub fn advance(&mut self, cx: &mut Context<'_>, is_upstream_stuck: bool) -> Option<u64> {
         while let Some(raw) = self.held.pop_front() {
             if !self.receive(cx, &Frame::reread(&raw)) {
                 self.held.push_front(raw);
                 break;
             }
         }
+        self.return_loans(cx, is_upstream_stuck);
         self.send_acks(cx);
         self.make_wanted(cx, |_| false);
         self.remove_unwanted(cx);
         if let Some((began_at_ms, _)) = self.forget.take_if(|(_, at_ms)| *at_ms <= cx.now_ms()) {
-            let is_caught_up =
-                self.held.is_empty() && self.acks.is_empty() && self.acked.is_empty() && self.is_settled();
+            let has_answered =
+                self.held.is_empty() && self.returns.is_empty() && self.acks.is_empty() && self.acked.is_empty();
+            // Silence, or a frame that has begun, may be a large redelivery.
+            let is_between_frames = cx.port.decoder.buffered() == 0 && cx.now_ms() < cx.port.heard_at_ms + BEAT_MS;
+            let is_caught_up = has_answered && is_between_frames && self.is_settled();
             match is_caught_up {
                 true => {
                     self.forget_where(cx.engine, LedgerTopic::Received, |received_at_ms| received_at_ms < began_at_ms)
@@ -121,38 +127,40 @@ impl Mirrors {
             self.acked.push_back((self.acks_sent, id));
         }
     }
+
+    /// A MESSAGE's message and destination, with its headers in `block`. A header that cannot be read loses only its
+    /// meaning, since the upstream has accepted the message.
+    fn read_message<'a>(&self, frame: &Frame<'a>, engine: &Engine, block: &mut Vec<u8>) -> (Message<'a>, Vec<u8>) {
+        block.clear();
+        let envelope = Envelope::read(frame, block);
+        frame.get("reply-to").inspect(|address| self.put_reply_to(block, address, frame, engine));
+        frame.escaped("user-id").inspect(|user| put_header(block, b"user-id", user));
+        put_via(block, frame.escaped(VIA), &engine.store_id);
+        // Only a Mantou's silence on it means that a message is not persistent.
+        let is_persistent = self.dialect != Dialect::Mantou;
+        let message = envelope.message(frame, is_persistent, engine.now.unix_ms).unwrap_or_else(|_| {
+            let mut plain = Message { body: frame.body, ..Message::default() };
+            plain.flags.set(crate::message::Flags::PERSISTENT, true);
+            plain
+        });
+        let mut destination = self.dialect.destination(envelope.destination(frame).unwrap_or_default()).into_owned();
+        destination.truncate(u16::MAX.into());
+        (Message { schedule: None, ..message }, destination)
+    }
+
+    /// A reply to a shared destination goes up like any message, and one to a request of this store's own stays here.
+    fn put_reply_to(&self, block: &mut Vec<u8>, address: &[u8], frame: &Frame<'_>, engine: &Engine) {
+        let is_own = frame.escaped(VIA).is_some_and(|via| has_been_through(via, &engine.store_id));
+        let is_foreign = str::from_utf8(address).is_ok_and(is_temporary) || !(is_own || engine.is_shared(address));
+        let wrapped = is_foreign.then(|| engine.wrap_reply_address(self.link, address)).flatten();
+        headers::put(block, "reply-to", wrapped.as_ref().map_or(address, |wrapped| wrapped.as_bytes()));
+    }
 }
 
-fn write_verdict(bytes: &mut Vec<u8>, command: &[u8], id: &[u8], more_headers: &[u8]) {
+pub(super) fn write_verdict(bytes: &mut Vec<u8>, command: &[u8], id: &[u8], more_headers: &[u8]) {
     bytes.extend_from_slice(command);
     bytes.push(b'\n');
     headers::put_escaped(bytes, b"id", id);
     bytes.extend_from_slice(more_headers);
     frame::finish(bytes, b"");
-}
-
-/// A MESSAGE's message and destination, with its headers in `block`. A header that cannot be read loses only its
-/// meaning, since the upstream has accepted the message.
-fn read_message<'a>(
-    frame: &Frame<'a>,
-    dialect: Dialect,
-    engine: &Engine,
-    block: &mut Vec<u8>,
-) -> (Message<'a>, Vec<u8>) {
-    block.clear();
-    let envelope = Envelope::read(frame, block);
-    for name in ["reply-to", "user-id"] {
-        frame.escaped(name).into_iter().for_each(|value| put_header(block, name.as_bytes(), value));
-    }
-    put_via(block, frame.escaped(VIA), &engine.store_id);
-    // Only a Mantou's silence on it means that a message is not persistent.
-    let is_persistent = dialect != Dialect::Mantou;
-    let message = envelope.message(frame, is_persistent, engine.now.unix_ms).unwrap_or_else(|_| {
-        let mut plain = Message { body: frame.body, ..Message::default() };
-        plain.flags.set(crate::message::Flags::PERSISTENT, true);
-        plain
-    });
-    let mut destination = dialect.destination(envelope.destination(frame).unwrap_or_default()).into_owned();
-    destination.truncate(u16::MAX.into());
-    (Message { schedule: None, ..message }, destination)
 }

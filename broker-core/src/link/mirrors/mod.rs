@@ -1,16 +1,18 @@
 //! Keeps a subscription upstream for each shared feed.
 
 mod arrivals;
+mod loans;
 
-use super::dialect::{Dialect, reason};
+use super::dialect::{Dialect, error_of, reason};
 use crate::engine::{Engine, FeedKey, LedgerTopic, Mirror};
 use crate::log::Ticket;
 use crate::map::{Map, Secret};
 use crate::stomp::Context;
 use crate::stomp::frame::{self, Frame, parse_decimal};
-use crate::{Event, LinkEvent};
+use crate::{Event, LinkError, LinkEvent};
 use alloc::string::{String, ToString};
 use alloc::{boxed::Box, collections::VecDeque, format, vec::Vec};
+use loans::{Return, Step};
 
 // What receipt ids begin with.
 const SUBSCRIBED: u8 = b'm';
@@ -18,7 +20,7 @@ const REMOVED: u8 = b'u';
 const ACKED: u8 = b'a';
 /// An upstream drops a durable mirror that has been away for 90 days.
 const EXPIRES_MS: &str = "7776000000";
-/// Redeliveries come first, so an id that has not come again after this long online never will.
+/// Redeliveries come first, so an id that has not come again this long after the last of them never will.
 const FORGET_AFTER_MS: u64 = 60_000;
 
 #[derive(Debug)]
@@ -50,8 +52,9 @@ pub(super) struct Mirrors {
     acks_sent: u64,
     /// The ids of the messages borrowed on this connection, each with its feed.
     borrowed: Map<Vec<u8>, FeedKey>,
+    returns: VecDeque<Return>,
     /// Whether the upstream holds messages for a subscription that has ended. RabbitMQ frees them only at a close.
-    pub has_stranded: bool,
+    has_stranded: bool,
     /// When this connection began on the wall clock, and when to forget earlier ids on the monotonic one.
     forget: Option<(u64, u64)>,
     pub has_progressed: bool,
@@ -72,6 +75,7 @@ impl Mirrors {
             acked: VecDeque::new(),
             acks_sent: 0,
             borrowed: secret.map(),
+            returns: VecDeque::new(),
             has_stranded: false,
             forget: Some((engine.now.unix_ms, engine.now.monotonic_ms + FORGET_AFTER_MS)),
             has_progressed: false,
@@ -103,6 +107,14 @@ impl Mirrors {
     /// Whether every SUBSCRIBE and UNSUBSCRIBE has had its answer.
     pub fn is_settled(&self) -> bool {
         self.removing.is_empty() && self.live.values().all(|live| live.is_confirmed)
+    }
+
+    pub fn has_any(&self) -> bool {
+        !self.live.is_empty()
+    }
+
+    pub fn removals(&self) -> usize {
+        self.removing.len()
     }
 
     pub fn has_unsynced(&self, engine: &Engine) -> bool {
@@ -192,7 +204,11 @@ impl Mirrors {
         while let Some(index) = last_of_feed(&self.live) {
             let (name, Live { mirror, .. }) = self.live.remove_index(index);
             self.make_wanted(cx, |wanted| wanted == name);
-            // Acks go first, or the upstream would hand those messages to another consumer.
+            if mirror.loans.is_some() {
+                self.after_outbox(cx, Step::Unsubscribe(name));
+                self.return_loans(cx, false);
+                continue;
+            }
             self.send_acks(cx);
             // ActiveMQ removes only a subscription that is detached.
             if !mirror.is_durable || self.dialect == Dialect::ActiveMq {
@@ -246,7 +262,10 @@ impl Mirrors {
                     cx.engine.remember(&self.received_key(&id), None);
                 }
             }
-            REMOVED => self.removing.remove(name).into_iter().for_each(|key| cx.engine.remember(&key, None)),
+            REMOVED => {
+                self.removing.remove(name).into_iter().for_each(|key| cx.engine.remember(&key, None));
+                cx.wires.events.push_back(Event::Link(self.link, LinkEvent::StatusChanged));
+            }
             SUBSCRIBED => self.establish(cx, name, receipt.escaped("created").is_some()),
             _ => {}
         }
@@ -274,9 +293,9 @@ impl Mirrors {
     }
 
     /// Takes a Mantou's refusal. An error is the reason to try a new connection.
-    pub fn refuse(&mut self, cx: &mut Context<'_>, kind: u8, id: &[u8], error: &Frame<'_>) -> Result<(), String> {
+    pub fn refuse(&mut self, cx: &mut Context<'_>, kind: u8, id: &[u8], error: &Frame<'_>) -> Result<(), LinkError> {
         if error.escaped("retry") != Some(b"false") {
-            return Err(reason(error));
+            return Err(error_of(error));
         }
         let refused = self.live.get_mut(str::from_utf8(id).unwrap_or_default()).filter(|_| kind == SUBSCRIBED);
         match refused {

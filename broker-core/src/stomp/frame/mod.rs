@@ -95,14 +95,14 @@ impl<'a> Frame<'a> {
             None => match memchr(0, rest) {
                 Some(length) if length as u64 <= limits.body_bytes => length,
                 None if rest.len() as u64 <= limits.body_bytes => return Parsed::Short(Wait::Nul { body_start }),
-                _ => return Parsed::Bad(too_large(None, limits)),
+                _ => return Parsed::Bad(body_too_large(None, limits.body_bytes)),
             },
             Some((text, None)) => {
                 return malformed(format!("content-length must be a number of bytes, not {}", quote(text)));
             }
             Some((_, Some(length))) if length > limits.body_bytes => {
                 let skip = length.saturating_add(body_start as u64 + 1);
-                return Parsed::Oversized(too_large(Some(length), limits), skip);
+                return Parsed::Oversized(body_too_large(Some(length), limits.body_bytes), skip);
             }
             Some((_, Some(length))) => match rest.get(length as usize) {
                 Some(0) => length as usize,
@@ -169,7 +169,9 @@ impl<'a> Frame<'a> {
         let index = self.headers.len();
         match (name, self.command) {
             // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
-            (b"content-length", b"SEND" | b"MESSAGE" | b"ERROR") => _ = self.length.get_or_insert(index),
+            (b"content-length", b"SEND" | b"MESSAGE" | b"ERROR" | b"PIECE" | b"JOIN") => {
+                _ = self.length.get_or_insert(index)
+            }
             (b"receipt", _) => _ = self.receipt.get_or_insert(index),
             (b"id", b"ACK") | (b"receipt-id", b"RECEIPT") => {}
             _ => return,
@@ -207,10 +209,9 @@ fn malformed(reason: String) -> Parsed {
     Parsed::Bad(Code::Malformed.because(reason))
 }
 
-fn too_large(length: Option<u64>, limits: &FrameLimits) -> Refusal {
+pub(crate) fn body_too_large(length: Option<u64>, limit: u64) -> Refusal {
     let size = length.map_or(String::new(), |length| format!(" of {length} bytes"));
-    Code::TooLarge
-        .because(format!("the body{size} is larger than the message size limit of {} bytes", limits.body_bytes))
+    Code::TooLarge.because(format!("the body{size} is larger than the message size limit of {limit} bytes"))
 }
 
 pub(crate) fn quote(text: &[u8]) -> String {
@@ -242,6 +243,10 @@ pub struct FrameLimits {
 impl FrameLimits {
     /// For frames from a broker, which has limits of its own.
     pub const NONE: Self = Self { head_bytes: 1 << 24, headers: 1 << 20, body_bytes: 1 << 30 };
+
+    pub(crate) fn of(limits: &crate::config::Limits) -> Self {
+        Self { head_bytes: limits.header_bytes, headers: limits.headers, body_bytes: limits.message_bytes }
+    }
 }
 
 enum Parsed {

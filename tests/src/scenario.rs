@@ -93,7 +93,7 @@ impl Scenario {
         let has_users = random.one_in(3);
         let names = destinations.iter().flat_map(|destination| names_in(destination));
         let barred = random.any(names).filter(|_| has_users && random.one_in(2));
-        Self {
+        let mut scenario = Self {
             steps: random.pick(&[40, 150, 400]),
             nodes: 1 + usize::from(linked),
             clients: 2 + random.index(3),
@@ -109,7 +109,12 @@ impl Scenario {
             user_bytes: (has_users && !linked && random.one_in(2)).then(|| random.pick(&[6 * KIB, 24 * KIB])),
             watched,
             odds: Odds::new(random),
+        };
+        if scenario.user_bytes.is_some() {
+            // A repeat needs room beside the message that it repeats, which a full quota never gives it.
+            scenario.odds.repeat = 0;
         }
+        scenario
     }
 
     pub fn config(&self, node: usize) -> Config {

@@ -26,7 +26,7 @@ pub struct Remote {
     passcode: Option<Secret>,
     /// RabbitMQ's virtual host
     #[arg(long, default_value = "/", value_name = "NAME")]
-    virtual_host: String,
+    pub virtual_host: String,
     /// A PEM file of the authorities to trust, in place of the system's
     #[arg(long = "ca", env = "MANTOU_CA", value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -38,6 +38,11 @@ pub struct Remote {
 impl Remote {
     pub fn addresses(&self) -> anyhow::Result<Vec<Address>> {
         self.url.iter().map(|url| url.expose().parse().map_err(|error| anyhow!("--url: {error}"))).collect()
+    }
+
+    /// The login and the passcode, where they are given.
+    pub fn credentials(&self) -> (Option<&str>, Option<&str>) {
+        (self.login.as_deref(), self.passcode.as_ref().map(Secret::expose))
     }
 
     pub fn dialer(&self) -> Dialer {

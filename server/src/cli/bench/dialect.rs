@@ -14,8 +14,12 @@ pub enum Arrival<'a> {
 
 /// One connection of a load.
 pub trait Dialect: Sized {
-    /// What follows the body of a message.
-    const TAIL: &[u8];
+    /// What starts a transaction, if anything must.
+    const BEGIN: &[u8] = b"";
+    /// What commits one, and gets a receipt.
+    const COMMIT: &[u8] = b"";
+    /// Whether the next transaction may start before that receipt has come.
+    const PIPELINES_COMMITS: bool = true;
 
     /// Connects the consumer of this number, or else a producer.
     async fn connect(plan: &Plan, consumer: Option<usize>) -> anyhow::Result<Self>;
@@ -23,6 +27,8 @@ pub trait Dialect: Sized {
     fn subscribe(&mut self, plan: &Plan, consumer: usize, destination: usize) -> usize;
     /// What comes before the body of a message. `index` counts through the destinations, once for each variant.
     fn head(&self, plan: &Plan, index: usize) -> Vec<u8>;
+    /// What follows the stamp with which a body starts: the `filler`, and the end of the message.
+    fn tail(filler: &[u8]) -> Vec<u8>;
     /// Asks for a receipt that comes once the broker has taken in all before it.
     fn say_goodbye(&mut self);
     /// Calls `handle` with each arrival. It answers whether that is a message to ack.
@@ -32,14 +38,11 @@ pub trait Dialect: Sized {
     async fn exchange(&mut self) -> anyhow::Result<()>;
 }
 
-/// The frames around a transaction, which only STOMP has.
-pub const BEGIN: &[u8] = b"BEGIN\ntransaction:t\n\n\0";
-pub const COMMIT: &[u8] = b"COMMIT\ntransaction:t\nreceipt:r\n\n\0";
-
 pub struct Stomp(Session);
 
 impl Dialect for Stomp {
-    const TAIL: &[u8] = b"\0";
+    const BEGIN: &[u8] = b"BEGIN\ntransaction:t\n\n\0";
+    const COMMIT: &[u8] = b"COMMIT\ntransaction:t\nreceipt:r\n\n\0";
 
     async fn connect(plan: &Plan, consumer: Option<usize>) -> anyhow::Result<Self> {
         let name = consumer.filter(|_| plan.arguments.durable).map(|it| plan.subscription_name(it, 0));
@@ -65,10 +68,8 @@ impl Dialect for Stomp {
 
     fn head(&self, plan: &Plan, index: usize) -> Vec<u8> {
         let arguments = &plan.arguments;
-        let (variant, destination) = (index / plan.destinations.len(), index % plan.destinations.len());
-        let vary = |header: &Header| Header::new(&header.name, header.value.replace("{n}", &variant.to_string()));
-        let mut headers = vec![Header::new("destination", &plan.destinations[destination])];
-        headers.extend(arguments.headers.iter().chain(&arguments.send_headers).map(vary));
+        let mut headers = vec![Header::new("destination", &plan.destinations[index % plan.destinations.len()])];
+        headers.extend(plan.send_headers(index));
         // To RabbitMQ, where it is the default, `persistent:false` also asks for a private queue.
         if arguments.persistent || !self.0.server.starts_with("RabbitMQ") {
             headers.push(Header::new("persistent", arguments.persistent));
@@ -80,6 +81,10 @@ impl Dialect for Stomp {
         }
         headers.push(Header::new("content-length", arguments.size));
         [frame_head("SEND", &headers), vec![b'\n']].concat()
+    }
+
+    fn tail(filler: &[u8]) -> Vec<u8> {
+        [filler, b"\0"].concat()
     }
 
     fn say_goodbye(&mut self) {

@@ -76,7 +76,7 @@ async fn close(connections: &mut Vec<impl Dialect>) -> anyhow::Result<()> {
     closing.buffer_unordered(CONNECTS_AT_ONCE).try_collect().await
 }
 
-async fn await_receipts(
+pub async fn await_receipts(
     connection: &mut impl Dialect,
     mut count: usize,
     on_message: impl Fn() -> anyhow::Result<()>,

@@ -1,5 +1,6 @@
 //! `mantou bench`: a load generator that checks every message.
 
+mod amqp;
 mod dialect;
 mod ledger;
 mod load;
@@ -16,6 +17,7 @@ use clap::value_parser;
 use std::time::Duration;
 
 #[derive(clap::Args)]
+#[command(mut_arg("url", |url| url.default_value_if("amqp", "true", "tcp://127.0.0.1:5672")))]
 pub struct Arguments {
     /// A queue, whose consumers compete, or a topic, whose consumers each get everything [default: a new queue]
     #[arg(required_if_eq_any = [("mode", "fill"), ("mode", "drain")])]
@@ -74,6 +76,9 @@ pub struct Arguments {
     /// A further header of SUBSCRIBE
     #[arg(long = "subscribe-header", value_name = "HEADER", conflicts_with = "nats")]
     subscribe_headers: Vec<Header>,
+    /// Speak AMQP 0-9-1, by default to port 5672. The headers of SUBSCRIBE are then the arguments of each queue
+    #[arg(long, conflicts_with = "nats")]
+    amqp: bool,
     /// Speak to a NATS server instead, to compare; with --persistent, through a JetStream file stream
     #[arg(long)]
     nats: bool,
@@ -110,9 +115,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let measuring = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let plan = Plan { arguments, destinations };
-        let report = match plan.arguments.nats {
-            true => runtime.block_on(load::run::<nats::Nats>(&plan)),
-            false => runtime.block_on(load::run::<dialect::Stomp>(&plan)),
+        let report = match plan.arguments {
+            Arguments { amqp: true, .. } => runtime.block_on(load::run::<amqp::Amqp>(&plan)),
+            Arguments { nats: true, .. } => runtime.block_on(load::run::<nats::Nats>(&plan)),
+            _ => runtime.block_on(load::run::<dialect::Stomp>(&plan)),
         };
         Ok(report?.print(plan.arguments.json)?)
     });
@@ -129,6 +135,13 @@ impl Plan {
     /// Whether each consumer gets every message, rather than a share.
     fn broadcasts(&self) -> bool {
         ["/topic/", "/exchange/"].iter().any(|prefix| self.destinations[0].starts_with(prefix))
+    }
+
+    /// The further headers of a message. `index` counts through the destinations, once for each variant.
+    fn send_headers(&self, index: usize) -> impl Iterator<Item = Header> {
+        let variant = (index / self.destinations.len()).to_string();
+        let headers = self.arguments.headers.iter().chain(&self.arguments.send_headers);
+        headers.map(move |header| Header::new(&header.name, header.value.replace("{n}", &variant)))
     }
 
     /// A name for the destination, of the characters that any broker takes in a name.

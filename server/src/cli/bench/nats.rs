@@ -28,8 +28,6 @@ impl Nats {
 }
 
 impl Dialect for Nats {
-    const TAIL: &[u8] = b"\r\n";
-
     async fn connect(plan: &Plan, _: Option<usize>) -> anyhow::Result<Self> {
         let remote = &plan.arguments.remote;
         let connection = Connection::new(remote.dialer().dial_offering(&remote.addresses()?[0], None).await?);
@@ -68,6 +66,10 @@ impl Dialect for Nats {
     fn head(&self, plan: &Plan, destination: usize) -> Vec<u8> {
         let reply_to = if plan.arguments.persistent { format!("{} ", self.reply_to) } else { String::new() };
         format!("PUB {} {reply_to}{}\r\n", plan.subject(destination), plan.arguments.size).into()
+    }
+
+    fn tail(filler: &[u8]) -> Vec<u8> {
+        [filler, b"\r\n"].concat()
     }
 
     fn say_goodbye(&mut self) {

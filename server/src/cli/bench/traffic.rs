@@ -1,6 +1,6 @@
 //! The loops of producers and consumers, which share one thread and what they have counted.
 
-use super::dialect::{Arrival, BEGIN, COMMIT, Dialect};
+use super::dialect::{Arrival, Dialect};
 use super::ledger::{self, Ledger, Order, Stamp};
 use super::metronome::Metronome;
 use super::{Mode, Plan};
@@ -46,6 +46,8 @@ struct Producer {
     number: usize,
     /// The start of its frames, for each variant and destination.
     heads: Vec<Vec<u8>>,
+    /// What follows the stamp in each.
+    tail: Vec<u8>,
     sent: u64,
     /// How many of those no receipt is outstanding for.
     settled: u64,
@@ -101,7 +103,8 @@ impl<'a> Traffic<'a> {
     pub async fn produce<D: Dialect>(&self, connection: &mut D, number: usize) -> anyhow::Result<()> {
         let count = self.plan.destinations.len() * usize::from(self.plan.arguments.variants);
         let heads = (0..count).map(|index| connection.head(self.plan, index));
-        let mut producer = Producer { number, heads: heads.collect(), sent: 0, settled: 0 };
+        let mut producer =
+            Producer { number, heads: heads.collect(), tail: D::tail(&self.filler), sent: 0, settled: 0 };
         loop {
             match self.offer(connection, &mut producer) {
                 Obstacle::End => break,
@@ -112,7 +115,7 @@ impl<'a> Traffic<'a> {
             self.take_receipts(connection, &mut producer)?;
         }
         if self.plan.arguments.transaction.is_some_and(|size| !producer.sent.is_multiple_of(size.into())) {
-            connection.outbox().push(&[COMMIT]);
+            connection.outbox().push(&[D::COMMIT]);
         }
         while producer.settled < producer.sent || !connection.outbox().is_flushed() {
             connection.exchange().await?;
@@ -128,7 +131,8 @@ impl<'a> Traffic<'a> {
         let transaction = u64::from(arguments.transaction.unwrap_or(0));
         let has_receipts = arguments.persistent || transaction > 0;
         let window = u64::from(arguments.window);
-        let own_window = (window / producers).max(transaction).max(1);
+        let share = if transaction > 0 && !D::PIPELINES_COMMITS { 0 } else { window / producers };
+        let own_window = share.max(transaction).max(1);
         let lead = if has_receipts { window.max(MIN_LEAD).max(own_window * producers + 1) } else { window };
         let ceiling = self.slowest().map_or(u64::MAX, |received| received + lead);
         let outbox = connection.outbox();
@@ -149,15 +153,15 @@ impl<'a> Traffic<'a> {
                 _ => {}
             }
             if transaction > 0 && producer.sent.is_multiple_of(transaction) {
-                outbox.push(&[BEGIN]);
+                outbox.push(&[D::BEGIN]);
             }
             let head = &producer.heads[(producer.sent % producer.heads.len() as u64) as usize];
-            outbox.push(&[head, &stamp.encode(), &self.filler, D::TAIL]);
+            outbox.push(&[head, &stamp.encode(), &producer.tail]);
             producer.sent += 1;
             producer.settled += u64::from(!has_receipts);
             self.sent.update(|sent| sent + 1);
             if transaction > 0 && producer.sent.is_multiple_of(transaction) {
-                outbox.push(&[COMMIT]);
+                outbox.push(&[D::COMMIT]);
             }
         }
     }

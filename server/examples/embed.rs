@@ -9,7 +9,9 @@ use tokio::net::TcpStream;
 async fn main() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let mut settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
-    for listener in [&mut settings.stomp, &mut settings.ws, &mut settings.admin] {
+    for listener in
+        [&mut settings.stomp, &mut settings.ws, &mut settings.amqp, &mut settings.openwire, &mut settings.admin]
+    {
         listener.address.set_port(0);
     }
     let server = Server::start(settings).await?;

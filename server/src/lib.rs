@@ -22,6 +22,7 @@ pub mod logging;
 mod network;
 pub mod plugins;
 mod printable;
+mod protocol;
 pub mod runtime;
 mod scheduling;
 mod server;
@@ -30,4 +31,5 @@ pub mod store;
 pub mod tls;
 mod upstream;
 
+pub use protocol::Protocol;
 pub use server::{Server, Serving, State};

@@ -61,7 +61,7 @@ for (const signal of ["SIGTERM", "SIGINT"]) {
     assert.deepEqual(await broker.stop(signal), { code: 0, signal: null });
     await Promise.all([producer.closed, page.closed]);
     assert.deepEqual([producer.error.code, page.error.code], ["shutdown", "shutdown"]);
-    assert.equal((await closeFrame)[0], 1000);
+    assert.equal((await closeFrame)[0], 1001);
 
     // What was stored was receipted, so the next message is the one sent now.
     const receipted = (await settled).filter(({ status }) => status === "fulfilled").length;

@@ -10,6 +10,9 @@ import { repoRoot, run, start, tempDir, until } from "./system.mjs";
 
 export const mantouBin = resolve(process.env.MANTOU_BIN ?? join(repoRoot, "target/release/mantou"));
 
+/** The listeners that a test's broker has only if it asks. */
+const OPTIONAL = ["amqp", "openwire"];
+
 /** Runs `mantou ARGS` to its end: `{ code, stdout, stderr }`. Options: `input`, `env`, `cwd`. */
 export const mantou = (args, options) => run(mantouBin, args, options);
 
@@ -43,12 +46,14 @@ export function accepts(port) {
  * Runs `mantou serve` on free loopback ports, and resolves once they all accept connections.
  *
  * - `config`: the text of a TOML file. `args`, `env`: more of each. `dataDir`: by default a new folder.
+ * - `amqp: true`, `openwire: true`: it also listens on `amqpPort` or `openwirePort`.
  * - `t`: a test context, at whose end the broker is killed. Without one, call `stop()`.
  * - `wrapper`: a command that replaces itself with the broker, such as `["taskset", "-c", "0"]`.
  * - `wait: false` resolves at once, for a broker that is not expected to serve yet.
  */
 export async function startBroker({ t, ...options } = {}) {
   const broker = new Broker(await freePorts(3), options);
+  for (const name of OPTIONAL) if (options[name]) broker[`${name}Port`] = await freePort();
   t?.after(() => broker.kill9());
   await broker.start();
   return broker;
@@ -79,6 +84,7 @@ class Broker {
   async start(changes = {}) {
     const { config, args = [], env, wait = true, wrapper = [] } = Object.assign(this.#options, changes);
     const ports = { stomp: this.stompPort, ws: this.wsPort, admin: this.adminPort };
+    for (const name of OPTIONAL) if (this.#options[name]) ports[name] = this[`${name}Port`];
     const flags = Object.entries(ports).flatMap(([name, port]) => [`--${name}`, `127.0.0.1:${port}`]);
     if (config !== undefined) {
       writeFileSync(this.configFile, config);

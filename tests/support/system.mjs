@@ -31,10 +31,13 @@ export function tempDir() {
 /** A developer's own settings for Mantou or PostgreSQL must not steer a test, least of all to their own store. */
 const isInherited = ([name]) => !/^(PG|MANTOU_(?!BIN$|TEST_))/.test(name);
 
+/** No broker of a test takes these default ports. */
+const PORTS_OFF = { MANTOU_AMQP: "off", MANTOU_OPENWIRE: "off" };
+
 /** Starts a process with `env` added to ours. */
 export function start(command, args, { env, cwd } = {}) {
   const inherited = Object.fromEntries(Object.entries(process.env).filter(isInherited));
-  const child = spawn(command, args, { cwd, env: { ...inherited, ...env } });
+  const child = spawn(command, args, { cwd, env: { ...inherited, ...PORTS_OFF, ...env } });
   children.add(child);
   child.on("close", () => children.delete(child));
   return child;

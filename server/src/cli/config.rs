@@ -45,7 +45,10 @@ pub fn run(Arguments::Check { file, mut serve }: Arguments) -> anyhow::Result<()
 
 fn summary(settings: &Settings) -> Vec<(&'static str, String)> {
     let (broker, access) = (&settings.broker, &settings.access);
-    let listener = |it: Listener| format!("{}{}", it.address, if it.tls { ", TLS" } else { "" });
+    let listener = |it: Listener| match it.is_on() {
+        true => format!("{}{}", it.address, if it.tls { ", TLS" } else { "" }),
+        false => "off".into(),
+    };
     let size = |bytes| format!("{} ({bytes} bytes)", ByteSize(bytes));
     let store = match settings.store {
         StoreChoice::Files => format!("files in {}", settings.data_dir.display()),
@@ -56,6 +59,8 @@ fn summary(settings: &Settings) -> Vec<(&'static str, String)> {
     vec![
         ("stomp", listener(settings.stomp)),
         ("ws", listener(settings.ws)),
+        ("amqp", listener(settings.amqp)),
+        ("openwire", listener(settings.openwire)),
         ("admin", listener(settings.admin)),
         ("kept in", store),
         ("memory", size(broker.limits.memory_bytes)),

@@ -1,7 +1,7 @@
 //! `mantou serve`: a [`Server`] that obeys signals.
 
 use super::stop::StopSignals;
-use crate::config::{Listener, ServeArgs, Settings};
+use crate::config::{Listener, ServeArgs, Service, Settings};
 use crate::{Server, State, logging};
 use anyhow::Context;
 use std::io::{self, Write};
@@ -21,7 +21,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         server = Server::start(settings) => server?,
         () = stop.next() => return Ok(()),
     };
-    announce("admin", "http", "https", server.admin(), "/");
+    announce(Service::Admin, server.admin());
     let mut states = server.states();
     states.mark_changed();
     loop {
@@ -31,8 +31,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             _ = reload.recv() => reload_settings(&server, &arguments).await,
             _ = states.changed() => {
                 if let State::Serving(serving) = &*states.borrow_and_update() {
-                    announce("stomp", "tcp", "tls", serving.stomp, "");
-                    announce("ws", "ws", "wss", serving.ws, "/ws");
+                    serving.listeners().into_iter().for_each(|(service, port)| announce(service, port));
                 }
             }
         }
@@ -52,7 +51,8 @@ async fn reload_settings(server: &Server, arguments: &Arguments) {
 }
 
 /// Prints where a port listens. That nobody reads standard output is no reason to stop.
-fn announce(name: &str, plain: &str, secure: &str, port: Listener, path: &str) {
-    let scheme = if port.tls { secure } else { plain };
-    let _ = writeln!(io::stdout(), "{name:6} {scheme}://{}{path}", port.address);
+fn announce(service: Service, port: Listener) {
+    if port.is_on() {
+        let _ = writeln!(io::stdout(), "{service:6} {}", service.url(port));
+    }
 }

@@ -22,12 +22,18 @@ pub struct ServeArgs {
     /// A folder to serve on the WebSocket port
     #[arg(long = "static", env = "MANTOU_STATIC", value_name = "DIR")]
     pub static_dir: Option<PathBuf>,
-    /// Where to listen for STOMP over TCP [default: 127.0.0.1:61613]
+    /// Where to listen for STOMP over TCP; any port can be `off` [default: 127.0.0.1:61613]
     #[arg(long, env = "MANTOU_STOMP", value_name = "ADDRESS")]
     pub(super) stomp: Option<BindAddress>,
-    /// Where to listen for STOMP over WebSocket [default: 127.0.0.1:15674]
+    /// Where to listen for STOMP and AMQP over WebSocket [default: 127.0.0.1:15674]
     #[arg(long, env = "MANTOU_WS", value_name = "ADDRESS")]
     pub(super) ws: Option<BindAddress>,
+    /// Where to listen for AMQP 0-9-1 [default: 127.0.0.1:5672, if it is free]
+    #[arg(long, env = "MANTOU_AMQP", value_name = "ADDRESS")]
+    pub(super) amqp: Option<BindAddress>,
+    /// Where to listen for OpenWire [default: 127.0.0.1:61616, if it is free]
+    #[arg(long, env = "MANTOU_OPENWIRE", value_name = "ADDRESS")]
+    pub(super) openwire: Option<BindAddress>,
     /// Where to serve the console and the admin API [default: 127.0.0.1:8161]
     #[arg(long, env = "MANTOU_ADMIN", value_name = "ADDRESS")]
     pub(super) admin: Option<BindAddress>,

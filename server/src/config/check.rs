@@ -1,6 +1,6 @@
 //! What makes settings unfit to serve with, as far as can be told without opening or creating anything.
 
-use super::{Settings, StoreChoice};
+use super::{Listener, Opening, Service, Settings, StoreChoice};
 use anyhow::{Context, bail, ensure};
 use std::{
     net::SocketAddr,
@@ -18,7 +18,8 @@ impl Settings {
 
     /// Refuses settings under which strangers could connect without a login.
     pub(super) fn check_exposure(&self) -> anyhow::Result<()> {
-        let addresses = [self.stomp.address, self.ws.address].into_iter();
+        let addresses =
+            Service::FOR_CLIENTS.map(|it| self.listener(it)).into_iter().filter(Listener::is_on).map(|it| it.address);
         let listeners = addresses.filter(|it| !it.ip().to_canonical().is_loopback()).map(|it| it.to_string());
         let origins = self.access.origins.iter().flatten().filter(|it| !self.access.allows_origin(it)).cloned();
         match self.access.is_open().then(|| listeners.chain(origins).next()).flatten() {
@@ -32,13 +33,14 @@ impl Settings {
     }
 
     fn check_ports(&self) -> anyhow::Result<()> {
-        let [stomp, ws, admin] =
-            [("stomp", self.stomp.address), ("ws", self.ws.address), ("admin", self.admin.address)];
-        for ((one_name, one), (other_name, other)) in [(stomp, ws), (stomp, admin), (ws, admin)] {
-            ensure!(
-                !covers(one, other) && !covers(other, one),
-                "`{one_name}` ({one}) and `{other_name}` ({other}) have the same port; give each its own"
-            );
+        let is_required = |service: &Service| self.listener(*service).opening == Opening::Required;
+        let mut ports = Service::ALL.into_iter().filter(is_required).map(|it| (it, self.listener(it).address));
+        while let Some((one_name, one)) = ports.next() {
+            if let Some((other_name, other)) =
+                ports.clone().find(|&(_, other)| covers(one, other) || covers(other, one))
+            {
+                bail!("`{one_name}` ({one}) and `{other_name}` ({other}) have the same port; give each its own");
+            }
         }
         Ok(())
     }
@@ -47,6 +49,7 @@ impl Settings {
     fn check_static_folder(&self) -> anyhow::Result<()> {
         let Some(folder) = &self.static_dir else { return Ok(()) };
         let failure = || format!("cannot serve {} (--static)", folder.display());
+        ensure!(self.ws.is_on(), "{}: it goes on the WebSocket port, which is off", failure());
         ensure!(folder.metadata().with_context(failure)?.is_dir(), "{}: it is not a folder", failure());
         let served = folder.canonicalize().with_context(failure)?;
         let is_served = |path: &&PathBuf| {

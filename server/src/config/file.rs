@@ -1,7 +1,7 @@
 //! The top level of the config file, and how flags override it.
 
 use super::{
-    Access, LogFormat, Secret, ServeArgs, Settings, StoreChoice, TlsFiles,
+    Access, LogFormat, Secret, ServeArgs, Service, Settings, StoreChoice, TlsFiles,
     access::{JwtTable, UserTable},
     limits::{LimitsTable, set},
     problem::{Problem, check_unique},
@@ -22,6 +22,8 @@ use tracing::level_filters::LevelFilter;
 struct File {
     stomp: Option<Parsed<BindAddress>>,
     ws: Option<Parsed<BindAddress>>,
+    amqp: Option<Parsed<BindAddress>>,
+    openwire: Option<Parsed<BindAddress>>,
     admin: Option<Parsed<BindAddress>>,
     origins: Option<List<Origin>>,
     store: Option<Parsed<StoreChoice>>,
@@ -47,23 +49,7 @@ struct File {
 struct TlsTable {
     certificate: LiteralPath,
     key: LiteralPath,
-    listeners: Option<List<Port>>,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Port {
-    Stomp,
-    Ws,
-    Admin,
-}
-
-impl std::str::FromStr for Port {
-    type Err = serde::de::value::Error;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(serde::de::value::StrDeserializer::new(name))
-    }
+    listeners: Option<List<Service>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,13 +128,17 @@ impl File {
         let from_file = self.tls.as_ref().map(|tls| (folder.path(&tls.certificate), folder.path(&tls.key)));
         settings.tls = from_flags.or(from_file).map(|(certificate, key)| TlsFiles { certificate, key });
         let tls_ports = self.tls.as_ref().and_then(|tls| tls.listeners.as_ref());
-        for (port, listener, flag, entry) in [
-            (Port::Stomp, &mut settings.stomp, args.stomp, self.stomp),
-            (Port::Ws, &mut settings.ws, args.ws, self.ws),
-            (Port::Admin, &mut settings.admin, args.admin, self.admin),
+        for (service, listener, flag, entry) in [
+            (Service::Stomp, &mut settings.stomp, args.stomp, self.stomp),
+            (Service::Ws, &mut settings.ws, args.ws, self.ws),
+            (Service::Amqp, &mut settings.amqp, args.amqp, self.amqp),
+            (Service::Openwire, &mut settings.openwire, args.openwire, self.openwire),
+            (Service::Admin, &mut settings.admin, args.admin, self.admin),
         ] {
-            set(&mut listener.address, flag.or(entry.map(|Parsed(it)| it)).map(|BindAddress(address)| address));
-            listener.tls = settings.tls.is_some() && tls_ports.is_none_or(|ports| ports.0.contains(&port));
+            if let Some(wanted) = flag.or(entry.map(|Parsed(it)| it)) {
+                listener.set(wanted);
+            }
+            listener.tls = settings.tls.is_some() && tls_ports.is_none_or(|ports| ports.0.contains(&service));
         }
     }
 }

@@ -5,24 +5,21 @@ mod args;
 mod check;
 mod file;
 mod limits;
+mod listeners;
 mod problem;
 mod routing;
 mod values;
 
 pub use access::{Access, Permissions, Role, TokenIssuer, User};
 pub use args::ServeArgs;
+pub use listeners::{Listener, Opening, Service};
 pub(crate) use values::secret_line;
 pub use values::{Secret, parse_duration, parse_size};
 
 use crate::client::Address;
 use mantou_core::pattern::Pattern;
 use serde::Deserialize;
-use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::PathBuf,
-    str::FromStr,
-    time::Duration,
-};
+use std::{net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
 use tracing::level_filters::LevelFilter;
 
 /// The file that `mantou init` writes, and that is read from the working directory when no other is named.
@@ -35,8 +32,12 @@ pub struct Settings {
     pub file: Option<PathBuf>,
     /// STOMP over TCP.
     pub stomp: Listener,
-    /// STOMP over WebSocket.
+    /// STOMP and AMQP over WebSocket.
     pub ws: Listener,
+    /// AMQP 0-9-1.
+    pub amqp: Listener,
+    /// OpenWire.
+    pub openwire: Listener,
     /// The console and the admin API.
     pub admin: Listener,
     /// The certificate of the listeners that use TLS.
@@ -65,12 +66,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let loopback = |port| Listener { address: (Ipv4Addr::LOCALHOST, port).into(), tls: false };
         Self {
             file: None,
-            stomp: loopback(61613),
-            ws: loopback(15674),
-            admin: loopback(8161),
+            stomp: Service::Stomp.default_listener(),
+            ws: Service::Ws.default_listener(),
+            amqp: Service::Amqp.default_listener(),
+            openwire: Service::Openwire.default_listener(),
+            admin: Service::Admin.default_listener(),
             tls: None,
             store: StoreChoice::Files,
             data_dir: "mantou-data".into(),
@@ -93,15 +95,6 @@ impl Settings {
         settings.check_exposure()?;
         Ok(settings)
     }
-}
-
-/// One port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Listener {
-    /// Where it listens. Port 0 picks a free one.
-    pub address: SocketAddr,
-    /// Whether it speaks TLS, with the certificate in [`Settings::tls`].
-    pub tls: bool,
 }
 
 /// The PEM files of the server's certificate.
@@ -141,7 +134,7 @@ impl FromStr for StoreChoice {
     }
 }
 
-/// Bounds on open STOMP connections.
+/// Bounds on clients' open connections.
 #[derive(Clone, Copy, Debug)]
 pub struct ConnectionLimits {
     /// In all.

@@ -185,21 +185,27 @@ impl FromStr for Period {
     }
 }
 
-/// Where to listen: `host:port`, or a port alone for loopback.
+/// Where to listen: `host:port`, a port alone for loopback, or `off`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct BindAddress(pub SocketAddr);
+pub(super) enum BindAddress {
+    At(SocketAddr),
+    Off,
+}
 
 impl FromStr for BindAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("off") {
+            return Ok(Self::Off);
+        }
         if let Ok(port) = text.trim().parse::<u16>() {
-            return Ok(Self((Ipv4Addr::LOCALHOST, port).into()));
+            return Ok(Self::At((Ipv4Addr::LOCALHOST, port).into()));
         }
         let refuse = |cause: &dyn Display| format!("{text:?} is not an address, such as \"127.0.0.1:61613\": {cause}");
         let found = text.trim().to_socket_addrs().map_err(|error| refuse(&error))?;
         // `localhost` is often `::1` first, where clients that dial 127.0.0.1 would find nobody.
-        found.min_by_key(SocketAddr::is_ipv6).map(Self).ok_or_else(|| refuse(&"the host is unknown"))
+        found.min_by_key(SocketAddr::is_ipv6).map(Self::At).ok_or_else(|| refuse(&"the host is unknown"))
     }
 }
 

@@ -12,7 +12,7 @@ static REFUSALS: Sparingly = Sparingly::new();
 
 /// The gates of one server.
 pub(crate) struct Gates {
-    /// For both STOMP ports together.
+    /// For all the clients' ports together.
     pub clients: Arc<Gate>,
     pub admin: Arc<Gate>,
 }

@@ -1,23 +1,24 @@
 //! The ports. Accepting and handshakes run on the caller's runtime; only then does a socket reach the broker's thread.
 
 mod admin;
+mod entrance;
 mod gate;
 mod relay;
-mod stomp;
 mod transport;
 mod web;
 mod wrong_port;
 
 pub(crate) use admin::serve_admin;
+pub(crate) use entrance::{Entrance, serve_protocol};
 pub(crate) use gate::{Gate, Gates};
-pub(crate) use stomp::{Entrance, serve_stomp};
 pub(crate) use web::{Site, serve_web};
 
-use crate::{config, sparingly::Sparingly, tls::Tls};
+use crate::config::{self, Opening, Service};
+use crate::{sparingly::Sparingly, tls::Tls};
 use anyhow::Context;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use gate::{Admission, Refusal};
+use gate::Admission;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioTimer;
 use socket2::{SockRef, TcpKeepalive};
@@ -38,9 +39,9 @@ const HTTP_HEAD_BYTES: usize = 64 << 10;
 
 static FAILURES: Sparingly = Sparingly::new();
 
-/// A bound port.
+/// A bound port, or one that is off.
 pub(crate) struct Port {
-    listener: TcpListener,
+    listener: Option<TcpListener>,
     tls: Option<Tls>,
     /// The time that a client has for each of its TLS handshake and its HTTP request's head.
     handshake: Duration,
@@ -58,19 +59,28 @@ struct Arrival {
 }
 
 impl Port {
-    /// Listens. `flag` is the option that sets the address.
+    /// Listens, as far as `wanted` asks for it.
     pub fn bind(
-        flag: &str,
+        service: Service,
         wanted: config::Listener,
         tls: Option<&Tls>,
         handshake: Duration,
         gate: Arc<Gate>,
     ) -> anyhow::Result<Self> {
-        let failure = || format!("cannot listen on {} (--{flag})", wanted.address);
+        let failure = || format!("cannot listen on {} (--{service})", wanted.address);
         let tls =
             wanted.tls.then(|| tls.cloned().context("TLS needs a certificate")).transpose().with_context(failure)?;
-        let listener = listen(wanted.address).with_context(failure)?;
-        let bound = config::Listener { address: listener.local_addr()?, ..wanted };
+        let listener = match wanted.is_on().then(|| listen(wanted.address)).transpose() {
+            Err(error) if wanted.opening == Opening::IfFree => {
+                tracing::warn!(%error, "{}, so the broker goes on without it", failure());
+                None
+            }
+            listener => listener.with_context(failure)?,
+        };
+        let bound = match &listener {
+            Some(listener) => config::Listener { address: listener.local_addr()?, ..wanted },
+            None => config::Listener { opening: Opening::Off, ..wanted },
+        };
         Ok(Self { listener, tls, handshake, gate, bound })
     }
 
@@ -79,10 +89,11 @@ impl Port {
     where
         F: Future<Output = ()> + Send + 'static,
     {
+        let Some(listener) = &self.listener else { return std::future::pending().await };
         let mut tasks = JoinSet::new();
         loop {
             let accepted = tokio::select! {
-                accepted = self.listener.accept() => accepted,
+                accepted = listener.accept() => accepted,
                 Some(_) = tasks.join_next() => continue,
             };
             match accepted {

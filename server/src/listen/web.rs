@@ -3,7 +3,7 @@
 use super::gate::Admission;
 use super::transport::{self, Transport};
 use super::{Arrival, Entrance, Port, http, wrong_port};
-use crate::{auth::Authenticator, runtime::Framing};
+use crate::{Protocol, auth::Authenticator, runtime::Framing};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -14,8 +14,8 @@ use std::{convert::Infallible, path::Path};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tower_http::services::ServeDir;
 
-/// STOMP's subprotocols, the best first. The last is the name that SockJS-era clients use.
-const SUBPROTOCOLS: [&str; 4] = ["v12.stomp", "v11.stomp", "v10.stomp", "stomp"];
+/// The subprotocols, the best first. `stomp` is the name that SockJS-era clients use.
+const SUBPROTOCOLS: [&str; 5] = ["v12.stomp", "v11.stomp", "v10.stomp", "stomp", "amqp"];
 
 /// What the WebSocket port serves beside the broker.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ impl Site {
     }
 }
 
-/// Serves STOMP over WebSocket, and the site, for ever.
+/// Serves STOMP and AMQP over WebSocket, and the site, for ever.
 pub(crate) async fn serve_web(port: Port, entrance: Entrance, site: Site) {
     let site = Arc::new(site);
     port.accept(async move |mut arrival| {
@@ -40,7 +40,7 @@ pub(crate) async fn serve_web(port: Port, entrance: Entrance, site: Site) {
             return transport::close_with(arrival.transport, answer.as_bytes()).await;
         }
         if let Some((arrival, early)) = upgrade(arrival, &site).await {
-            entrance.enter(arrival, Framing::WebSocket { early }).await;
+            entrance.enter(arrival, Protocol::Stomp, Framing::WebSocket { early }).await;
         }
     })
     .await;

@@ -12,7 +12,7 @@ fn starts_with_any(bytes: &[u8], openings: &[&str]) -> bool {
 
 /// The answer to the first bytes on the TCP port, if they are an HTTP request.
 pub(super) fn answer_http(first: &[u8], ws: Listener) -> Option<String> {
-    if !starts_with_any(first, &HTTP_METHODS) {
+    if !ws.is_on() || !starts_with_any(first, &HTTP_METHODS) {
         return None;
     }
     let request = String::from_utf8_lossy(first);
@@ -32,7 +32,7 @@ pub(super) fn answer_http(first: &[u8], ws: Listener) -> Option<String> {
 
 /// The answer to the first bytes on the WebSocket port, if they are a STOMP frame.
 pub(super) fn answer_stomp(first: &[u8], stomp: Listener) -> Option<String> {
-    starts_with_any(first, &STOMP_OPENINGS).then(|| {
+    (stomp.is_on() && starts_with_any(first, &STOMP_OPENINGS)).then(|| {
         let message = format!("this port is for WebSocket; STOMP over TCP is on port {}", stomp.address.port());
         format!("ERROR\nmessage:{message}\ncode:invalid\nretry:false\nfatal:true\n\n\0\n")
     })

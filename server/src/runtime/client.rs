@@ -1,10 +1,11 @@
 //! What a listener tells the runtime about a new connection.
 
 use super::websocket::WebSocket;
+use crate::Protocol;
 use mantou_core::{Code, Principal};
 use std::{net::IpAddr, time::Duration};
 
-/// How STOMP's bytes travel on a stream.
+/// How a protocol's bytes travel on a stream.
 #[derive(Default)]
 pub enum Framing {
     /// As they are.
@@ -27,6 +28,8 @@ pub struct Client {
     pub name: String,
     /// Where it connects from, if over a network.
     pub address: Option<IpAddr>,
+    /// What it speaks. Over WebSocket, its first bytes decide instead.
+    pub protocol: Protocol,
     /// How it wraps its frames.
     pub framing: Framing,
     /// Who it is, if that is known without a login.

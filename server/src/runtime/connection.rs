@@ -3,6 +3,7 @@
 use super::client::{Client, Framing, Redirect};
 use super::host::{Ending, Host, Shared, Slot};
 use super::websocket::WebSocket;
+use crate::Protocol;
 use mantou_core::{Broker, ConnectionId, Output};
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -23,8 +24,8 @@ const JOINED_BYTES: usize = 128 << 10;
 
 /// Serves a new client.
 pub(super) fn accept(shared: &Shared, stream: impl AsyncRead + AsyncWrite + Unpin + 'static, client: Client) {
-    let name = client.name.clone();
-    spawn(shared, stream, client, |broker| broker.connect(name));
+    let (name, protocol) = (client.name.clone(), client.protocol);
+    spawn(shared, stream, client, |broker| protocol.connect(broker, name));
 }
 
 /// Serves the connection that `open` adds to the broker.
@@ -33,7 +34,7 @@ where
     S: AsyncRead + AsyncWrite + Unpin + 'static,
 {
     let host = &mut *shared.borrow_mut();
-    let Client { name, address, framing, principal, write_timeout, redirect, guard } = client;
+    let Client { name, address, framing, principal, write_timeout, redirect, guard, .. } = client;
     let id = open(host.input());
     host.slots.insert(
         id,
@@ -45,6 +46,7 @@ where
         stream,
         websocket: None,
         phase: Phase::Open,
+        has_payload: false,
         input_ended: false,
         sending: Sending::default(),
         write_timeout,
@@ -120,6 +122,8 @@ struct Connection<S> {
     stream: S,
     websocket: Option<WebSocket>,
     phase: Phase,
+    /// Whether its WebSocket has carried any bytes, and so has shown its protocol.
+    has_payload: bool,
     input_ended: bool,
     sending: Sending,
     write_timeout: Option<Duration>,
@@ -212,7 +216,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let Some(websocket) = &mut self.websocket else { return host.broker.handle_input(self.id, wire) };
         match websocket.decode(wire, &mut host.unmasked) {
             0 => host.broker.handle_alive(self.id),
-            length => host.broker.handle_input(self.id, &host.unmasked[..length]),
+            length => {
+                if !std::mem::replace(&mut self.has_payload, true) {
+                    self.id = host.switch(self.id, Protocol::in_websocket(&host.unmasked[..length]), &self.name);
+                }
+                host.broker.handle_input(self.id, &host.unmasked[..length]);
+            }
         }
         if websocket.owes_pong() {
             host.tell(self.id, |_| {});

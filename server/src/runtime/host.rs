@@ -1,7 +1,7 @@
 //! What the tasks of the broker's thread share.
 
-use crate::auth::Credential;
 use crate::store::{Store, Tenure};
+use crate::{Protocol, auth::Credential};
 use mantou_core::{Broker, Code, Config, ConnectionId, Output, Principal, Time};
 use slotmap::SecondaryMap;
 use std::task::Waker;
@@ -95,6 +95,19 @@ impl Host {
     /// When the broker needs a turn even without input.
     pub fn deadline(&self) -> Option<Instant> {
         self.started.checked_add(Duration::from_millis(self.broker.deadline_ms()?))
+    }
+
+    /// Gives a WebSocket the protocol that its first bytes show. Until then it has passed for a STOMP connection.
+    pub fn switch(&mut self, connection: ConnectionId, protocol: Protocol, peer: &str) -> ConnectionId {
+        let is_ending = self.slots[connection].ending.is_some();
+        if protocol == Protocol::Stomp || is_ending {
+            return connection;
+        }
+        let slot = self.slots.remove(connection).expect("it was just seen");
+        self.broker.disconnected(connection);
+        let successor = protocol.connect(&mut self.broker, peer.into());
+        self.slots.insert(successor, slot);
+        successor
     }
 
     /// Changes a connection's slot and wakes its task.

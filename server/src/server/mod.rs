@@ -1,10 +1,10 @@
-//! A whole server: the admin port, and behind it a broker with its store and its STOMP ports.
+//! A whole server: the admin port, and behind it a broker with its store and its clients' ports.
 
 mod failover;
 mod term;
 
-use crate::config::{self, Settings, StoreChoice};
-use crate::listen::{self, Gate, Gates, Port, Site};
+use crate::config::{self, Service, Settings, StoreChoice};
+use crate::listen::{self, Gates, Port, Site};
 use crate::runtime::{Handle, Logins};
 use crate::store::{FileStore, MemoryStore, Store};
 use crate::{
@@ -31,7 +31,7 @@ pub struct Server {
 pub enum State {
     /// It is opening or recovering its store.
     Starting,
-    /// Another broker has the store. The STOMP ports are closed.
+    /// Another broker has the store. The clients' ports are closed.
     Standby,
     /// It takes clients.
     Serving(Serving),
@@ -44,9 +44,25 @@ pub struct Serving {
     pub broker: Handle,
     /// Where it listens for STOMP over TCP.
     pub stomp: config::Listener,
-    /// Where it listens for STOMP over WebSocket.
+    /// Where it listens for STOMP and AMQP over WebSocket.
     pub ws: config::Listener,
+    /// Where it listens for AMQP 0-9-1.
+    pub amqp: config::Listener,
+    /// Where it listens for OpenWire.
+    pub openwire: config::Listener,
     logins: Logins,
+}
+
+impl Serving {
+    /// Each port for clients, with those that are off.
+    pub fn listeners(&self) -> [(Service, config::Listener); 4] {
+        [
+            (Service::Stomp, self.stomp),
+            (Service::Ws, self.ws),
+            (Service::Amqp, self.amqp),
+            (Service::Openwire, self.openwire),
+        ]
+    }
 }
 
 /// What outlives a broker.
@@ -73,7 +89,7 @@ impl Server {
         let store = open_local_store(&mut settings).await?;
         let plugins = Installed::new(plugins::load_all(&settings.plugins).await?);
         let services = Arc::new(Services::new(settings, gates, plugins)?);
-        let admin = services.bind("admin", services.settings.admin, &services.gates.admin)?;
+        let admin = services.bind(Service::Admin)?;
         let mut server = Self { services: services.clone(), admin: admin.bound, supervisor: JoinSet::new() };
         server.supervisor.spawn(supervise(services, admin, store));
         let mut states = server.states();
@@ -153,9 +169,10 @@ impl Services {
         })
     }
 
-    fn bind(&self, flag: &str, wanted: config::Listener, gate: &Arc<Gate>) -> anyhow::Result<Port> {
+    fn bind(&self, service: Service) -> anyhow::Result<Port> {
+        let gate = if service == Service::Admin { &self.gates.admin } else { &self.gates.clients };
         let handshake = Duration::from_millis(self.settings.broker.limits.connect_ms);
-        Port::bind(flag, wanted, self.tls.as_ref(), handshake, gate.clone())
+        Port::bind(service, self.settings.listener(service), self.tls.as_ref(), handshake, gate.clone())
     }
 
     fn enter(&self, state: State) {

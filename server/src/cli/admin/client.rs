@@ -1,6 +1,6 @@
 //! A client of the admin API.
 
-use crate::config::{Listener, Secret, ServeArgs, Settings, secret_line};
+use crate::config::{Listener, Secret, ServeArgs, Service, Settings, secret_line};
 use crate::{admin::Problem, auth::ADMIN_PASSWORD_FILE, printable::printable, tls};
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -53,7 +53,10 @@ impl Target {
         let Some(address) = self.admin.as_deref().map(str::trim) else { return local_url(self.settings()?.admin) };
         // `serve` reads the same variable, and takes a port alone.
         if let Ok(port) = address.parse() {
-            return local_url(Listener { address: (Ipv4Addr::LOCALHOST, port).into(), tls: false });
+            return local_url(Listener {
+                address: (Ipv4Addr::LOCALHOST, port).into(),
+                ..Service::Admin.default_listener()
+            });
         }
         let url = if address.contains("://") { Url::parse(address) } else { Url::parse(&format!("http://{address}")) };
         let url = url.context("--admin is not an address such as 127.0.0.1:8161")?;
@@ -98,7 +101,9 @@ impl Target {
 }
 
 /// Where a listener is reached from its own machine.
-fn local_url(Listener { mut address, tls }: Listener) -> anyhow::Result<Url> {
+fn local_url(listener: Listener) -> anyhow::Result<Url> {
+    ensure!(listener.is_on(), "the admin port is off in the config file");
+    let Listener { mut address, tls, .. } = listener;
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),

@@ -179,6 +179,12 @@ impl Disk {
         self.files.extend(std::mem::take(&mut self.removed).into_iter().filter(|_| random.one_in(2)));
     }
 
+    /// Puts back an older copy of the files.
+    pub fn restore(&mut self, files: BTreeMap<FileId, Vec<u8>>) {
+        self.sync_all();
+        self.files = files;
+    }
+
     /// Flips a bit in any file, unless one is flipped already.
     pub fn flip_bit(&mut self) -> Option<(FileId, usize, u8)> {
         self.sync_all();
@@ -195,7 +201,7 @@ impl Disk {
     }
 
     /// Undoes the flip in a file, as from a backup. Returns whether there was one.
-    pub fn restore(&mut self, damaged: FileId) -> bool {
+    pub fn repair(&mut self, damaged: FileId) -> bool {
         let Some((file, offset, bit)) = self.flipped.take_if(|(file, ..)| *file == damaged) else { return false };
         self.files.get_mut(&file).unwrap()[offset] ^= bit;
         true

@@ -42,7 +42,9 @@ impl Frame {
 
     /// The first value of a header.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.head.split('\n').find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        let mut lines = memchr::memchr_iter(b'\n', self.head.as_bytes()).map(|end| &self.head[end + 1..]);
+        let value = lines.find_map(|rest| rest.strip_prefix(name)?.strip_prefix(':'))?;
+        value.split('\n').next()
     }
 
     /// The value of a header that must be there.
@@ -65,7 +67,7 @@ impl Frame {
 
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         *bytes = bytes.trim_ascii_start();
-        let head_end = bytes.windows(2).position(|pair| pair == b"\n\n")?;
+        let head_end = memchr::memchr_iter(b'\n', bytes).find(|&at| bytes.get(at + 1) == Some(&b'\n'))?;
         let mut frame = Self { head: String::from_utf8_lossy(&bytes[..=head_end]).into(), body: Vec::new() };
         let rest = &bytes[head_end + 2..];
         let length = match frame.get("content-length") {

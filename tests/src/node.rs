@@ -35,6 +35,8 @@ pub struct Node {
     logins: Vec<(ConnectionId, String)>,
     sockets: Vec<Socket>,
     now: Time,
+    /// How far its wall clock is ahead of the true time.
+    skew_ms: i64,
     random: Random,
 }
 
@@ -68,6 +70,7 @@ impl Node {
             logins: Vec::new(),
             sockets: Vec::new(),
             now,
+            skew_ms: 0,
             random,
         }
     }
@@ -124,10 +127,15 @@ impl Node {
         self.now.unix_ms
     }
 
+    /// Sets its wall clock on or back, from the next `set_time`.
+    pub fn shift_clock(&mut self, by_ms: i64) {
+        self.skew_ms += by_ms;
+    }
+
     /// Moves the clocks.
     pub fn set_time(&mut self, now: Time) {
-        self.now = now;
-        self.broker.set_time(now);
+        self.now = Time { unix_ms: now.unix_ms.saturating_add_signed(self.skew_ms), ..now };
+        self.broker.set_time(self.now);
     }
 
     /// Runs turns until there is nothing to do at this time, or for long enough: one SEND can ask for a million copies.
@@ -213,6 +221,7 @@ impl Node {
             wire.from_broker.borrow_mut().extend(frames.iter().rev().flat_map(Frame::to_bytes));
         } else if !wire.swallowing.get() && !wire.reset.get() {
             wire.from_broker.borrow_mut().extend_from_slice(&output.bytes);
+            wire.message_lengths.borrow_mut().extend(output.pieces().map(<[u8]>::len));
         }
         self.broker.output_written(socket.id, output);
         socket.awake = true;

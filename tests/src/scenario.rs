@@ -1,5 +1,7 @@
 //! What a seed decides before its run. Each leaves most features and faults off, and so goes deep into the rest.
 
+use std::ops::Range;
+
 use mantou_core::{
     Principal,
     config::{Config, Limits, LinkConfig},
@@ -10,11 +12,15 @@ use crate::{
     catalogue::{
         self, DEAD_LETTERS, EDGE, Kind, LINKED_SINKS, LOCAL_SINKS, SCREENED_SINK, SHARED, Sink, Trait, WORK_WILDCARD,
     },
+    link::Speed,
     node::Pace,
     users::{LINK_USER, USERS, names_in, principal},
 };
 
 const KIB: u64 = 1024;
+pub const HOUR_MS: i64 = 3_600_000;
+/// The sizes of messages that take a slow link longer than it may be silent, or than it stays up.
+pub const LARGE_PADDING: Range<u64> = 20_000..150_000;
 
 #[derive(Debug)]
 pub struct Scenario {
@@ -36,6 +42,15 @@ pub struct Scenario {
     pub user_bytes: Option<u64>,
     /// The queue that the hub's plugin watches.
     pub watched: Option<Sink>,
+    pub speed: Speed,
+    /// How long the network lets each connection of the link last, even in the calm.
+    pub cut_after_ms: Option<u64>,
+    /// How long the link's tokens last.
+    pub link_token_ms: Option<u64>,
+    /// How far the edge's wall clock is ahead.
+    pub skew_ms: i64,
+    /// The node whose store is copied, and later put back.
+    pub restores: Option<usize>,
     pub odds: Odds,
 }
 
@@ -65,6 +80,10 @@ pub struct Odds {
     pub flipped_bit: u64,
     pub full_disk: u64,
     pub link_trouble: u64,
+    pub large: u64,
+    pub result: u64,
+    pub clock_step: u64,
+    pub other_user: u64,
 }
 
 impl Scenario {
@@ -108,13 +127,53 @@ impl Scenario {
             bars_link: barred.is_some_and(|name| name.starts_with("/queue/")) && random.one_in(2),
             user_bytes: (has_users && !linked && random.one_in(2)).then(|| random.pick(&[6 * KIB, 24 * KIB])),
             watched,
+            speed: Speed::INSTANT,
+            cut_after_ms: None,
+            link_token_ms: None,
+            skew_ms: 0,
+            restores: None,
             odds: Odds::new(random),
         };
-        if scenario.user_bytes.is_some() {
-            // A repeat needs room beside the message that it repeats, which a full quota never gives it.
-            scenario.odds.repeat = 0;
+        if linked {
+            scenario.add_link_troubles(random);
+        }
+        let odds = &mut scenario.odds;
+        if scenario.user_bytes.is_some() || scenario.limits.store_bytes < 1 << 30 {
+            // A repeat needs room beside the message that it repeats, which a full quota or store never gives it.
+            odds.repeat = 0;
+        }
+        if odds.clock_step > 0 {
+            // These follow the wall clock, wherever it is set.
+            (odds.delay, odds.repeat, odds.expiry, odds.token) = (0, 0, 0, 0);
         }
         scenario
+    }
+
+    fn add_link_troubles(&mut self, random: &Random) {
+        if random.one_in(6) {
+            self.speed = Speed { bytes_a_ms: random.pick(&[2, 5, 20]), latency_ms: random.pick(&[20, 1_000]) };
+            self.cut_after_ms = random.one_in(2).then_some(20_000);
+            (self.steps, self.max_padding) = (self.steps.min(150), self.max_padding.min(300));
+        }
+        if random.one_in(if self.speed == Speed::INSTANT { 12 } else { 2 }) {
+            self.odds.large = 10;
+            (self.limits.memory_bytes, self.limits.store_bytes) = (5 << 30, 5 << 30);
+        }
+        self.link_token_ms = (self.has_users && random.one_in(2)).then_some(60_000);
+        if random.one_in(3) {
+            self.skew_ms = random.pick(&[-24, 24]) * HOUR_MS;
+            self.odds.expiry = random.pick(&[2, 10]);
+        }
+        if random.one_in(4) {
+            self.restores = Some(random.index(self.nodes));
+            (self.odds.crash, self.odds.flipped_bit) = (15, 0);
+            // A mirror that a restore has orphaned goes on collecting.
+            (self.limits.memory_bytes, self.limits.store_bytes) = (5 << 30, 5 << 30);
+        } else if self.has_users {
+            self.odds.other_user = random.pick(&[0, 20]);
+            // Enough for the clients, but not for all the starts of a link.
+            self.limits.user_producers = random.pick(&[6, 200_000]);
+        }
     }
 
     pub fn config(&self, node: usize) -> Config {
@@ -219,6 +278,10 @@ impl Odds {
             flipped_bit: seldom(&[2]),
             full_disk: seldom(&[20, 60]),
             link_trouble: sometimes(&[15, 60]),
+            large: 0,
+            result: seldom(&[2, 6]),
+            clock_step: seldom(&[0, 60]),
+            other_user: 0,
         }
     }
 }

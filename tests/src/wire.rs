@@ -13,6 +13,8 @@ pub struct Wire {
     pub to_broker: RefCell<Vec<u8>>,
     /// What the peer has yet to read.
     pub from_broker: RefCell<Vec<u8>>,
+    /// How a WebSocket would divide that into messages.
+    pub message_lengths: RefCell<Vec<usize>>,
     /// The peer will send no more.
     pub half_closed: Cell<bool>,
     /// The peer has stopped reading for now.
@@ -51,6 +53,13 @@ impl Objection {
 }
 
 impl Wire {
+    /// Takes what the node has written, in whole messages.
+    pub fn take_messages(&self) -> Vec<Vec<u8>> {
+        let bytes = self.from_broker.take();
+        let mut rest = &bytes[..];
+        self.message_lengths.take().into_iter().map(|length| rest.split_off(..length).unwrap().into()).collect()
+    }
+
     /// Whether both sides still count on it.
     pub fn is_live(&self) -> bool {
         !(self.swallowing.get() || self.reset.get() || self.closing.get() || self.closed.get())

@@ -3,14 +3,15 @@
 use mantou_core::{Fault, Time, store::FileKind};
 
 use crate::{
-    Disk, Node, Plant, Random, Tally, Transcript,
+    Disk, Files, Node, Plant, Random, Tally, Transcript,
     catalogue::{EDGE, HUB},
-    client::{Client, Context},
-    link::Link,
-    model::Model,
+    client::Client,
+    link::{Link, Speed},
+    model::{Model, Tick},
     node::Pace,
     plugin,
-    scenario::Scenario,
+    scenario::{HOUR_MS, LARGE_PADDING, Scenario},
+    users::{LINK_USER, USERS},
 };
 
 pub const START_UNIX_MS: u64 = 1_800_000_000_000;
@@ -23,11 +24,23 @@ pub struct World {
     clients: Vec<Client>,
     link: Link,
     model: Model,
-    /// The faults are over.
+    /// A copy of the store that the scenario restores, and when it was made.
+    backup: Option<(Files, Tick)>,
     is_calm: bool,
     now: Time,
     random: Random,
     transcript: Transcript,
+}
+
+/// The rest of the simulation, as a client or the link needs it.
+pub struct Context<'a> {
+    pub scenario: &'a Scenario,
+    pub model: &'a mut Model,
+    pub nodes: &'a mut [Node],
+    pub random: &'a Random,
+    pub transcript: &'a Transcript,
+    /// The faults are over.
+    pub is_calm: bool,
 }
 
 impl World {
@@ -48,21 +61,33 @@ impl World {
             if let Some(watched) = scenario.watched.filter(|_| index == HUB) {
                 node.install(plugin::watching(watched.destination, random.pick(&[0, 0, 2_000_000])));
             }
+            node.shift_clock(if index == EDGE { scenario.skew_ms } else { 0 });
             node
         };
         let nodes = (0..scenario.nodes).map(start).collect();
         let client = |index| Client::new(index, random.one_in(scenario.odds.numbered));
         let clients = (0..scenario.clients).map(client).collect();
         let mut model = Model::default();
-        model.user_bytes = scenario.user_bytes;
+        (model.user_bytes, model.expects_restores) = (scenario.user_bytes, scenario.restores.is_some());
         scenario.sinks.iter().for_each(|&sink| _ = model.add_sink(sink));
-        Self { scenario, nodes, clients, link: Link::default(), model, is_calm: false, now, random, transcript }
+        Self {
+            scenario,
+            nodes,
+            clients,
+            link: Link::default(),
+            model,
+            backup: None,
+            is_calm: false,
+            now,
+            random,
+            transcript,
+        }
     }
 
     pub fn run(mut self) -> Tally {
         (0..self.scenario.steps).for_each(|_| self.step());
         self.note("calm");
-        self.is_calm = true;
+        (self.is_calm, self.link.user) = (true, LINK_USER);
         for node in &mut self.nodes {
             (node.disk.refuses_one_in, node.disk.fails_next_sync) = (0, false);
         }
@@ -73,9 +98,11 @@ impl World {
         (0..self.nodes.len()).for_each(|index| self.restart(index, true));
         self.drain();
         // An edge that can store nothing still subscribes, so its crash can leave a mirror collecting at the hub.
-        let may_have_orphans = self.nodes.get(EDGE).is_some_and(|edge| edge.disk.has_refused_acks);
+        let may_have_orphans =
+            self.nodes.get(EDGE).is_some_and(|edge| edge.disk.has_refused_acks) || self.model.has_restored();
+        let largest = if self.scenario.odds.large > 0 { LARGE_PADDING.end } else { 0 };
         for node in self.nodes.iter().skip(usize::from(may_have_orphans)) {
-            let (bytes, bound) = (node.disk.bytes(), 64 * 1024 + 4 * self.scenario.segment_bytes);
+            let (bytes, bound) = (node.disk.bytes(), 64 * 1024 + 4 * (self.scenario.segment_bytes + largest));
             assert!(bytes <= bound, "{bytes} bytes stay on a disk that holds no messages");
             for kind in FileKind::ALL.into_iter().filter(|kind| node.disk.kinds_written.contains(kind)) {
                 self.model.count(kind.extension());
@@ -86,9 +113,10 @@ impl World {
 
     fn step(&mut self) {
         let random = self.random.clone();
-        self.pass_time(if random.one_in(60) { random.number(0..12_000) } else { random.number(0..8) });
+        let usual_ms = if self.scenario.speed == Speed::INSTANT { 8 } else { 400 };
+        self.pass_time(random.number(0..if random.one_in(60) { 12_000 } else { usual_ms }));
         for _ in 0..random.pick(&[1, 1, 3]) {
-            let (clients, mut context) = self.clients();
+            let (clients, _, mut context) = self.parts();
             clients[random.index(clients.len())].act(&mut context);
         }
         // The slowest disks answer in bursts.
@@ -108,7 +136,7 @@ impl World {
                 None => self.note("stopped"),
                 Some(Fault::Store { cause, .. }) if cause.contains("fsync") => self.note("failed fsync"),
                 Some(Fault::Damaged { file, .. } | Fault::NewerFormat { file, .. })
-                    if self.nodes[index].disk.restore(file) =>
+                    if self.nodes[index].disk.repair(file) =>
                 {
                     self.note("damage found")
                 }
@@ -117,7 +145,8 @@ impl World {
             self.restart(index, self.random.one_in(2));
             busy = true;
         }
-        self.link.carry(&mut self.nodes, hub_is_reachable, &mut self.model) || busy
+        let (_, link, mut context) = self.parts();
+        link.carry(hub_is_reachable, &mut context) || busy
     }
 
     fn inject_faults(&mut self) {
@@ -132,15 +161,32 @@ impl World {
         if random.one_in(50) {
             node.time_out_sockets();
         }
-        if random.one_in(odds.link_trouble) {
-            self.transcript.note(format_args!("the link breaks down"), &[]);
-            self.link.break_down(&random, &mut self.model);
+        if random.one_in(odds.clock_step) {
+            node.shift_clock(HOUR_MS);
+            self.model.has_clock_stepped = true;
+            self.model.count("clock stepped");
         }
         if random.one_in(odds.crash) {
             match random.index(5) {
                 0 => node.shut_down(),
                 way => self.restart(index, way > 1),
             }
+        }
+        self.trouble_link();
+    }
+
+    fn trouble_link(&mut self) {
+        let (_, link, mut context) = self.parts();
+        let (random, odds) = (context.random, &context.scenario.odds);
+        // Until the edge has stored whose it is, it may become anyone's.
+        let changes_user =
+            random.one_in(odds.other_user) && context.model.has_synced && !context.nodes[EDGE].disk.has_refused_acks;
+        if changes_user {
+            link.user = if link.user == LINK_USER { USERS[0] } else { LINK_USER };
+            context.model.count("link's user changed");
+        }
+        if changes_user || random.one_in(odds.link_trouble) {
+            link.break_down(&mut context);
         }
     }
 
@@ -158,33 +204,47 @@ impl World {
         {
             self.transcript.note(format_args!("flipped {flip:?}"), &[]);
         }
+        if self.scenario.restores == Some(index) && !self.is_calm {
+            self.back_up_or_restore(index);
+        }
         self.pass_time(self.random.pick(&[1, 500]));
         self.nodes[index].restart();
     }
 
-    /// Lets the clients finish their work, until they have had none for a long time.
+    fn back_up_or_restore(&mut self, index: usize) {
+        match (&self.backup, self.random.index(4)) {
+            (None, _) | (_, 0) => self.backup = Some((self.nodes[index].disk.files.clone(), self.model.tick())),
+            (Some((files, copied)), 1 | 2) => {
+                self.nodes[index].disk.restore(files.clone());
+                self.model.restored(index, *copied, &self.nodes);
+                self.note(["hub restored", "edge restored"][index]);
+            }
+            _ => {}
+        }
+    }
+
+    /// Lets the clients and the link finish their work, until they have had none for a long time.
     fn drain(&mut self) {
-        let mut calm_from = self.now.monotonic_ms;
+        let mut calm_from = self.now.unix_ms;
         for _ in 0..50_000 {
             self.nodes.iter_mut().for_each(Node::time_out_sockets);
-            let (clients, mut context) = self.clients();
+            if self.scenario.speed != Speed::INSTANT {
+                calm_from = calm_from.max(self.link.delivered_at_ms());
+            }
+            let (clients, _, mut context) = self.parts();
             if clients.iter_mut().fold(false, |busy, client| busy | client.drain(&mut context)) {
-                calm_from = self.now.monotonic_ms;
-            } else if self.now.monotonic_ms >= calm_from + CALM_MS {
+                calm_from = self.now.unix_ms;
+            } else if self.now.unix_ms >= calm_from + CALM_MS {
                 return self.clients.iter().for_each(Client::check_answered);
             }
             if self.turn(Pace::PROMPT, true) {
                 self.pass_time(1);
             } else {
                 let deadlines = self.nodes.iter().filter_map(|node| node.broker.deadline_ms());
-                let retries = self
-                    .clients
-                    .iter()
-                    .filter_map(Client::resend_at_ms)
-                    .map(|at| at - self.now.unix_ms.min(at) + self.now.monotonic_ms);
-                self.pass_time(
-                    deadlines.chain(retries).fold(calm_from + CALM_MS, u64::min).saturating_sub(self.now.monotonic_ms),
-                );
+                let others = self.clients.iter().filter_map(Client::resend_at_ms).chain(self.link.deadline_ms());
+                let others = others.chain([calm_from + CALM_MS]).map(|at| at.saturating_sub(self.now.unix_ms));
+                let waits = deadlines.map(|at| at.saturating_sub(self.now.monotonic_ms)).chain(others);
+                self.pass_time(waits.min().unwrap());
             }
         }
         panic!("stalled: the run never comes to rest");
@@ -194,17 +254,20 @@ impl World {
         self.now.monotonic_ms += milliseconds;
         self.now.unix_ms += milliseconds;
         self.model.now_ms = self.now.unix_ms;
+        if self.nodes.get(EDGE).is_some_and(|edge| edge.broker.link_status(0).online) {
+            self.model.online_ms += milliseconds;
+        }
         self.nodes.iter_mut().for_each(|node| node.set_time(self.now));
     }
 
     fn receive(&mut self) {
-        let (clients, mut context) = self.clients();
+        let (clients, _, mut context) = self.parts();
         clients.iter_mut().for_each(|client| client.receive(&mut context));
     }
 
-    fn clients(&mut self) -> (&mut [Client], Context<'_>) {
-        let Self { scenario, model, nodes, random, transcript, clients, is_calm, .. } = self;
-        (clients, Context { scenario, model, nodes, random, transcript, is_calm: *is_calm })
+    fn parts(&mut self) -> (&mut [Client], &mut Link, Context<'_>) {
+        let Self { scenario, model, nodes, random, transcript, clients, link, is_calm, .. } = self;
+        (clients, link, Context { scenario, model, nodes, random, transcript, is_calm: *is_calm })
     }
 
     fn note(&mut self, event: &'static str) {

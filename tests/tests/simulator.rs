@@ -37,6 +37,12 @@ const EXPECTED_EVENTS: &[&str] = &[
     "bounced",
     "replies",
     "repeated",
+    "large",
+    "link's token renewed",
+    "hub restored",
+    "edge restored",
+    "clock stepped",
+    "link's user changed",
 ];
 
 /// The run's tally, or what the model objected to.

@@ -4,7 +4,7 @@ use super::{Context, Session};
 use crate::{
     Frame,
     catalogue::{DEAD_LETTERS, EDGE, FANOUT, Kind, RED_SELECTOR, REPLIES, TEMPORARY_SINK, Trait, WORK_WILDCARD},
-    model::{Effect, Mode, Subscription},
+    model::{CopyId, Effect, Mode, Subscription},
 };
 
 /// A subscription that the broker may still deliver to.
@@ -188,6 +188,9 @@ impl Session {
         if individual && is_stored && random.one_in(context.scenario.odds.nack) {
             let ((copy, id), requeue) = (context.model.subscriptions[index].held.remove(at), !random.one_in(4));
             context.model.nack_sent(copy, requeue);
+            if !requeue {
+                self.follow_pending_sends(&[copy], context);
+            }
             let effect = if requeue { Effect::Nothing } else { Effect::Settle(vec![copy]) };
             self.submit(Frame::new("NACK").with("id", id).with("requeue", requeue), effect, context);
         } else if let Some(transaction) = self.transaction.filter(|_| individual) {
@@ -195,6 +198,9 @@ impl Session {
             self.request(Frame::new("ACK").with("id", &id).with("transaction", transaction), Effect::Nothing, context);
             self.acked_in_transaction.push((index, copy, id));
         } else {
+            if self.transaction.is_none() && random.one_in(context.scenario.odds.result) {
+                self.send_result(subscription.held[at].0, context);
+            }
             self.ack(index, at, context);
         }
     }
@@ -205,11 +211,20 @@ impl Session {
         let frame = Frame::new("ACK").with("id", &subscription.held[at].1);
         let copies: Vec<_> = subscription.held.drain(first..=at).map(|(copy, _)| copy).collect();
         context.model.ack_sent(&copies);
-        // An ack is void if a message that was sent before it is refused.
-        if self.pending.iter().any(|pending| !matches!(pending.effect, Effect::Settle(_) | Effect::Nothing)) {
-            context.model.may_come_back(&copies);
-        }
+        self.follow_pending_sends(&copies, context);
         self.submit(frame, Effect::Settle(copies), context);
+    }
+
+    /// An ack that is held behind sends may let them past a limit, and is void if one of them is refused.
+    fn follow_pending_sends(&self, acked: &[CopyId], context: &mut Context) {
+        for pending in
+            self.pending.iter().filter(|pending| !matches!(pending.effect, Effect::Settle(_) | Effect::Nothing))
+        {
+            context.model.ack_follows(&pending.effect);
+            if self.is_recoverable {
+                context.model.may_come_back(acked);
+            }
+        }
     }
 
     pub(super) fn consume_everything(&mut self, context: &mut Context) {

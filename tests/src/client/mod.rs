@@ -9,11 +9,7 @@ use std::{collections::VecDeque, rc::Rc};
 
 use session::Session;
 
-use crate::{
-    Frame, Node, Random, Transcript,
-    model::{Effect, Model},
-    scenario::Scenario,
-};
+use crate::{Frame, model::Effect, world::Context};
 
 /// Longer than a producer waits at a limit.
 const PATIENCE_MS: u64 = 35_000;
@@ -23,17 +19,6 @@ pub struct Client {
     session: Option<Session>,
     /// For a client that numbers its messages, those that have no receipt yet.
     unreceipted: Option<VecDeque<usize>>,
-}
-
-/// The rest of the simulation, as a client needs it.
-pub struct Context<'a> {
-    pub scenario: &'a Scenario,
-    pub model: &'a mut Model,
-    pub nodes: &'a mut [Node],
-    pub random: &'a Random,
-    pub transcript: &'a Transcript,
-    /// The faults are over.
-    pub is_calm: bool,
 }
 
 impl Client {

@@ -4,8 +4,9 @@ use super::{Client, Context, Session};
 use crate::{
     Frame,
     catalogue::{EDGE, REPLIES, RETAINING_TOPIC, SCREENED},
-    model::{Effect, Fate, Message, Stream},
+    model::{CopyId, Effect, Fate, LONG_TTL_MS, Message, Stream, Work},
     plugin::Ruling,
+    scenario::LARGE_PADDING,
     users::LINK_USER,
 };
 
@@ -13,6 +14,8 @@ use crate::{
 const FIRST_PRODUCER_SEQ: u64 = u32::MAX as u64 - 20;
 /// How many of them may await their receipts.
 const WINDOW: usize = 12;
+/// How many messages of a run may be large enough to cross a link in pieces.
+const LARGE_MESSAGES: usize = 3;
 
 impl Client {
     pub(super) fn produce(&mut self, context: &mut Context) {
@@ -30,7 +33,20 @@ impl Client {
 }
 
 impl Session {
-    /// A small, persistent message with no options.
+    /// Sends the result of a job, which it will ack without waiting for the receipt.
+    pub(super) fn send_result(&mut self, job: CopyId, context: &mut Context) {
+        let mut result = self.plain_message(context.random.pick(&context.scenario.destinations), context);
+        self.foresee_verdict(&mut result, context);
+        let number = context.model.add_message(result);
+        context.model.results.push(Work { job, result: number, outlasts_errors: self.is_recoverable });
+        if self.is_recoverable {
+            self.request(context.model.messages[number].frame(), Effect::Send(number), context);
+        } else {
+            self.send_message(number, context);
+        }
+    }
+
+    /// A small, persistent message that is neither delayed nor expires.
     fn plain_message(&self, destination: &'static str, context: &Context) -> Message {
         Message {
             node: self.node,
@@ -45,6 +61,7 @@ impl Session {
             padding: context.random.number(0..context.scenario.max_padding) as usize,
             persistent: true,
             red: context.random.one_in(2),
+            priority: (destination == "/queue/ranked").then(|| context.random.pick(&[0, 4, 4, 9])),
             ..Message::default()
         }
     }
@@ -63,19 +80,23 @@ impl Session {
         let retained = destination == RETAINING_TOPIC && random.one_in(odds.retain);
         let sometimes = |odds| !retained && scenario.nodes == 1 && random.one_in(odds);
         let repeats = if sometimes(odds.repeat) { random.number(1..4) as usize } else { 0 };
+        let expires = repeats == 0 && !retained && random.one_in(odds.expiry);
+        let ttl_ms = expires.then(|| random.pick(&[1, 100, 3_000, LONG_TTL_MS]));
+        let large = context.model.messages.iter().filter(|sent| sent.padding as u64 >= LARGE_PADDING.start);
+        let is_large = random.one_in(odds.large) && large.count() < LARGE_MESSAGES;
         // A numbered message may be sent again on another connection, which has another temporary queue.
         let is_request = !is_numbered && random.one_in(odds.request);
         Message {
             stream: if is_numbered { Stream::Producer(self.client) } else { plain.stream },
             retained,
             persistent: is_numbered || !sometimes(odds.transient),
-            priority: Some(random.pick(&[0, 4, 4, 9])).filter(|_| destination == "/queue/ranked"),
             group: random.one_in(odds.group).then(|| random.number(0..3)).filter(|_| destination.contains("work")),
             delay_ms: (sometimes(odds.delay) || repeats > 0).then(|| random.pick(&[5, 100, 3_000])),
             repeats,
             period_ms: random.pick(&[0, 20, 2_000]),
-            expires_ms: (repeats == 0 && sometimes(odds.expiry))
-                .then(|| context.model.now_ms + random.pick(&[1, 100, 3_000])),
+            ttl_ms,
+            expires: ttl_ms.filter(|_| random.one_in(2)).map(|ttl_ms| context.nodes[self.node].unix_ms() + ttl_ms),
+            padding: if is_large { random.number(LARGE_PADDING) as usize } else { plain.padding },
             reply_queue: is_request.then(|| self.open_reply_queue(context)),
             ruling: (scenario.watched.is_some() && random.one_in(odds.ruling)).then(|| random.pick(&Ruling::ALL)),
             ..plain

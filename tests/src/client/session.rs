@@ -25,6 +25,8 @@ pub struct Session {
     pub life: u32,
     pub wire: Rc<Wire>,
     pub connected: bool,
+    /// An ERROR leaves it open.
+    pub is_recoverable: bool,
     pub leaving: bool,
     /// Its passcode is wrong.
     pub is_impostor: bool,
@@ -62,11 +64,12 @@ impl Session {
         let (connection, life, wire) =
             (context.model.connections, context.nodes[node].life, context.nodes[node].connect());
         let mut session = Self { client, connection, node, life, wire, ..Self::default() };
+        session.is_recoverable = !context.random.one_in(if context.scenario.odds.result > 0 { 2 } else { 4 });
         let connect = Frame::new("CONNECT")
             .with("accept-version", "1.2")
             .with("client-id", context.scenario.name_of(client))
             .with("takeover", true)
-            .with_some("errors", (!context.random.one_in(4)).then_some("recoverable"))
+            .with_some("errors", session.is_recoverable.then_some("recoverable"))
             .with_some("flow", context.random.one_in(4).then_some("refuse"));
         let connect = session.log_in(connect, context);
         session.write(&connect, context);

@@ -3,7 +3,8 @@
 use super::{CopyId, Effect, Fate, Message, Mode, Model, Stream};
 use crate::{
     Frame, Node,
-    catalogue::{HUB, Kind, REPLIES, TTL_MS, Trait},
+    catalogue::{EDGE, HUB, Kind, REPLIES, TTL_MS, Trait},
+    scenario::LARGE_PADDING,
 };
 
 /// An error is what the model objects to.
@@ -40,9 +41,14 @@ impl Model {
             return self.count("browsed");
         }
         let copy = self.which_repeat((sink, number), frame);
-        self.check_timing(index, copy);
-        self.check_identity(copy, frame);
-        if subscription.is_live() && !self.sinks[sink].sink.is(Trait::Borrowed) {
+        if !self.has_clock_stepped {
+            self.check_timing(index, copy);
+        }
+        let is_exactly_once = !self.sinks[sink].sink.is(Trait::Borrowed) && !self.may_recur(copy);
+        if is_exactly_once {
+            self.check_identity(copy, frame);
+        }
+        if subscription.is_live() && is_exactly_once {
             let checked = self
                 .check_order(index, copy, frame, nodes)
                 .and_then(|()| self.check_nothing_skipped(index, copy, nodes))
@@ -104,14 +110,16 @@ impl Model {
         assert!(self.now_ms >= message.sent_ms + message.delay_ms.unwrap_or(0), "before its time: {message:?}");
         let ttl_passed = self.sinks[sink].sink.is(Trait::Brief)
             && message.taken_ms.is_some_and(|taken_ms| taken_ms + TTL_MS < began_ms);
-        let expired = ttl_passed || message.expires_ms.is_some_and(|expires_ms| expires_ms < began_ms);
+        // A link passes on the time that is left, so the time on the wire is added to it.
+        let on_the_wire_ms = self.online_ms - message.online_ms_before;
+        let expired = ttl_passed || message.expired_by_ms().is_some_and(|at_ms| at_ms + on_the_wire_ms < began_ms);
         // A delayed message's life begins when it is due.
         assert!(!expired || message.delay_ms.is_some(), "delivered after it expired: {message:?}");
     }
 
     fn check_identity(&self, copy: CopyId, frame: &Frame) {
         let first_id = self.copies.get(&copy).and_then(|state| state.message_id.as_ref());
-        if let Some(first_id) = first_id.filter(|_| !self.sinks[copy.0].sink.is(Trait::Borrowed)) {
+        if let Some(first_id) = first_id {
             assert_eq!(first_id, frame.header("message-id"), "stored twice, or its id changed: {frame:?}");
         }
     }
@@ -124,7 +132,7 @@ impl Model {
         // A broker that can store nothing still delivers, and so cannot remember that it did.
         let forgot = nodes[sink.node].disk.has_refused_acks;
         ensure!(redelivered || forgot || state.is_none(), "seen before, yet not marked as redelivered: {frame:?}");
-        let given_back = state.is_some_and(|state| state.nacks > 0 || state.holder.is_none() && state.maybe_acked)
+        let given_back = state.is_some_and(|state| state.nacks > 0 || state.holder.is_none() && state.acks > 0)
             || (redelivered && sink.is(Trait::Shared));
         let waited_for_its_group = sink.is(Trait::Work) && message.group.is_some();
         if given_back || waited_for_its_group || message.delay_ms.is_some() {
@@ -187,9 +195,14 @@ impl Model {
         }
         subscription.seen.push(copy);
         if subscription.mode == Mode::Auto {
-            state.maybe_acked = true;
+            state.acks += 1;
         } else {
             subscription.held.push((copy, frame.header("ack").into()));
+        }
+        let node = subscription.node;
+        self.has_synced |= self.messages[copy.1].node == EDGE && node == HUB;
+        if self.expects_restores {
+            self.check_id_is_fresh(node, copy.1, frame);
         }
         self.count(if frame.header("redelivered") == "true" { "redelivered" } else { "delivered" });
 
@@ -197,6 +210,7 @@ impl Model {
         let (message, sink) = (&self.messages[copy.1], &self.sinks[copy.0].sink);
         let (original, is_repeat, is_reply) = (message.original, message.original != copy.1, message.answers.is_some());
         let is_rewritten = message.is_rewritten;
+        let is_large = message.padding as u64 >= LARGE_PADDING.start;
         if message.persistent && sink.kind != Kind::Plain {
             let synced = nodes[sink.node].disk.synced_messages.contains(&message.original);
             assert!(synced || sink.is(Trait::Borrowed), "a receipt or a delivery before the sync: {message:?}");
@@ -205,7 +219,8 @@ impl Model {
             }
             self.confirm(&Effect::Send(original), nodes);
         }
-        let features = [("repeated", is_repeat), ("replies", is_reply), ("rewritten", is_rewritten)];
+        let features =
+            [("repeated", is_repeat), ("replies", is_reply), ("rewritten", is_rewritten), ("large", is_large)];
         features.into_iter().filter(|(_, is_used)| *is_used).for_each(|(feature, _)| self.count(feature));
     }
 

@@ -9,6 +9,9 @@ use crate::{
 
 const MARK: &[u8] = b"<<message ";
 
+/// Longer than any run, and shorter than a clock may be wrong by.
+pub const LONG_TTL_MS: u64 = 10 * 3_600_000;
+
 /// A moment in the order of all that the clients did and saw.
 pub type Tick = u64;
 
@@ -35,7 +38,9 @@ pub struct Message {
     pub delay_ms: Option<u64>,
     pub repeats: usize,
     pub period_ms: u64,
-    pub expires_ms: Option<u64>,
+    pub ttl_ms: Option<u64>,
+    /// The end of that on its sender's clock, if it is sent as `expires` and not as `expiration`.
+    pub expires: Option<u64>,
     /// For a request, the sink of its sender's temporary queue.
     pub reply_queue: Option<usize>,
     /// For a reply, that sink of its request.
@@ -47,8 +52,14 @@ pub struct Message {
     pub is_doomed: bool,
     /// The hub must refuse it, which makes it a dead letter at the edge.
     pub bounces: bool,
+    /// An ack behind it may have let it past its sender's quota.
+    pub may_pass_quota: bool,
+    /// A restore may have lost it, or its sender's number for it.
+    pub is_forfeit: bool,
     pub sent: Tick,
     pub sent_ms: u64,
+    /// How long the link had been online by then.
+    pub online_ms_before: u64,
     pub taken_ms: Option<u64>,
     /// Which life of its node took it.
     pub life: u32,
@@ -82,6 +93,15 @@ pub enum Fate {
 impl Message {
     pub fn taken_before(&self, moment: Tick) -> bool {
         matches!(self.fate, Fate::Taken(taken) if taken < moment)
+    }
+
+    pub fn may_expire(&self) -> bool {
+        self.ttl_ms.is_some_and(|ttl_ms| ttl_ms < LONG_TTL_MS)
+    }
+
+    /// The true time by which its own broker has certainly seen its life end.
+    pub fn expired_by_ms(&self) -> Option<u64> {
+        Some(if self.expires.is_some() { self.sent_ms } else { self.taken_ms? } + self.ttl_ms?)
     }
 
     /// Whether it must be delivered before `later`, other things being equal.
@@ -130,7 +150,8 @@ impl Message {
             .with_some("reply-to", self.reply_queue.map(|_| REPLIES))
             .with_some("ruling", self.ruling.map(|ruling| format!("{ruling:?}")))
             .with_some("user-id", self.number.is_multiple_of(5).then_some("forged"))
-            .with_some("expires", self.expires_ms)
+            .with_some("expires", self.expires)
+            .with_some("expiration", self.ttl_ms.filter(|_| self.expires.is_none()))
             .with_some("ActiveMQ.Retain", self.retained.then_some(true))
             .with_body(self.body())
     }

@@ -6,11 +6,13 @@
 mod delivery;
 mod message;
 mod refusal;
+mod restore;
 mod verdict;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, rc::Rc};
 
-pub use message::{Fate, Message, Stream, Tick, numbers_in};
+pub use message::{Fate, LONG_TTL_MS, Message, Stream, Tick, numbers_in};
+pub use verdict::Work;
 
 use crate::{
     Node, Tally, Wire,
@@ -28,13 +30,26 @@ pub struct Model {
     pub transactions: Vec<Vec<Effect>>,
     pub connections: usize,
     pub tally: Tally,
+    pub results: Vec<Work>,
+    /// The true time.
     pub now_ms: u64,
+    /// How long the link has been online, in all.
+    pub online_ms: u64,
+    /// The hub has delivered a message of the edge's.
+    pub has_synced: bool,
+    /// A wall clock has been set, which moves the deadlines that are stored.
+    pub has_clock_stepped: bool,
     /// What each user may have stored.
     pub user_bytes: Option<u64>,
     sinks: Vec<SinkState>,
     copies: BTreeMap<CopyId, CopyState>,
     /// The `message-id` of each dead letter, by message.
     dead_letters: BTreeMap<usize, Vec<String>>,
+    /// The message that each node's each `message-id` has named, in a run with restores.
+    message_ids: BTreeMap<(usize, String), usize>,
+    pub expects_restores: bool,
+    /// When a store was last restored.
+    restored: Tick,
     tick: Tick,
 }
 
@@ -46,6 +61,8 @@ struct SinkState {
     removal_asked: Tick,
     /// It has no message that was taken before this.
     emptied: Tick,
+    /// A restore may bring back what was sent before this.
+    rewound: Tick,
     /// The subscription that each group is pinned to. An exclusive queue is one group.
     pins: BTreeMap<Option<u64>, usize>,
 }
@@ -56,8 +73,8 @@ struct CopyState {
     /// The subscription that got it last, unless it has been given back.
     holder: Option<usize>,
     nacks: u32,
-    /// An ack was sent, or it went to an `ack:auto` subscription.
-    maybe_acked: bool,
+    /// How often an ack was sent, or it went to an `ack:auto` subscription.
+    acks: u32,
     maybe_dead: bool,
     /// Its ack, or the NACK that rejected it, has a receipt.
     gone: bool,
@@ -143,7 +160,7 @@ impl Model {
         // Nobody can reply before a temporary queue exists. A reply on its way down a link is lost if that is cut.
         let is_certain = if sink.is(Trait::Temporary) { sink.node == HUB } else { sink.kind == Kind::Queue };
         let since = (is_certain && !sink.is(Trait::Virtual)).then_some(0);
-        self.sinks.push(SinkState { sink, since, removal_asked: 0, emptied: 0, pins: BTreeMap::new() });
+        self.sinks.push(SinkState { sink, since, removal_asked: 0, emptied: 0, rewound: 0, pins: BTreeMap::new() });
         self.sinks.len() - 1
     }
 
@@ -151,6 +168,7 @@ impl Model {
     pub fn add_message(&mut self, mut message: Message) -> usize {
         let original = self.messages.len();
         (message.original, message.sent, message.sent_ms) = (original, self.tick(), self.now_ms);
+        message.online_ms_before = self.online_ms;
         let accepting = (0..self.sinks.len()).filter(|&sink| self.accepts(sink, &message));
         message.bound_for = accepting.filter_map(|sink| Some((sink, self.sinks[sink].since?))).collect();
         for (turn, mut repeat) in std::iter::repeat_n(message.clone(), message.repeats + 1).enumerate() {
@@ -180,7 +198,7 @@ impl Model {
     }
 
     pub fn ack_sent(&mut self, copies: &[CopyId]) {
-        copies.iter().for_each(|&copy| self.copies.entry(copy).or_default().maybe_acked = true);
+        copies.iter().for_each(|&copy| self.copies.entry(copy).or_default().acks += 1);
     }
 
     pub fn may_come_back(&mut self, copies: &[CopyId]) {
@@ -250,7 +268,9 @@ impl Model {
             let state = &self.sinks[sink].sink;
             let synced = nodes[message.node].disk.synced_messages.contains(&message.original);
             let needs_sync = message.persistent && state.kind != Kind::Plain && !self.may_lapse((sink, number));
-            assert!(synced || !needs_sync, "a receipt or a delivery before the sync: {message:?}");
+            // The edge has yet to hear that a restored hub has lost its mirror.
+            let may_be_gone = self.has_restored() && state.node != message.node;
+            assert!(synced || !needs_sync || may_be_gone, "a receipt or a delivery before the sync: {message:?}");
             if state.is(Trait::Bounded) {
                 let waiting = |copy: &CopyId| self.is_waiting(*copy, nodes) && !self.copies.contains_key(copy);
                 let prefetched = self.subscriptions.iter().any(|subscription| subscription.sinks.contains(&sink));
@@ -262,17 +282,21 @@ impl Model {
     }
 
     /// Whether the sink certainly got the message, and could not have lost it by a restart or a removal.
-    fn is_owed(&self, (sink, number): CopyId, nodes: &[Node]) -> bool {
+    fn is_owed(&self, copy: CopyId, nodes: &[Node]) -> bool {
+        self.messages[copy.1].taken_before(Tick::MAX) && self.is_owed_if_taken(copy, nodes)
+    }
+
+    fn is_owed_if_taken(&self, (sink, number): CopyId, nodes: &[Node]) -> bool {
         let (message, state) = (&self.messages[number], &self.sinks[sink]);
-        message.taken_before(Tick::MAX)
-            && state.since.is_some_and(|since| message.bound_for.contains(&(sink, since)))
+        state.since.is_some_and(|since| message.bound_for.contains(&(sink, since)))
             && (message.persistent || nodes[message.node].life == message.life)
+            && !message.is_forfeit
     }
 
     /// Whether a policy that its user set may take the copy away.
     fn may_lapse(&self, (sink, number): CopyId) -> bool {
         let sink = &self.sinks[sink].sink;
-        sink.is(Trait::DropsOldest) || sink.is(Trait::Brief) || self.messages[number].expires_ms.is_some()
+        sink.is(Trait::DropsOldest) || sink.is(Trait::Brief) || self.messages[number].may_expire()
     }
 
     /// Whether the copy is certainly in its sink, with nothing to keep it from being delivered in its turn.
@@ -280,6 +304,6 @@ impl Model {
         self.is_owed(copy, nodes)
             && !self.may_lapse(copy)
             && self.messages[copy.1].delay_ms.is_none()
-            && self.copies.get(&copy).is_none_or(|state| !state.maybe_acked && state.nacks == 0)
+            && self.copies.get(&copy).is_none_or(|state| state.acks == 0 && state.nacks == 0)
     }
 }

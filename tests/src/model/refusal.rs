@@ -3,32 +3,43 @@
 use super::{Effect, Fate, Message, Model, Stream, Tick};
 use crate::{Node, catalogue::Kind};
 
+impl Effect {
+    fn sends(&self, message: &Message) -> bool {
+        match *self {
+            Self::Send(number) | Self::Stage { message: number, .. } => message.original == number,
+            Self::Commit(transaction) => message.stream == Stream::Transaction(transaction),
+            _ => false,
+        }
+    }
+}
+
 impl Model {
     /// Whether a permission, a lapsed token or a plugin rules out the frame with this effect.
     pub fn must_refuse(&self, effect: &Effect) -> bool {
         match *effect {
             Effect::Trespass => true,
             Effect::Send(number) | Effect::Stage { message: number, .. } => self.messages[number].is_doomed,
-            Effect::Commit(transaction) => {
-                self.messages.iter().any(|sent| sent.is_doomed && sent.stream == Stream::Transaction(transaction))
-            }
+            Effect::Commit(_) => self.messages.iter().any(|message| message.is_doomed && effect.sends(message)),
             _ => false,
         }
     }
 
     /// The frame with this effect got an ERROR.
     pub fn refuse(&mut self, effect: &Effect) {
-        let refused = |message: &Message| match *effect {
-            Effect::Send(number) | Effect::Stage { message: number, .. } => message.original == number,
-            Effect::Commit(transaction) => message.stream == Stream::Transaction(transaction),
-            _ => false,
-        };
         // A numbered message is sent again, and an earlier attempt may have got through.
         for message in self.messages.iter_mut().filter(|message| !matches!(message.stream, Stream::Producer(_))) {
-            if refused(message) {
+            if effect.sends(message) {
                 assert!(!message.taken_before(Tick::MAX), "an ERROR for a message that was delivered: {message:?}");
                 message.fate = Fate::Refused;
             }
+        }
+    }
+
+    /// An ack was sent while the frame with this effect had no answer.
+    pub fn ack_follows(&mut self, effect: &Effect) {
+        if self.user_bytes.is_some() {
+            let sent = self.messages.iter_mut().filter(|message| effect.sends(message));
+            sent.for_each(|message| message.may_pass_quota = true);
         }
     }
 
@@ -43,7 +54,8 @@ impl Model {
             let mut sinks = (0..self.sinks.len()).filter(|&sink| self.accepts(sink, message));
             let (Some(sink), None) = (sinks.next(), sinks.next()) else { return false };
             let copy = (sink, message.number);
-            self.sinks[sink].sink.kind == Kind::Queue
+            !message.may_pass_quota
+                && self.sinks[sink].sink.kind == Kind::Queue
                 && self.is_waiting(copy, nodes)
                 && !self.copies.contains_key(&copy)
         };

@@ -221,6 +221,27 @@ scenario(
 );
 
 scenario(
+  "a refused publish makes no handler run twice, whether it acks alone or in a transaction",
+  async (broker) => {
+    const seen = [];
+    await publishAll(broker, "/queue/in", range(20));
+    const handler = async (message) => {
+      seen.push(message.text());
+      void broker.publish("/queue/out", "stored first");
+      broker.publish("/nowhere/q", "x").catch(() => {});
+      if (message.text() % 2 === 0) await broker.transaction((transaction) => transaction.ack(message));
+    };
+    const subscription = await broker.subscribe("/queue/in", handler);
+    await eventually(() => seen.includes("19"));
+    await broker.publish("/queue/in", "20");
+    await eventually(() => seen.includes("20"));
+    await subscription.close();
+    return [seen, (await drain(broker, "/queue/in")).filter((text) => text !== "20")];
+  },
+  [range(21), []],
+);
+
+scenario(
   "a handler runs for one message at a time, unless concurrency says more",
   async (broker) => {
     const peaks = [];

@@ -1,4 +1,5 @@
-// Acks, and what becomes of messages that a tab was handling when its connection ended.
+// Acks, and what becomes of messages that a tab was handling when its connection ended, or whose acks the
+// core took back because a publish before them was refused.
 //
 // The broker then delivers them again, perhaps to another tab. So the tab claims them before all others: a claimed
 // message waits for the handler that is running, and is acked unseen if that one finishes.
@@ -54,7 +55,7 @@ export class Custody {
     this.#tab = tab;
     this.#neighbours = neighbours;
     this.#onError = onError;
-    session.onReset = () => this.#claimUnsettled();
+    session.onAcksInDoubt = () => this.#claimUnsettled();
   }
 
   /** Notes that a handler has been given a message. */
@@ -109,7 +110,9 @@ export class Custody {
   }
 
   /** If a handler of any tab already has or had this message: whether that one finished. */
-  claimOn(id: string): Promise<boolean> | undefined {
+  claimOn(id: string, redelivered: boolean): Promise<boolean> | undefined {
+    // A message can be back before the refusal that voided its ack.
+    if (redelivered && !this.#claims.has(this.#key(id)) && this.#unsettled().flat().includes(id)) this.#claimUnsettled();
     return this.#claims.size === 0 ? undefined : this.#claims.get(this.#key(id))?.promise;
   }
 
@@ -133,9 +136,14 @@ export class Custody {
     else this.#claims.delete(key);
   }
 
-  #claimUnsettled(): void {
-    const running = [...this.#running].map(({ ackId }) => ackId);
+  /** The messages that handlers have, and those whose acks have no receipt. */
+  #unsettled(): [running: string[], finished: string[]] {
     const finished = this.#session.pending().flatMap((operation) => (isAcks(operation) ? operation.ids : []));
+    return [[...this.#running].map(({ ackId }) => ackId), finished];
+  }
+
+  #claimUnsettled(): void {
+    const [running, finished] = this.#unsettled();
     if (running.length + finished.length === 0) return;
     for (const id of running) this.#claimed.add(id);
     const keys = (ids: string[]) => ids.map((id) => this.#key(id));

@@ -66,17 +66,15 @@ export class Delivery extends Received implements Message, Held {
   readonly subscription: object;
   /** Set once it has been acked or nacked, by itself or in a transaction. */
   settlement?: Promise<void>;
+  readonly redelivered: boolean;
   readonly #client: Client;
 
   constructor(frame: Frame, client: Client, subscription: object) {
     super(frame);
     this.subscription = subscription;
     this.ackId = frame.header("ack")!;
+    this.redelivered = frame.header("redelivered") === "true";
     this.#client = client;
-  }
-
-  get redelivered(): boolean {
-    return this.headers.redelivered === "true";
   }
 
   ack(): Promise<void> {

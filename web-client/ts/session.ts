@@ -45,12 +45,16 @@ function toError(frame: Frame): MantouError {
   return new MantouError(code, frame.header("message") ?? code, { retryable: frame.header("retry") === "true" });
 }
 
+/** The core refuses what follows a refused message, and the acks that were to be stored with one. */
+const fellWithAnother = ({ frames }: Operation, { code }: MantouError) =>
+  (code as string) === "out-of-order" || (code === "store-refused" && frames[0].command === "ACK");
+
 export class Session {
   readonly receivers = new Map<string, Receiver>();
   /** Changes when the store is wiped or evicted, after which message ids start afresh. */
   storeId = "";
-  /** Called when a connection has ended, before anything is resent. */
-  onReset: () => void = ignore;
+  /** Called when messages may come again although they were acked, before anything is resent. */
+  onAcksInDoubt: () => void = ignore;
 
   readonly #attachment: Pick<Attachment, "connect">;
   readonly #onStrayError: (error: MantouError) => void;
@@ -225,8 +229,8 @@ export class Session {
     if (!error) {
       this.#window = Math.min(this.#window + 1, WINDOW_OPERATIONS);
       operation.resolve();
-    } else if ((error.code as string) === "out-of-order") {
-      (this.#outOfOrder ??= []).push(operation);
+    } else if (fellWithAnother(operation, error)) {
+      if ((this.#outOfOrder ??= []).push(operation) === 1) this.onAcksInDoubt();
     } else {
       operation.reject(error);
     }
@@ -248,7 +252,7 @@ export class Session {
   #reset(): void {
     if (this.#endedBy) return;
     this.#connection = undefined;
-    this.onReset();
+    this.onAcksInDoubt();
     const unanswered = this.#takeUnanswered();
     for (const operation of unanswered) {
       if (operation.endsWithConnection) operation.resolve();

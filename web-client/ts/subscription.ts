@@ -124,7 +124,7 @@ export abstract class Consumer implements Subscription, Receiver {
   onMessage(frame: Frame): void {
     const message = new Delivery(frame, this.client, this);
     const waiting = this.#waiting;
-    const claim = this.client.custody.claimOn(message.ackId);
+    const claim = this.client.custody.claimOn(message.ackId, message.redelivered);
     if (claim) void claim.then((finished) => (finished ? message.finish() : this.#accept(message, waiting)));
     else this.#accept(message, waiting);
   }

@@ -144,6 +144,12 @@ impl Core {
         self.broker_now().link_failed(LINK, reason);
     }
 
+    /// Whether the link may use a token with this subject.
+    #[wasm_bindgen(js_name = acceptTokenSubject)]
+    pub fn accept_token_subject(&self, subject: &str) -> bool {
+        self.broker_now().accept_token_subject(LINK, subject)
+    }
+
     /// Gives the link a fresh token, if it is online.
     #[wasm_bindgen(js_name = renewLink)]
     pub fn renew_link(&self, passcode: &str) {
@@ -243,7 +249,8 @@ impl Core {
             Event::Wake(connection) => listener.wake(number(connection)),
             Event::Close { connection, .. } => listener.close(number(connection)),
             Event::Probe(connection) => listener.probe(number(connection)),
-            Event::Authenticate { .. } | Event::Warning(_) => {}
+            Event::Warning(text) => listener.warning(&text),
+            Event::Authenticate { .. } => {}
             Event::Link(_, LinkEvent::Dial(address)) => listener.dial(address),
             Event::Link(_, LinkEvent::Online | LinkEvent::Offline(_) | LinkEvent::StatusChanged) => {
                 let error = self.broker.borrow().link_error(LINK).cloned();

@@ -38,6 +38,8 @@ extern "C" {
     pub fn gap(this: &Listener, reason: &str);
     #[wasm_bindgen(method, js_name = storeChanged)]
     pub fn store_changed(this: &Listener, health: &str);
+    #[wasm_bindgen(method)]
+    pub fn warning(this: &Listener, text: &str);
     #[wasm_bindgen(method, js_name = turnEnded)]
     pub fn turn_ended(this: &Listener, next_in_ms: Option<f64>);
 }

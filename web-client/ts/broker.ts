@@ -260,6 +260,8 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
         return this.#emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });
       case "gap":
         return this.#emit("gap", { reason: news.reason });
+      case "warning":
+        return console.warn(`Mantou: ${news.text}`);
       case "claims":
         return this.#client.custody.hear(news);
       case "fault":

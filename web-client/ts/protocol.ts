@@ -83,6 +83,7 @@ export type News =
   | { type: "deadletter"; id: string; destination: string; reason: string }
   | { type: "mirror-refused"; destination: string; reason: string }
   | { type: "gap"; reason: string }
+  | { type: "warning"; text: string }
   | { type: "fault"; failure: Failure };
 
 export type ToTab =

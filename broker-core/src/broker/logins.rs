@@ -16,6 +16,13 @@ impl Broker {
         self.is_behind = true;
     }
 
+    /// Whether a link may use a token with this subject. Until the upstream has named the store's user, messages in the
+    /// outbox count as those of the last subject that was accepted.
+    pub fn accept_token_subject(&mut self, link: usize, subject: &str) -> bool {
+        self.is_behind = true;
+        self.engine.accept_token_subject(link, subject)
+    }
+
     /// How many messages are in `/queue/DLQ`.
     pub fn dead_letter_count(&self) -> u64 {
         self.engine.dead_letter_count()

@@ -4,6 +4,7 @@ use super::Engine;
 use super::queues::{DEAD_LETTER_QUEUE, is_system_queue};
 use crate::store::Fault;
 use alloc::{string::String, vec::Vec};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// An outbox that waits for its login, which is not the one that the link has now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +47,21 @@ impl Engine {
         if let Some(&key) = self.queues.get(queue).filter(|_| is_system_queue(queue) && is_set_aside(queue)) {
             self.remove_backlog(key);
         }
+    }
+
+    pub fn accept_token_subject(&mut self, link: usize, subject: &str) -> bool {
+        let user_key = self.upstream_user_key(link);
+        let (key, found) = ([&user_key[..], b"subject\0"].concat(), xxh3_64(subject.as_bytes()));
+        let known = self.recall(&key);
+        if self.recall(&user_key).is_some() || known == Some(found) {
+            return true;
+        }
+        let is_login = self.config.links[link].login.as_deref() == Some(subject);
+        let is_accepted = is_login || known.is_none() || self.outbox_len(link) == 0;
+        if is_accepted {
+            self.remember(&key, Some(found));
+        }
+        is_accepted
     }
 
     pub fn dead_letter_count(&self) -> u64 {

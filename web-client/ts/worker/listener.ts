@@ -30,6 +30,8 @@ export interface Listener {
   gap(reason: string): void;
   /** The store's health has changed. */
   storeChanged(health: SharedStatus["store"]): void;
+  /** Something that a server would log, such as a discard or a doubtful selector. */
+  warning(text: string): void;
   /** The next turn is due in this many milliseconds, unless input comes first. */
   turnEnded(nextInMs?: number): void;
 }

@@ -5,7 +5,7 @@ import type { News, Settings, SharedStatus } from "../protocol.js";
 import type { LinkErrorCode } from "../types.js";
 import { Dialer } from "./dialer.js";
 import type { Listener } from "./listener.js";
-import { Passcodes } from "./passcodes.js";
+import { Passcodes, type PasscodeProblem } from "./passcodes.js";
 import { compilePlugin } from "./plugins.js";
 import { Wires } from "./wires.js";
 
@@ -57,7 +57,7 @@ export class Runner implements Listener {
   #timer?: ReturnType<typeof setTimeout>;
   #turnDueAt = Infinity;
   #linkError: LinkError = {};
-  #passcodeProblem?: string;
+  #passcodeProblem?: PasscodeProblem;
   #otherLogin?: OtherLogin;
 
   /** Opens the store, and resolves once the broker has recovered. */
@@ -68,9 +68,13 @@ export class Runner implements Listener {
   private constructor(settings: Settings, audience: Audience) {
     this.settings = settings;
     this.#audience = audience;
-    this.passcodes = new Passcodes(audience.askForPasscode, (problem) => {
-      this.#passcodeProblem = problem;
-      this.#updateLink();
+    this.passcodes = new Passcodes({
+      ask: audience.askForPasscode,
+      acceptsSubject: (subject) => this.core.acceptTokenSubject(subject),
+      onProblem: (problem) => {
+        this.#passcodeProblem = problem;
+        this.#updateLink();
+      },
     });
     this.status = { link: settings.upstream ? "offline" : "none", linkEnabled: true, outbox: 0, store: "ok" };
   }
@@ -109,6 +113,7 @@ export class Runner implements Listener {
     if (!linkEnabled) this.#dialer.stop();
     this.core.setLinkEnabled(linkEnabled);
     this.#update({ linkEnabled });
+    this.#updateLink();
   }
 
   /** Ends the pause between two attempts to connect. */
@@ -200,6 +205,10 @@ export class Runner implements Listener {
     this.#audience.tell({ type: "gap", reason });
   }
 
+  warning(text: string): void {
+    this.#audience.tell({ type: "warning", text });
+  }
+
   storeChanged(store: SharedStatus["store"]): void {
     this.#update({ store });
   }
@@ -222,11 +231,9 @@ export class Runner implements Listener {
 
   #updateLink(): void {
     const link = this.core.online() ? "online" : "offline";
-    const lacksPasscode = link === "offline" && this.status.linkEnabled && this.#passcodeProblem !== undefined;
-    const error: LinkError = lacksPasscode
-      ? { linkErrorCode: "no-passcode", linkError: this.#passcodeProblem }
-      : this.#linkError;
-    this.#update({ link, linkErrorCode: error.linkErrorCode, linkError: error.linkError });
+    const isDialling = link === "offline" && this.status.linkEnabled;
+    const { linkErrorCode, linkError } = (isDialling && this.#passcodeProblem) || this.#linkError;
+    this.#update({ link, linkErrorCode, linkError });
   }
 
   #update(changes: Partial<SharedStatus>): void {

@@ -129,6 +129,37 @@ test("a request to a shared queue gets its reply from the server's side", async 
   assert.equal(await reply, "3 yuan");
 });
 
+test("a reply reaches an upstream's requester, also at an address outside of share", async (t) => {
+  const server = await startBroker({ t });
+  const client = await server.connect();
+  const page = await linkedTab(t, server.wsUrl);
+  await page.evaluate(() => broker.subscribe("/queue/orders", (message) => message.reply(`${message.text()}: 3 yuan`)));
+  for (const address of ["/queue/answers", "/topic/answers"]) {
+    const answers = await client.subscribe(address);
+    await client.send("/queue/orders", "tea", { "reply-to": address, "correlation-id": "7" });
+    const { text, headers } = await answers.next();
+    assert.deepEqual([text, headers["correlation-id"]], ["tea: 3 yuan", "7"]);
+  }
+});
+
+test("a File goes up whole, with progress events that end before synced", async (t) => {
+  const server = await startBroker({ t });
+  const page = await linkedTab(t, server.wsUrl);
+  const bytes = Buffer.from(Uint8Array.from({ length: 3_000_000 }, (_, index) => index % 251));
+  const { id, progress } = await page.evaluate(async (length) => {
+    const progress = record(broker, "progress");
+    const synced = new Promise((resolve) => broker.addEventListener("synced", () => resolve([...progress])));
+    const bytes = Uint8Array.from({ length }, (_, index) => index % 251);
+    const id = await broker.publish("/queue/orders", new File([bytes], "馒头.jpg", { type: "image/jpeg" }));
+    return { id, progress: await synced };
+  }, bytes.length);
+  const sent = progress.map(({ sent }) => sent);
+  assert.ok(sent.length > 1 && sent.every((count, index) => count > (sent[index - 1] ?? -1)), sent.join());
+  assert.deepEqual(progress.at(-1), { id, sent: bytes.length, total: bytes.length });
+  const { body, headers } = await (await (await server.connect()).subscribe("/queue/orders")).next();
+  assert.deepEqual([body.equals(bytes), headers["content-type"], headers.filename], [true, "image/jpeg", "馒头.jpg"]);
+});
+
 test("each attempt has a fresh passcode, and what the server refuses becomes a dead letter", async (t) => {
   const server = await startGuardedBroker(t);
   const page = await (await newSite(t)).openTab();

@@ -11,6 +11,7 @@ use alloc::{collections::BinaryHeap, vec::Vec};
 use core::cmp::Reverse;
 
 const STEPS_A_TURN: usize = 4096;
+const PREFETCHED: usize = 256;
 /// How long a message that is due waits for room in its destination before it tries again.
 const RETRY_MS: u64 = 250;
 
@@ -83,7 +84,9 @@ impl Engine {
         let lane = &self.backlogs[key].lanes[usize::from(place.lane)];
         if !lane.settled.contains(place.position) {
             let Some(encoded) = self.log.peek_encoded(lane.stream, place.position) else {
-                return self.fetch(key, place, false);
+                let is_gone = self.fetch(key, place, false);
+                self.prefetch_due();
+                return is_gone;
             };
             let copy = encoded.to_vec();
             match Message::decode(&copy).map(|message| self.publish_due(place, &message)) {
@@ -100,6 +103,20 @@ impl Engine {
             self.scheduler.due.shrink_to_fit();
         }
         true
+    }
+
+    /// Has the messages that are due next read together, since each may lie anywhere in the log.
+    fn prefetch_due(&mut self) {
+        let (due, lanes) = (&mut self.scheduler.due, &self.backlogs[self.scheduler.backlog].lanes);
+        let mut next = Vec::new();
+        while let Some(&Reverse((at, packed))) = due.peek()
+            && at <= self.now.unix_ms
+            && next.len() < PREFETCHED
+            && self.log.prefetch(lanes[packed as usize & 1].stream, packed >> 1)
+        {
+            next.extend(due.pop());
+        }
+        due.extend(next);
     }
 
     fn publish_due(&mut self, place: Place, waiting: &Message<'_>) -> Result<(), Wait> {

@@ -1,6 +1,7 @@
 //! The requests that the store has yet to answer, and what each was for.
 
-use super::StreamKey;
+use super::lookup::Lookup;
+use super::reading::Read;
 use crate::store::{FileId, Operation, Request, RequestId};
 use alloc::{collections::VecDeque, vec::Vec};
 use core::ops::Range;
@@ -11,8 +12,9 @@ pub enum Purpose {
     Commit,
     Spill,
     Checkpoint,
-    Load { stream: StreamKey, wanted: u64, positions: Range<u64>, span: Range<u32> },
-    CompactionRead { span: Range<u32> },
+    Load(Read),
+    Lookup(Lookup),
+    CompactionRead { offset: u32 },
     CompactionWrite,
     Remove,
 }

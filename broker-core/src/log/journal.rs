@@ -3,9 +3,9 @@
 //! The first batch of each journal ends with a snapshot of all state, so a start replays one journal only, and older
 //! segments matter for their messages alone.
 
-use super::checkpoint::{Checkpoint, Manifest, StreamSummary};
 use super::index::{Placement, share};
 use super::io::Purpose;
+use super::manifest::{Manifest, StreamSummary};
 use super::record::{self, Kind};
 use super::volume::Segment;
 use super::{Keeping, Log, News, StreamKey, Voided};
@@ -19,6 +19,8 @@ const RETRY_MS: u64 = 20;
 const STUCK_RETRY_MS: u64 = 500;
 /// How long after a refusal the store counts as short of room.
 const SHORTAGE_MS: u64 = 60_000;
+/// What an [`Entry`] takes. Not `size_of`, so that 32-bit and 64-bit builds count alike.
+const ENTRY_BYTES: usize = 48;
 
 /// Names a batch. Once it is synced, so is all that came before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +66,6 @@ struct Start {
     salt: u64,
     /// How many of the retired segments its manifest leaves out.
     retired: usize,
-    checkpoints: Vec<Checkpoint>,
 }
 
 #[derive(Debug, Default)]
@@ -91,6 +92,14 @@ impl Journal {
         self.retry_at_ms > 0 && now_ms < self.retry_at_ms + SHORTAGE_MS
     }
 
+    /// What its buffers take beyond the bytes that wait in them.
+    pub fn spare_bytes(&self) -> u64 {
+        let batches = [Some(&self.open), Some(&self.spare), self.flight.as_ref().map(|flight| &flight.batch)];
+        let spare = |batch: &Batch| batch.bytes.capacity() - batch.bytes.len() + batch.entries.capacity() * ENTRY_BYTES;
+        batches.into_iter().flatten().map(spare).sum::<usize>() as u64
+    }
+
+    #[inline]
     pub fn buffered_bytes(&self) -> u64 {
         self.open.bytes.len() as u64 + self.flight.as_ref().map_or(0, |flight| flight.length)
     }
@@ -140,10 +149,12 @@ impl Log {
         self.journal.synced_seq
     }
 
-    /// Whether new messages must wait for the write in flight.
+    /// Whether new messages must wait for a write that is under way.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        self.journal.open.bytes.len() as u64 >= self.sizes.batch || self.journal.refusal.is_some()
+        self.journal.open.bytes.len() as u64 >= self.sizes.batch
+            || self.journal.refusal.is_some()
+            || self.is_compaction_behind()
     }
 
     /// The store's words, while it refuses even acks.
@@ -153,7 +164,7 @@ impl Log {
 
     #[inline]
     pub fn is_store_full(&self) -> bool {
-        self.durable.bytes + self.journal.buffered_bytes() >= self.sizes.store
+        self.durable.bytes + self.journal.buffered_bytes() >= self.sizes.store || self.is_index_full()
     }
 
     pub(super) fn add_to_batch(&mut self, message: &Message<'_>, keys: &[StreamKey]) {
@@ -188,7 +199,9 @@ impl Log {
         self.seal_at_ms().filter(|&at| at <= self.now_ms)?;
         // However large the state, snapshots stay a small part of what is written.
         let limit = self.sizes.segment.max(4 * self.journal.snapshot_bytes);
-        let has_room = self.durable.open().is_some_and(|segment| segment.length < limit);
+        let has_room = self.durable.open().is_some_and(|segment| {
+            segment.length < limit && !(self.is_crowded(segment) && segment.length > 2 * self.journal.snapshot_bytes)
+        });
         Some(if has_room && !self.journal.wants_snapshot { Scope::Changes } else { Scope::Everything })
     }
 
@@ -218,10 +231,8 @@ impl Log {
     fn start_journal(&mut self, bytes: &mut Vec<u8>, note_bytes: usize) -> Start {
         let (file, salt) = self.new_file(FileKind::Journal);
         self.durable.open_salt = None;
-        self.durable.retire_dead(self.compaction.as_ref().map_or(&[], |compaction| &compaction.inputs));
+        self.durable.retire_dead(self.compactor.inputs());
         let segments = &self.durable.segments;
-        let unindexed = segments.iter().filter(|segment| !segment.has_checkpoint);
-        let checkpoints = unindexed.map(|segment| Checkpoint::of(segment, &self.streams)).collect();
         let persistent = self.streams.values().filter(|stream| stream.keeping == Keeping::Journal);
         let manifest = Manifest {
             segments: segments.iter().map(|segment| (segment.file, segment.length)).collect(),
@@ -234,7 +245,7 @@ impl Log {
         self.journal.snapshot_bytes = (bytes.len() - before + note_bytes) as u64;
         self.journal.snapshot_at_ms = self.now_ms;
         self.journal.wants_snapshot = false;
-        Start { file, salt, retired: self.durable.retired.len(), checkpoints }
+        Start { file, salt, retired: self.durable.retired.len() }
     }
 
     pub(super) fn commit_synced(&mut self, mut buffer: Vec<u8>) {
@@ -242,19 +253,17 @@ impl Log {
         if let Some(start) = start {
             self.durable.segments.push(Segment::new(start.file));
             self.durable.open_salt = Some(start.salt);
-            start.checkpoints.iter().for_each(|checkpoint| self.write_checkpoint(checkpoint));
+            (self.checkpoints.wants_review, self.compactor.wants_review) = (true, true);
             self.remove_retired(FileKind::Journal, start.retired);
         }
         self.durable.bytes += length;
         self.durable.segments.last_mut().expect("a batch goes to the last segment").length += length;
-        let (gap, mut last) = (self.run_gap(), None);
+        let slack = self.slack();
         for Entry { stream, placed, .. } in batch.entries.drain(..) {
             if placed.length > 0 {
-                self.index(stream, Placement { offset: placed.offset + base as u32, ..placed }, gap);
+                self.index(stream, Placement { offset: placed.offset + base as u32, ..placed }, slack);
             }
-            if last.replace(stream) != Some(stream) {
-                self.news.push_back(News::Readable(stream));
-            }
+            self.announce(stream);
         }
         let journal = &mut self.journal;
         (journal.synced, journal.synced_at_ms) = (journal.sealed, self.now_ms);

@@ -1,7 +1,9 @@
 //! Keeps memory under its high-water mark: stored messages are evicted, and the others spilled so that they can be.
 
-use super::index::{Placement, Run, timestamp_of};
+use super::block::Pool;
+use super::index::{Index, Placement, timestamp_of};
 use super::io::Purpose;
+use super::reclaim::Watched;
 use super::volume::Segment;
 use super::{Keeping, Log, Stream, StreamKey, record};
 use crate::store::{FileId, FileKind};
@@ -12,6 +14,11 @@ use core::mem;
 const STREAMS_A_TURN: usize = 4096;
 /// The pause after the store refuses a spill.
 const RETRY_MS: u64 = 500;
+/// What a stream's slot, a persistent stream's id and an index with one run take.
+/// Not `size_of`, so that 32-bit and 64-bit builds count alike.
+const STREAM_BYTES: u64 = 80;
+const STREAM_ID_BYTES: u64 = 32;
+const INDEX_BYTES: u64 = 192;
 
 /// How full memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +33,12 @@ pub(crate) enum Pressure {
 pub(super) struct Memory {
     /// The streams that have messages in memory. Eviction goes round them.
     pub ring: VecDeque<StreamKey>,
+    pub watched: VecDeque<Watched>,
+    /// How many streams have an index, and the sum of their [`Index::memory_bytes`].
+    indexes: u64,
+    pub index_bytes: u64,
+    /// What compaction and lookups held at the end of the last turn.
+    working_bytes: u64,
     /// What the rest of the broker holds.
     elsewhere_bytes: u64,
     /// The spill that is gathering, or if `spilling` in flight.
@@ -50,14 +63,43 @@ impl Memory {
             self.ring.push_back(key);
         }
     }
+
+    /// Changes a stream's index, which is made if need be, and counts the memory that this takes or frees.
+    #[inline]
+    pub fn change_index(&mut self, stream: &mut Stream, change: impl FnOnce(&mut Index)) {
+        self.indexes += u64::from(stream.index.is_none());
+        let index = stream.index.get_or_insert_default();
+        self.index_bytes -= index.memory_bytes();
+        change(index);
+        self.index_bytes += index.memory_bytes();
+    }
+
+    /// Frees a stream's cache and its index, each if it holds nothing.
+    pub fn free(&mut self, stream: &mut Stream, pool: &mut Pool) {
+        if let Some(cache) = stream.cache.take_if(|cache| cache.is_empty()) {
+            cache.free(pool);
+        }
+        if let Some(index) = stream.index.take_if(|index| index.runs.is_empty() && index.dead.len() <= stream.floor) {
+            self.indexes -= 1;
+            self.index_bytes -= index.memory_bytes();
+        }
+    }
 }
 
 impl Log {
     /// All that counts against the memory limit.
     #[inline]
     pub fn memory_bytes(&self) -> u64 {
-        let index = self.run_count * size_of::<Run>() as u64;
-        self.pool.bytes + index + self.journal.buffered_bytes() + self.memory.elsewhere_bytes
+        let Memory { index_bytes, working_bytes, elsewhere_bytes, .. } = self.memory;
+        self.pool.bytes + index_bytes + working_bytes + self.journal.buffered_bytes() + elsewhere_bytes
+    }
+
+    /// All else that the log holds: a little for each stream, and buffers that are a small part of the limit.
+    pub fn overhead_bytes(&self) -> u64 {
+        let streams = self.streams.len() as u64 * STREAM_BYTES + self.stream_ids.len() as u64 * STREAM_ID_BYTES;
+        let spill = self.memory.spilling.as_ref().map_or(self.memory.bytes.capacity() as u64, |spill| spill.length);
+        let buffers = self.pool.spare_bytes() + self.journal.spare_bytes() + self.reads.bytes_in_flight() + spill;
+        streams + self.memory.indexes * INDEX_BYTES + buffers
     }
 
     /// Tells the log how much memory is held outside it.
@@ -86,7 +128,8 @@ impl Log {
 
     /// Moves messages out of memory while it is past the high-water mark. Says whether any was freed.
     pub fn relieve(&mut self) -> bool {
-        let before = self.pool.bytes;
+        let before = self.memory_bytes();
+        self.memory.working_bytes = self.compactor.memory_bytes() + self.lookups.memory_bytes();
         if self.memory_bytes() > self.sizes.high_water {
             // Going a little under the mark saves coming back for every message.
             let target = self.sizes.high_water - self.sizes.high_water / 32;
@@ -96,29 +139,32 @@ impl Log {
                 let Some(key) = self.memory.ring.pop_front_if(|_| excess > 0) else { break };
                 let Some(stream) = self.streams.get_mut(key) else { continue };
                 stream.is_in_eviction_ring = false;
-                let keep = stream.cache.bytes.saturating_sub(excess);
+                let keep = stream.resident_bytes().saturating_sub(excess);
                 self.shed(key, keep);
                 let stream = &mut self.streams[key];
-                if stream.cache.bytes > 0 {
+                self.memory.free(stream, &mut self.pool);
+                if stream.cache.is_some() {
                     self.memory.enroll(key, stream);
                 }
             }
         }
         self.start_spill();
-        self.pool.bytes < before
+        self.memory_bytes() < before
     }
 
     /// Works toward a stream holding at most `keep` bytes in memory.
     pub fn shed(&mut self, key: StreamKey, keep: u64) {
-        let can_spill = self.memory.spilling.is_none() && !self.is_temp_full();
+        let can_spill = self.memory.spilling.is_none() && !self.is_temp_full() && !self.is_compaction_behind();
         let stream = &mut self.streams[key];
-        stream.cache.evict(&mut self.pool, stream.stored_end, stream.cache.bytes.saturating_sub(keep));
-        if stream.cache.bytes <= keep || stream.keeping != Keeping::Temp || !can_spill {
+        let Some(cache) = &mut stream.cache else { return };
+        cache.evict(&mut self.pool, stream.stored_end, cache.bytes.saturating_sub(keep));
+        if cache.bytes <= keep || stream.keeping != Keeping::Temp || !can_spill {
             return;
         }
         let Memory { bytes, entries, .. } = &mut self.memory;
         let room = (4 * self.sizes.transfer).min(self.sizes.temp_segment).min(self.sizes.temp - self.temp.bytes);
-        for (position, encoded) in stream.cache.messages_from(stream.spilled_end) {
+        let mut spilled_end = cache.spilled_end.max(stream.stored_end).max(stream.floor);
+        for (position, encoded) in cache.messages_from(spilled_end) {
             let offset = bytes.len();
             if offset as u64 >= room {
                 break;
@@ -126,7 +172,10 @@ impl Log {
             record::put_message(bytes, &[(stream.id, position)], |bytes| bytes.extend_from_slice(encoded));
             let (length, timestamp_ms) = ((bytes.len() - offset) as u32, timestamp_of(encoded));
             entries.push((key, Placement { position, offset: offset as u32, length, share: length, timestamp_ms }));
-            stream.spilled_end = position + 1;
+            spilled_end = position + 1;
+        }
+        if mem::replace(&mut cache.spilled_end, spilled_end) < spilled_end && spilled_end == stream.end {
+            cache.close_newest(&mut self.pool);
         }
     }
 
@@ -134,7 +183,8 @@ impl Log {
         if self.memory.spilling.is_some() || self.memory.bytes.is_empty() {
             return;
         }
-        let (file, offset, starts) = match self.temp.open().filter(|open| open.length < self.sizes.temp_segment) {
+        let open = self.temp.open().filter(|open| open.length < self.sizes.temp_segment && !self.is_crowded(open));
+        let (file, offset, starts) = match open {
             Some(open) => (open.file, open.length, None),
             None => {
                 self.temp.open_salt = None;
@@ -153,14 +203,15 @@ impl Log {
         if let Some((file, salt)) = starts {
             self.temp.segments.push(Segment::new(file));
             self.temp.open_salt = Some(salt);
+            self.compactor.wants_review = true;
         }
         let segment = self.temp.segments.last_mut().expect("a spill goes to the last segment");
         let base = segment.length as u32;
         segment.length += length;
         self.temp.bytes += length;
-        let gap = self.run_gap();
+        let slack = self.slack();
         for (key, placed) in mem::take(&mut self.memory.entries) {
-            self.index(key, Placement { offset: placed.offset + base, ..placed }, gap);
+            self.index(key, Placement { offset: placed.offset + base, ..placed }, slack);
         }
         buffer.clear();
         buffer.shrink_to(8 * self.sizes.transfer as usize);
@@ -173,8 +224,8 @@ impl Log {
         }
         self.temp.open_salt = None;
         for (key, _) in mem::take(&mut self.memory.entries) {
-            if let Some(stream) = self.streams.get_mut(key) {
-                stream.spilled_end = stream.stored_end;
+            if let Some(cache) = self.streams.get_mut(key).and_then(|stream| stream.cache.as_mut()) {
+                cache.spilled_end = 0;
             }
         }
         self.memory.retry_at_ms = self.now_ms + RETRY_MS;

@@ -5,19 +5,25 @@
 //! stream and position, and the log reads it back if it has to. The engine says which positions are dead, and the log
 //! decides what to free, drop and compact.
 
+mod block;
 mod cache;
 mod checkpoint;
 mod compaction;
 mod index;
 mod io;
 mod journal;
+mod lookup;
+mod manifest;
 mod memory;
 pub(crate) mod offline;
 mod reading;
 mod reclaim;
 pub mod record;
 mod recovery;
+mod stream;
 pub mod tail;
+#[cfg(test)]
+mod tests;
 mod volume;
 
 use crate::config::Config;
@@ -26,68 +32,20 @@ use crate::message::Message;
 use crate::positions::Positions;
 use crate::store::{Fault, FileId, FileKind, Outcome, Request, RequestId};
 use alloc::{collections::VecDeque, string::String, vec::Vec};
-use cache::{Cache, Pool};
-pub(crate) use checkpoint::StreamSummary;
-use index::{Placement, Run, Runs};
+use block::Pool;
+use cache::Cache;
+use index::{Placement, RUN_BYTES};
 use io::{Io, Purpose};
 pub(crate) use journal::{Scope, Ticket};
+pub(crate) use manifest::StreamSummary;
 pub(crate) use memory::Pressure;
 pub(crate) use reading::Load;
 use slotmap::SlotMap;
+pub(crate) use stream::{Keeping, Stream, StreamKey};
 use volume::Volume;
 
 /// From this size, a message that goes to several streams is in memory once.
 const SHARED_BYTES: usize = 2 << 10;
-
-slotmap::new_key_type! { pub(crate) struct StreamKey; }
-
-/// Where a stream's messages go besides memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Keeping {
-    Journal,
-    Temp,
-    MemoryOnly,
-}
-
-#[derive(Debug)]
-pub(crate) struct Stream {
-    /// Names it in the log's records. Never reused.
-    pub id: u64,
-    pub keeping: Keeping,
-    /// The position of its next message.
-    pub end: u64,
-    /// The bodies of all the messages that it has ever had.
-    pub body_bytes: u64,
-    /// Whether any of them had an expiry time.
-    pub has_expiring: bool,
-    /// What lies below this position can be read back, so may leave memory.
-    stored_end: u64,
-    /// What lies below this position has been handed to the temp store.
-    spilled_end: u64,
-    /// The positions that nobody will ask for again.
-    dead: Positions,
-    cache: Cache,
-    runs: Runs,
-    /// The sum of its runs' estimates.
-    live_bytes: u64,
-    /// The last file that it got a run in.
-    last_file: Option<FileId>,
-    /// The position and sequence number of the last few messages that were asked for and read back.
-    recalled: VecDeque<(u64, u64)>,
-    is_loading: bool,
-    is_in_eviction_ring: bool,
-}
-
-impl Stream {
-    pub fn resident_bytes(&self) -> u64 {
-        self.cache.bytes
-    }
-
-    /// About what it takes up, in the store or else in memory.
-    pub fn footprint(&self) -> u64 {
-        self.live_bytes + if self.stored_end < self.end { self.cache.bytes } else { 0 }
-    }
-}
 
 /// What the engine must hear of.
 #[derive(Debug)]
@@ -119,6 +77,8 @@ struct Sizes {
     temp: u64,
     memory: u64,
     high_water: u64,
+    /// The index's part of memory. Compaction works to keep it there.
+    index: u64,
     /// What one write may gather before producers wait for it.
     batch: u64,
     /// One read or spill.
@@ -136,6 +96,7 @@ impl Sizes {
             temp: limits.temp_bytes,
             memory: limits.memory_bytes,
             high_water: limits.memory_bytes / 100 * u64::from(limits.high_water_percent.clamp(1, 95)),
+            index: limits.memory_bytes / 3,
             batch: (limits.memory_bytes / 16).min(segment(limits.store_bytes)).clamp(1 << 10, 4 << 20),
             transfer: (limits.memory_bytes / 128).clamp(1 << 10, 512 << 10),
         }
@@ -148,10 +109,10 @@ pub(crate) struct Log {
     now_ms: u64,
     linger_ms: u64,
     streams: SlotMap<StreamKey, Stream>,
+    /// The persistent streams.
     stream_ids: Map<u64, StreamKey>,
     next_stream_id: u64,
     next_file_number: u64,
-    run_count: u64,
     pool: Pool,
     durable: Volume,
     temp: Volume,
@@ -159,8 +120,9 @@ pub(crate) struct Log {
     journal: journal::Journal,
     memory: memory::Memory,
     reads: reading::Reads,
-    compaction: Option<compaction::Compaction>,
-    compaction_paused_until_ms: u64,
+    lookups: lookup::Lookups,
+    checkpoints: checkpoint::Checkpoints,
+    compactor: compaction::Compactor,
     recovery: Option<recovery::Recovery>,
     news: VecDeque<News>,
 }
@@ -176,16 +138,16 @@ impl Log {
             stream_ids: secret.map(),
             next_stream_id: 0,
             next_file_number: 1,
-            run_count: 0,
-            pool: Pool::default(),
+            pool: Pool::new(config.limits.memory_bytes / 64),
             durable: Volume::default(),
             temp: Volume::default(),
             io: Io::default(),
             journal: journal::Journal::default(),
             memory: memory::Memory::default(),
             reads: reading::Reads::default(),
-            compaction: None,
-            compaction_paused_until_ms: 0,
+            lookups: lookup::Lookups::new(secret),
+            checkpoints: checkpoint::Checkpoints::default(),
+            compactor: compaction::Compactor::default(),
             recovery: None,
             news: VecDeque::new(),
         }
@@ -200,7 +162,22 @@ impl Log {
     }
 
     pub fn poll_news(&mut self) -> Option<News> {
-        self.news.pop_front()
+        let news = self.news.pop_front()?;
+        if let News::Readable(key) = news
+            && let Some(stream) = self.streams.get_mut(key)
+        {
+            stream.is_announced = false;
+        }
+        Some(news)
+    }
+
+    /// Tells the engine that more of a stream can be read.
+    #[inline]
+    fn announce(&mut self, key: StreamKey) {
+        if let Some(stream) = self.streams.get_mut(key).filter(|stream| !stream.is_announced) {
+            stream.is_announced = true;
+            self.news.push_back(News::Readable(key));
+        }
     }
 
     /// Whether the store has answered every request.
@@ -215,14 +192,13 @@ impl Log {
             (Purpose::Commit, Outcome::Refused(cause)) => self.commit_refused(file, cause),
             (Purpose::Spill, Outcome::Done(buffer)) => self.spill_written(buffer),
             (Purpose::Spill, Outcome::Refused(_)) => self.spill_refused(),
-            (Purpose::CompactionWrite, Outcome::Done(_)) => self.continue_compaction(),
+            (Purpose::CompactionWrite, Outcome::Done(buffer)) => self.compaction_written(buffer),
             (Purpose::CompactionWrite, Outcome::Refused(_)) => self.abandon_compaction(),
             (Purpose::Checkpoint, Outcome::Done(_) | Outcome::Refused(_)) | (Purpose::Remove, Outcome::Done(_)) => {}
             (Purpose::Recover, Outcome::Done(bytes)) => self.recover_from(file, &bytes)?,
-            (Purpose::CompactionRead { span }, Outcome::Done(bytes)) => self.compact(file, span, &bytes)?,
-            (Purpose::Load { stream, wanted, positions, span }, Outcome::Done(bytes)) => {
-                self.loaded(file, span, &bytes, stream, wanted, positions)?;
-            }
+            (Purpose::CompactionRead { offset }, Outcome::Done(bytes)) => self.compaction_read(file, offset, bytes)?,
+            (Purpose::Load(read), Outcome::Done(bytes)) => self.loaded(file, read, &bytes)?,
+            (Purpose::Lookup(lookup), Outcome::Done(bytes)) => self.looked_up(file, lookup, &bytes)?,
             (_, Outcome::Refused(cause) | Outcome::Failed(cause)) => return Err(Fault::Store { file, cause }),
         }
         Ok(())
@@ -232,38 +208,23 @@ impl Log {
         self.open_stream(self.next_stream_id, keeping)
     }
 
-    /// The stream with this id, which is created if the log has not heard of it.
+    /// The persistent stream with this id, or else a new stream.
     pub fn open_stream(&mut self, id: u64, keeping: Keeping) -> StreamKey {
         self.next_stream_id = self.next_stream_id.max(id.saturating_add(1));
-        *self.stream_ids.get_or_insert_with(id, || {
-            self.streams.insert(Stream {
-                id,
-                keeping,
-                end: 0,
-                body_bytes: 0,
-                has_expiring: false,
-                stored_end: 0,
-                spilled_end: 0,
-                dead: Positions::default(),
-                cache: Cache::default(),
-                runs: Runs::default(),
-                live_bytes: 0,
-                last_file: None,
-                recalled: VecDeque::new(),
-                is_loading: false,
-                is_in_eviction_ring: false,
-            })
-        })
+        let mut create = || self.streams.insert(Stream::new(id, keeping));
+        if keeping == Keeping::Journal { *self.stream_ids.get_or_insert_with(id, create) } else { create() }
     }
 
+    /// The persistent stream with this id.
     pub fn find_stream(&self, id: u64) -> Option<StreamKey> {
         self.stream_ids.get(&id).copied()
     }
 
     pub fn remove_stream(&mut self, key: StreamKey) {
-        self.set_dead(key, Positions::below(self.streams[key].end));
-        if let Some(mut stream) = self.streams.remove(key) {
-            stream.cache.release_where(&mut self.pool, |_| true);
+        self.drop_dead(key, Positions::below(self.streams[key].end));
+        let mut stream = self.streams.remove(key).expect("the stream exists");
+        self.memory.free(&mut stream, &mut self.pool);
+        if stream.keeping == Keeping::Journal {
             self.stream_ids.remove(&stream.id);
         }
         // Removed streams stay in the ring until their turn, which never comes while memory is plentiful.
@@ -288,22 +249,36 @@ impl Log {
         if message.flags.has(crate::message::Flags::AWAITS_SYNC) {
             self.add_to_batch(message, streams);
         }
-        let shared = (streams.len() > 1 && length >= SHARED_BYTES).then(|| {
-            let mut encoded = Vec::with_capacity(length);
-            message.encode(&mut encoded);
-            self.pool.share(encoded)
-        });
-        for &key in streams {
-            let stream = &mut self.streams[key];
-            match &shared {
-                Some(encoded) => stream.cache.push_shared(&mut self.pool, stream.end, encoded),
-                None => stream.cache.push(&mut self.pool, stream.end, length, |bytes| message.encode(bytes)),
-            }
-            stream.end += 1;
-            stream.body_bytes += message.body.len() as u64;
-            stream.has_expiring |= message.expires_at_ms.is_some();
-            self.memory.enroll(key, stream);
+        if streams.len() > 1 && length >= SHARED_BYTES {
+            return self.append_shared(message, streams);
         }
+        for &key in streams {
+            self.extend_stream(key, message, |cache, pool, floor| {
+                cache.push(pool, floor, length, |bytes| message.encode(bytes));
+            });
+        }
+    }
+
+    #[inline(never)]
+    fn append_shared(&mut self, message: &Message<'_>, streams: &[StreamKey]) {
+        let mut encoded = Vec::with_capacity(message.encoded_len());
+        message.encode(&mut encoded);
+        let shared = self.pool.share(encoded);
+        streams
+            .iter()
+            .for_each(|&key| self.extend_stream(key, message, |cache, pool, _| cache.push_shared(pool, &shared)));
+    }
+
+    /// Counts a stream's next message, which `push` puts in its cache.
+    #[inline(always)]
+    fn extend_stream(&mut self, key: StreamKey, message: &Message<'_>, push: impl FnOnce(&mut Cache, &mut Pool, u64)) {
+        let stream = &mut self.streams[key];
+        let cache = stream.cache.get_or_insert_with(|| Cache::new(&mut self.pool, stream.end));
+        push(cache, &mut self.pool, stream.floor);
+        stream.end += 1;
+        stream.body_bytes += message.body.len() as u64;
+        stream.has_expiring |= message.expires_at_ms.is_some();
+        self.memory.enroll(key, stream);
     }
 
     /// Bytes in the durable log and in the temp store.
@@ -323,27 +298,35 @@ impl Log {
 
     /// Indexes a message that was appended to the last segment of its stream's volume.
     #[inline]
-    fn index(&mut self, key: StreamKey, placed: Placement, gap: u32) {
+    fn index(&mut self, key: StreamKey, placed: Placement, slack: u32) {
         let Some(stream) = self.streams.get_mut(key) else { return };
         stream.stored_end = stream.stored_end.max(placed.position + 1);
-        let volume = if stream.keeping == Keeping::Journal { &mut self.durable } else { &mut self.temp };
-        let Some(segment) = volume.segments.last_mut().filter(|_| !stream.dead.contains(placed.position)) else {
-            return;
+        // Records in a journal may join a run across others, as long as reading it wastes at most two thirds.
+        let (volume, gap) = match stream.keeping {
+            Keeping::Journal => (&mut self.durable, slack.max(2 * placed.length)),
+            Keeping::Temp | Keeping::MemoryOnly => (&mut self.temp, slack),
         };
-        if stream.last_file.replace(segment.file) != Some(segment.file) {
+        let Some(segment) = volume.segments.last_mut().filter(|_| !stream.is_dead(placed.position)) else { return };
+        if core::mem::replace(&mut stream.last_file, segment.file.number) != segment.file.number {
             segment.streams.push((key, placed.position));
         }
-        let before = stream.runs.0.len();
-        stream.runs.push(segment.file, placed, gap);
-        self.run_count += (stream.runs.0.len() - before) as u64;
-        stream.live_bytes += u64::from(placed.share);
-        segment.live += u64::from(placed.share);
+        self.memory.change_index(stream, |index| {
+            let (runs, spans) = index.runs.push(segment.file, placed, gap, max_span(slack));
+            segment.add(placed.share, runs, spans);
+            index.live_bytes += u64::from(placed.share);
+        });
     }
 
-    /// How far apart two messages may lie and share a run. It widens as the index fills its part of memory, so that
-    /// thinly spread streams cost reading time and not unbounded memory.
-    fn run_gap(&self) -> u32 {
-        let index_bytes = self.run_count * size_of::<Run>() as u64;
-        (8 << 10) << (index_bytes / (self.sizes.memory / 64).max(64 << 10)).min(7)
+    /// How far apart any two messages may lie and share a run. It is 0 until the index outgrows its part of memory
+    /// in spite of compaction. Then reading gets slower, so that memory need not grow.
+    fn slack(&self) -> u32 {
+        let (budget, used) = (self.sizes.index.max(64 << 10), self.memory.index_bytes);
+        used.checked_sub(budget + budget / 3).map_or(0, |excess| (8 << 10) << (excess / (budget / 64)).min(7))
     }
+}
+
+/// How long a run may get, with this [`Log::slack`].
+#[inline]
+fn max_span(slack: u32) -> u32 {
+    RUN_BYTES.max(8 * slack)
 }

@@ -1,64 +1,112 @@
-//! Makes memory and disk follow what is live: frees blocks, drops dead segments and picks sparse ones to compact.
+//! Makes memory and disk follow what is live: frees blocks and runs, and drops dead segments.
 
 use super::checkpoint::checkpoint_file;
-use super::volume::{Segment, Volume};
+use super::volume::Segment;
 use super::{Keeping, Log, StreamKey};
 use crate::positions::Positions;
-use crate::store::{FileId, FileKind};
-use alloc::vec::Vec;
+use crate::store::FileKind;
 
-/// What has not changed for this long is not about to die by itself.
-const QUIET_MS: u64 = 1000;
-/// This many small segments in a row are merged even if all in them is live.
-const SMALL_SEGMENTS: usize = 8;
+/// What has not changed for this long is not about to change.
+pub(super) const QUIET_MS: u64 = 1000;
+/// How many streams may keep memory that they do not use, in case they are about to use it again.
+const WATCHED_STREAMS: usize = 4096;
+/// How many unused runs such a stream may keep room for.
+const SPARE_RUNS: usize = 256;
+
+/// A stream that may hold memory that it does not use, and where it ended at that time.
+#[derive(Debug)]
+pub(super) struct Watched {
+    stream: StreamKey,
+    end: u64,
+    since_ms: u64,
+}
 
 impl Log {
-    /// Frees the memory of a stream's messages below `floor`. Cheap enough for every ack.
+    /// Frees what a stream holds below `floor`, where nobody will ask again. Cheap enough for every ack.
     #[inline]
     pub fn release_below(&mut self, key: StreamKey, floor: u64) {
-        self.streams[key].cache.release_below(&mut self.pool, floor);
+        let stream = &mut self.streams[key];
+        stream.floor = stream.floor.max(floor);
+        if let Some(cache) = &mut stream.cache {
+            cache.release_below(&mut self.pool, floor);
+        }
+        if let Some(index) = &mut stream.index {
+            let volume = if stream.keeping == Keeping::Journal { &mut self.durable } else { &mut self.temp };
+            index.release_below(floor, volume, self.now_ms);
+        }
     }
 
     /// Tells the log all the positions of a stream that nobody will ask for again.
     pub fn set_dead(&mut self, key: StreamKey, dead: Positions) {
+        self.drop_dead(key, dead);
+        if self.memory.watched.len() >= WATCHED_STREAMS || self.memory_bytes() > self.sizes.high_water / 4 {
+            return self.trim(key);
+        }
         let stream = &mut self.streams[key];
-        stream.cache.release_where(&mut self.pool, |block| dead.next_absent(block.start) >= block.end);
-        let volume = if stream.keeping == Keeping::Journal { &mut self.durable } else { &mut self.temp };
-        let before = stream.runs.0.len();
-        stream.runs.reckon(&dead, |file, bytes| {
-            stream.live_bytes -= u64::from(bytes);
-            volume.lower_live(file, bytes, self.now_ms);
-        });
-        self.run_count -= (before - stream.runs.0.len()) as u64;
-        stream.dead = dead;
+        if !core::mem::replace(&mut stream.is_watched, true) {
+            self.memory.watched.push_back(Watched { stream: key, end: stream.end, since_ms: self.now_ms });
+        }
+    }
+
+    pub(super) fn drop_dead(&mut self, key: StreamKey, dead: Positions) {
+        let stream = &mut self.streams[key];
+        stream.floor = stream.floor.max(dead.floor());
+        if let Some(cache) = &mut stream.cache {
+            cache.release_where(&mut self.pool, |block| dead.next_absent(block.start) >= block.end);
+        }
+        // A message that dies before its write has ended must get no run, or nothing would ever drop that.
+        let has_unindexed = stream.keeping != Keeping::MemoryOnly && dead.len() > dead.floor();
+        if stream.index.is_some() || has_unindexed {
+            let volume = if stream.keeping == Keeping::Journal { &mut self.durable } else { &mut self.temp };
+            self.memory.change_index(stream, |index| {
+                index.set_dead(dead, volume, self.now_ms);
+                index.shrink(index.runs.len() + SPARE_RUNS);
+            });
+        }
+    }
+
+    /// Frees the memory that a stream does not use.
+    fn trim(&mut self, key: StreamKey) {
+        let stream = &mut self.streams[key];
+        if stream.index.is_some() {
+            self.memory.change_index(stream, |index| index.shrink(1));
+        }
+        self.memory.free(stream, &mut self.pool);
+    }
+
+    fn trim_idle_streams(&mut self) {
+        while let Some(watched) = self.memory.watched.pop_front_if(|it| self.now_ms >= it.since_ms + QUIET_MS) {
+            let Some(stream) = self.streams.get_mut(watched.stream) else { continue };
+            stream.is_watched = stream.end != watched.end;
+            match stream.is_watched {
+                true => self.memory.watched.push_back(Watched { end: stream.end, since_ms: self.now_ms, ..watched }),
+                false => self.trim(watched.stream),
+            }
+        }
     }
 
     /// Drops and compacts what is worth it. Call it a few times a second while the broker is in use, and for a few
     /// seconds after.
     pub fn reclaim(&mut self) {
+        self.trim_idle_streams();
+        self.reclaim_lookups();
         self.reclaim_temp();
         if self.is_worth_a_snapshot() {
             self.request_snapshot();
         }
-        if self.compaction.is_none() && self.now_ms >= self.compaction_paused_until_ms {
-            let durable = self.sparse_segments(&self.durable, self.sizes.segment, self.is_short_of_store());
-            let temp = || self.sparse_segments(&self.temp, self.sizes.temp_segment, self.is_temp_full());
-            if let Some(inputs) = durable.or_else(temp) {
-                self.start_compaction(inputs);
-            }
-        }
+        self.compactor.wants_review = true;
     }
 
     pub(super) fn is_short_of_store(&self) -> bool {
         self.durable.bytes >= self.sizes.store - self.sizes.store / 8 || self.journal.was_refused_lately(self.now_ms)
     }
 
-    fn reclaim_temp(&mut self) {
+    pub(super) fn reclaim_temp(&mut self) {
         let is_spent = |open: &Segment| open.live == 0 || (self.is_temp_full() && open.garbage() > open.live);
         if !self.is_spilling() && self.temp.open().is_some_and(is_spent) {
             self.temp.open_salt = None;
         }
-        self.temp.retire_dead(self.compaction.as_ref().map_or(&[], |compaction| &compaction.inputs));
+        self.temp.retire_dead(self.compactor.inputs());
         self.remove_retired(FileKind::Temp, self.temp.retired.len());
     }
 
@@ -79,36 +127,6 @@ impl Log {
             return dead + spent >= least.max(self.sizes.segment / 64);
         }
         dead >= least.max(2 * open.length) && self.now_ms >= journal.snapshot_at_ms + QUIET_MS
-    }
-
-    /// The first row of neighbouring segments that is worth rewriting as one.
-    fn sparse_segments(&self, volume: &Volume, segment_bytes: u64, is_short: bool) -> Option<Vec<FileId>> {
-        let holding = || volume.sealed().iter().filter(|segment| segment.live > 0);
-        // A queue that is drained in order leaves one sparse segment at a time, which dies without help.
-        let is_urgent = is_short || holding().map(Segment::garbage).sum::<u64>() > 2 * segment_bytes;
-        let is_sparse = |segment: &Segment| {
-            segment.garbage() > segment.length / if is_short { 4 } else { 2 }
-                && (is_urgent || self.now_ms >= segment.changed_at_ms + QUIET_MS)
-        };
-        let is_small = |segment: &Segment| segment.length <= segment_bytes / 16;
-        let mut candidates = holding().peekable();
-        while candidates.peek().is_some() {
-            let (mut row, mut live, mut garbage) = (Vec::new(), 0, 0);
-            while let Some(segment) = candidates.next_if(|segment| {
-                (is_sparse(segment) || is_small(segment)) && (row.is_empty() || live + segment.live <= segment_bytes)
-            }) {
-                row.push(segment.file);
-                live += segment.live;
-                garbage += if is_sparse(segment) { segment.garbage() } else { 0 };
-            }
-            if garbage >= (segment_bytes / 16).max(live / 4).max(256) || row.len() >= SMALL_SEGMENTS {
-                return Some(row);
-            }
-            if row.is_empty() {
-                candidates.next();
-            }
-        }
-        None
     }
 
     /// Removes the first `count` retired segments of the volume that has files of this kind.

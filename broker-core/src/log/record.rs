@@ -86,6 +86,15 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The message record at the start of `bytes`, which has been checked before: its length and its targets.
+#[inline]
+pub(crate) fn reread(bytes: &[u8]) -> Option<(usize, Targets<'_>)> {
+    let length = claimed_len(bytes)?;
+    let mut body = bytes.get(HEAD_BYTES..length)?;
+    let left = take_varint(&mut body)?;
+    Some((length, Targets { bytes: body, left }))
+}
+
 /// The end of a batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Commit {
@@ -161,9 +170,12 @@ pub fn put(bytes: &mut Vec<u8>, kind: Kind, write: impl FnOnce(&mut Vec<u8>)) {
 
 /// Appends a record that holds `value` in postcard's encoding.
 pub fn put_value(bytes: &mut Vec<u8>, kind: Kind, value: &impl Serialize) {
-    put(bytes, kind, |bytes| {
-        *bytes = postcard::to_extend(value, core::mem::take(bytes)).expect("a vector takes any value");
-    });
+    put(bytes, kind, |bytes| encode(bytes, value));
+}
+
+/// Appends `value` in postcard's encoding.
+pub(crate) fn encode(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    *bytes = postcard::to_extend(value, core::mem::take(bytes)).expect("a vector takes any value");
 }
 
 /// Appends a message record. `write` appends the encoded message.

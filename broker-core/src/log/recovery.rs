@@ -1,8 +1,9 @@
 //! Rebuilds the log from a store: the newest journal in full, and each older segment from its checkpoint.
 
-use super::checkpoint::{Checkpoint, Manifest, checkpoint_file};
+use super::checkpoint::{Checkpoint, checkpoint_file};
 use super::index::{Placement, Run, share, timestamp_of};
 use super::io::Purpose;
+use super::manifest::Manifest;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
 use super::{Keeping, Log, News, StreamKey, tail};
@@ -148,12 +149,12 @@ impl Log {
     }
 
     fn adopt_checkpoint(&mut self, checkpoint: Checkpoint) {
-        let runs = checkpoint.runs.into_iter().filter_map(|(id, run)| Some((*self.stream_ids.get(&id)?, run)));
-        let runs: Vec<_> = runs.collect();
         let mut segment =
             Segment { length: checkpoint.length, has_checkpoint: true, ..Segment::new(checkpoint.segment) };
-        for (key, run) in runs {
-            self.adopt_run(&mut segment, key, run);
+        for (id, run) in checkpoint.runs {
+            if let Some(key) = self.find_stream(id) {
+                self.adopt_run(&mut segment, key, run.into());
+            }
         }
         self.durable.bytes += segment.length;
         self.durable.segments.push(segment);
@@ -161,28 +162,31 @@ impl Log {
 
     fn adopt_run(&mut self, segment: &mut Segment, key: StreamKey, run: Run) {
         let stream = &mut self.streams[key];
-        if stream.last_file.replace(segment.file) != Some(segment.file) {
-            segment.streams.push((key, run.positions.start));
+        if core::mem::replace(&mut stream.last_file, segment.file.number) != segment.file.number {
+            segment.streams.push((key, run.first));
         }
-        segment.live += u64::from(run.live);
-        stream.live_bytes += u64::from(run.live);
-        stream.runs.0.push_back(run);
-        self.run_count += 1;
+        segment.add(run.live, 1, run.span.len() as u32);
+        self.memory.change_index(stream, |index| {
+            index.live_bytes += u64::from(run.live);
+            index.runs.push_run(run);
+        });
     }
 
-    /// Indexes a segment whose checkpoint is lost. The next snapshot writes a new one.
+    /// Indexes a segment whose checkpoint is lost. A new one is written later.
     fn scan_segment(&mut self, file: FileId, length: u64, bytes: &[u8]) -> Result<(), Fault> {
         if record::read_prefix(file, bytes)?.is_none() || bytes.len() as u64 != length {
             return Err(Fault::Damaged { file, offset: 0 });
         }
         self.push_segment(file, length);
-        let gap = self.run_gap();
+        let slack = self.slack();
         for_each_record(file, bytes, |offset, record| {
             if record.kind == Kind::Message {
                 for (id, placed) in placements(offset, record)? {
                     let Some(&key) = self.stream_ids.get(&id) else { continue };
                     let stream = &self.streams[key];
-                    (stream.stored_end..stream.end).contains(&placed.position).then(|| self.index(key, placed, gap))?;
+                    (stream.stored_end..stream.end)
+                        .contains(&placed.position)
+                        .then(|| self.index(key, placed, slack))?;
                 }
             }
             Some(())
@@ -198,8 +202,8 @@ impl Log {
         let mut recovered = (FileId { kind: FileKind::Journal, number: 0 }, Vec::new());
         if let Some(newest) = recovery.newest {
             self.push_segment(newest.file, newest.length);
-            let gap = self.run_gap();
-            newest.messages.into_iter().for_each(|(key, placed)| self.index(key, placed, gap));
+            let slack = self.slack();
+            newest.messages.into_iter().for_each(|(key, placed)| self.index(key, placed, slack));
             recovered = (newest.file, newest.notes);
         }
         self.streams.values_mut().for_each(|stream| stream.stored_end = stream.end);

@@ -8,6 +8,8 @@ use alloc::collections::BTreeMap;
 use core::ops::Range;
 
 const FULL: u64 = u64::MAX;
+/// A span and its key, in a tree whose nodes are half full.
+const SPAN_MEMORY_BYTES: u64 = 48;
 const ALL_WORDS: Range<u64> = 0..1 << 58;
 
 /// Everything below a floor, and some positions above it. `u64::MAX` is never a member.
@@ -45,6 +47,12 @@ impl Positions {
 
     pub fn len(&self) -> u64 {
         self.floor + self.above_floor
+    }
+
+    /// About what it takes on the heap.
+    #[inline]
+    pub fn memory_bytes(&self) -> u64 {
+        self.spans.len() as u64 * SPAN_MEMORY_BYTES
     }
 
     #[inline]

@@ -87,14 +87,18 @@ impl Export {
             if (bytes.len() as u64) < segment.length {
                 return Err(Fault::Damaged { file, offset: bytes.len() as u64 }.into());
             }
+            let mut messages = Vec::new();
             for piece in pieces(file, &bytes)? {
-                let record = match piece {
-                    Piece::Sound(record) => record,
+                match piece {
+                    Piece::Sound(record) => messages.extend(record.message()),
                     Piece::Damaged { bytes, .. } => {
                         return Err(Fault::Damaged { file, offset: bytes.start as u64 }.into());
                     }
-                };
-                let Some((targets, encoded)) = record.message() else { continue };
+                }
+            }
+            // Compaction sorts a segment by stream.
+            messages.sort_by_key(|(_, encoded)| Message::seq_of(encoded));
+            for (targets, encoded) in messages {
                 places.queues.clear();
                 places.feeds.clear();
                 (places.retained, places.retained_for) = (false, Vec::new());

@@ -2,7 +2,7 @@
 
 use super::Files;
 use crate::config::Config;
-use crate::log::checkpoint::{Manifest, StreamSummary};
+use crate::log::manifest::{Manifest, StreamSummary};
 use crate::log::record::{self, Kind};
 use crate::log::{Log, News, Scope};
 use crate::map::Secret;
@@ -84,6 +84,9 @@ impl Rebuilder {
             log.handle(request.id, Outcome::Done(files.perform(request.file, request.operation)?))?;
             if let Some(News::Recovered(_, notes)) = log.poll_news() {
                 log.seal(Scope::Everything, &notes);
+            }
+            while log.has_checkpoint_work() {
+                log.work_on_checkpoints();
             }
         }
         Ok(())

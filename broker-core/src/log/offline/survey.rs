@@ -1,7 +1,8 @@
 //! Finds a store's segments and notes as recovery does, but makes do with what is there.
 
 use super::{Files, Piece, pieces, read_whole};
-use crate::log::checkpoint::{Checkpoint, Manifest, checkpoint_file};
+use crate::log::checkpoint::{Checkpoint, checkpoint_file};
+use crate::log::manifest::Manifest;
 use crate::log::record::{self, Kind, PREFIX_BYTES, Record};
 use crate::log::tail;
 use crate::message::Message;

@@ -1,0 +1,187 @@
+//! A host that counts what its broker asks of the store, with one client.
+
+use std::task::{Context, Poll, Waker};
+use std::{cell::RefCell, collections::BTreeMap, future::ready, pin::pin};
+
+use mantou_core::admin::{Driver, Operator};
+use mantou_core::store::{FileId, FileKind, Operation, Outcome, Request, StoredFile};
+use mantou_core::{Broker, Config, ConnectionId, Event, Refusal, Time};
+use mantou_tests::Frame;
+
+/// How much the client writes in a turn.
+const WRITE_BYTES: usize = 64 << 10;
+/// A broker that shows no progress in so many turns has stalled.
+const PATIENCE: u32 = 200_000;
+
+/// A disk that answers each request in the next turn.
+#[derive(Default)]
+pub struct Disk {
+    pub files: BTreeMap<FileId, Vec<u8>>,
+    /// How much it holds, and how much more for essential appends.
+    pub room: Option<(usize, usize)>,
+    pub reads: u64,
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    pub largest_append: usize,
+}
+
+impl Disk {
+    pub fn used_bytes(&self) -> usize {
+        self.files.values().map(Vec::len).sum()
+    }
+
+    fn perform(&mut self, Request { file, operation, essential, .. }: Request) -> Outcome {
+        match operation {
+            Operation::Append { offset, bytes } => {
+                let room = self.room.map(|(room, ballast)| if essential { room + ballast } else { room });
+                if room.is_some_and(|room| self.used_bytes() + bytes.len() > room) {
+                    return Outcome::Refused("the disk is full".into());
+                }
+                let content = self.files.entry(file).or_default();
+                assert_eq!(content.len() as u64, offset);
+                content.extend_from_slice(&bytes);
+                self.written_bytes += bytes.len() as u64;
+                self.largest_append = self.largest_append.max(bytes.len());
+                Outcome::Done(bytes)
+            }
+            Operation::Read { offset, length } => {
+                (self.reads, self.read_bytes) = (self.reads + 1, self.read_bytes + length);
+                Outcome::Done(self.files[&file][offset as usize..][..length as usize].to_vec())
+            }
+            Operation::Remove => {
+                self.files.remove(&file);
+                Outcome::Done(Vec::new())
+            }
+        }
+    }
+}
+
+pub struct Host {
+    pub disk: Disk,
+    broker: Broker,
+    config: Config,
+    client: ConnectionId,
+    now: Time,
+    input: Vec<u8>,
+    /// How much of `input` the broker has had.
+    written: usize,
+    output: Vec<u8>,
+}
+
+impl Host {
+    pub fn start(config: Config) -> Self {
+        Self::boot(config, Disk::default(), Time { monotonic_ms: 0, unix_ms: 1_800_000_000_000 })
+    }
+
+    /// Kills the broker, and starts another on its disk.
+    pub fn restart(self) -> Self {
+        Self::boot(self.config, self.disk, self.now)
+    }
+
+    fn boot(config: Config, mut disk: Disk, now: Time) -> Self {
+        disk.files.retain(|file, _| file.kind != FileKind::Temp);
+        let files = disk.files.iter().map(|(&id, bytes)| StoredFile { id, length: bytes.len() as u64 }).collect();
+        let mut broker = Broker::new(config.clone(), files, [now.monotonic_ms as u8; 32], now);
+        while !matches!(broker.poll_event(), Some(Event::Ready)) {
+            while let Some(request) = broker.poll_store() {
+                broker.handle_store(request.id, disk.perform(request));
+            }
+            broker.advance();
+        }
+        let client = broker.connect("test".into());
+        let mut host = Self { disk, broker, config, client, now, input: Vec::new(), written: 0, output: Vec::new() };
+        let connect = Frame::new("CONNECT").with("accept-version", "1.2").with("client-id", "test");
+        host.write(&connect.with("errors", "recoverable"));
+        host.until(|_, frame| frame.command() == "CONNECTED");
+        host
+    }
+
+    pub fn write(&mut self, frame: &Frame) {
+        self.input.extend(frame.to_bytes());
+    }
+
+    /// Writes all the `frames`, which must be taken.
+    pub fn request_all(&mut self, frames: impl IntoIterator<Item = Frame>) {
+        let mut frames = frames.into_iter().peekable();
+        while let Some(frame) = frames.next() {
+            if frames.peek().is_some() && self.input.len() < 16 * WRITE_BYTES {
+                self.write(&frame);
+                continue;
+            }
+            self.write(&frame.with("receipt", "last"));
+            self.until(|_, frame| {
+                assert_ne!(frame.command(), "ERROR", "{frame:?}");
+                frame.get("receipt-id") == Some("last")
+            });
+        }
+    }
+
+    /// Runs turns, and shows `is_last` each frame that arrives until it says so. Gives that frame.
+    pub fn until(&mut self, mut is_last: impl FnMut(&mut Self, &Frame) -> bool) -> Frame {
+        let mut idle = 0;
+        loop {
+            self.turn();
+            let mut frames = Frame::take_all(&mut self.output).into_iter();
+            idle = if frames.len() == 0 { idle + 1 } else { 0 };
+            assert!(idle < PATIENCE, "the broker has stalled");
+            if let Some(last) = frames.find(|frame| is_last(self, frame)) {
+                self.output.splice(..0, frames.flat_map(|frame| frame.to_bytes()));
+                return last;
+            }
+        }
+    }
+
+    /// What the memory metric says.
+    pub fn memory_bytes(&mut self) -> usize {
+        let operator = Operator(AtOnce(RefCell::new(&mut self.broker)));
+        let survey = pin!(operator.survey(0)).poll(&mut Context::from_waker(Waker::noop()));
+        let Poll::Ready(Ok(survey)) = survey else { panic!("a survey needs no turn") };
+        survey.totals.memory.used_bytes as usize
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        self.now.monotonic_ms
+    }
+
+    /// One turn, which takes a millisecond.
+    pub fn turn(&mut self) {
+        self.now = Time { monotonic_ms: self.now.monotonic_ms + 1, unix_ms: self.now.unix_ms + 1 };
+        let broker = &mut self.broker;
+        broker.set_time(self.now);
+        let requests: Vec<_> = std::iter::from_fn(|| broker.poll_store()).collect();
+        requests.into_iter().for_each(|request| broker.handle_store(request.id, self.disk.perform(request)));
+        if self.written < self.input.len() && broker.wants_input(self.client) {
+            let end = self.input.len().min(self.written + WRITE_BYTES);
+            broker.handle_input(self.client, &self.input[self.written..end]);
+            self.written = end;
+        }
+        if self.written == self.input.len() {
+            self.input.clear();
+            self.written = 0;
+        }
+        broker.advance();
+        while let Some(event) = broker.poll_event() {
+            assert!(!matches!(event, Event::Fatal(_) | Event::Close { .. }), "{event:?}");
+        }
+        if let Some(output) = broker.take_output(self.client) {
+            self.output.extend_from_slice(&output.bytes);
+            broker.output_written(self.client, output);
+        }
+    }
+}
+
+/// Does an operator's steps with no turn between them.
+struct AtOnce<'a>(RefCell<&'a mut Broker>);
+
+impl Driver for AtOnce<'_> {
+    fn until<T: Send + 'static>(
+        &self,
+        mut step: impl FnMut(&mut Broker) -> Poll<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T, Refusal>> + Send {
+        loop {
+            if let Poll::Ready(result) = step(&mut self.0.borrow_mut()) {
+                return ready(Ok(result));
+            }
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Subscribing, acking and unsubscribing.
 
-use super::{Context, Session};
+use super::{Context, Session, session::Pending};
 use crate::{
     Frame,
     catalogue::{DEAD_LETTERS, EDGE, FANOUT, Kind, RED_SELECTOR, REPLIES, TEMPORARY_SINK, Trait, WORK_WILDCARD},
@@ -215,13 +215,15 @@ impl Session {
         self.submit(frame, Effect::Settle(copies), context);
     }
 
-    /// An ack that is held behind sends may let them past a limit, and is void if one of them is refused.
+    /// An ack that is held behind sends may let them past a limit. If one of them is refused, acks are void until the
+    /// broker has sent the ERRORs that it owes.
     fn follow_pending_sends(&self, acked: &[CopyId], context: &mut Context) {
-        for pending in
-            self.pending.iter().filter(|pending| !matches!(pending.effect, Effect::Settle(_) | Effect::Nothing))
-        {
-            context.model.ack_follows(&pending.effect);
-            if self.is_recoverable {
+        for Pending { effect, .. } in &self.pending {
+            let may_be_a_send = !matches!(effect, Effect::Settle(_) | Effect::Nothing);
+            if may_be_a_send {
+                context.model.ack_follows(effect);
+            }
+            if self.is_recoverable && (may_be_a_send || self.has_been_refused) {
                 context.model.may_come_back(acked);
             }
         }

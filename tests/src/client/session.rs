@@ -34,6 +34,7 @@ pub struct Session {
     /// An error has left it unsure of what it holds, so it will reconnect.
     pub confused: bool,
     pub told_why: bool,
+    pub has_been_refused: bool,
     pub has_met_a_limit: bool,
     /// When to send again what has no receipt. Nothing new is sent until then.
     pub resend_at_ms: Option<u64>,
@@ -131,6 +132,7 @@ impl Session {
         let code = self.check_cause(frame, effect.as_ref(), context);
         context.model.count(code);
         self.has_met_a_limit |= matches!(code, "full" | "limit");
+        self.has_been_refused = true;
         self.told_why |= frame.get("fatal") == Some("true");
         let Some(effect) = effect else { return self.confused = true };
         if !frame.header("message").contains("cannot be confirmed") {

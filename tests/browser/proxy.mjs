@@ -2,12 +2,51 @@
 import { once } from "node:events";
 import { createConnection, createServer } from "node:net";
 
+const PACKET_BYTES = 500;
+
 /** Numbers from 0 up to 1 that a seed fixes. */
 function seeded(seed) {
   return () => (seed = (seed * 48271) % 2147483647) / 2147483647;
 }
 
+/** One direction of a slow connection. It takes all that it is given, as a network with deep buffers does. */
+class SlowPipe {
+  /** Packets, each with when it arrives. `null` is the end. */
+  #packets = [];
+  #freeAt = 0;
+  #timer;
+
+  constructor({ bytesPerSecond, roundTripMs = 0 }, deliver) {
+    Object.assign(this, { bytesPerSecond, roundTripMs, deliver });
+  }
+
+  write(chunk) {
+    for (let start = 0; start < (chunk?.length ?? 1); start += PACKET_BYTES) {
+      const packet = chunk?.subarray(start, start + PACKET_BYTES) ?? null;
+      this.#freeAt = Math.max(this.#freeAt, performance.now()) + (1000 * (packet?.length ?? 0)) / this.bytesPerSecond;
+      this.#packets.push([this.#freeAt + this.roundTripMs / 2, packet]);
+    }
+    this.#pass();
+  }
+
+  drop() {
+    this.#packets.length = 0;
+  }
+
+  #pass() {
+    clearTimeout(this.#timer);
+    while (this.#packets[0]?.[0] <= performance.now()) this.deliver(this.#packets.shift()[1]);
+    if (this.#packets.length > 0) this.#timer = setTimeout(() => this.#pass(), this.#packets[0][0] - performance.now());
+  }
+}
+
 export class FaultyProxy {
+  /** `{ bytesPerSecond, roundTripMs }` for each direction of new connections. Without it they are as fast as can be. */
+  throttle;
+  /** How many connections it has taken. */
+  connections = 0;
+  /** The bytes that have arrived, in each direction. */
+  carried = { up: 0, down: 0 };
   /** While set, new connections are reset. */
   refusing = false;
   /** Called with the size of each chunk, before it is passed on. */
@@ -28,7 +67,10 @@ export class FaultyProxy {
 
   /** Resets every connection. */
   cut() {
-    for (const { sockets } of this.#pairs) for (const socket of sockets) socket.destroy();
+    for (const { sockets, pipes } of this.#pairs) {
+      for (const socket of sockets) socket.destroy();
+      for (const pipe of pipes) pipe.drop();
+    }
     this.#pairs.clear();
   }
 
@@ -40,14 +82,23 @@ export class FaultyProxy {
   #accept(client, port) {
     if (this.refusing) return void client.destroy();
     const server = createConnection(port, "127.0.0.1");
-    const pair = { sockets: [client, server], swallowing: false };
+    const pair = { sockets: [client, server], pipes: [], swallowing: false };
     this.#pairs.add(pair);
-    for (const [from, to] of [pair.sockets, pair.sockets.toReversed()]) {
+    this.connections++;
+    for (const [direction, [from, to]] of Object.entries({ up: pair.sockets, down: pair.sockets.toReversed() })) {
+      const deliver = (chunk) => {
+        if (pair.swallowing) return;
+        if (!chunk) return void to.destroy();
+        this.carried[direction] += chunk.length;
+        to.write(chunk);
+      };
+      const pipe = this.throttle ? new SlowPipe(this.throttle, deliver) : { write: deliver, drop() {} };
+      pair.pipes.push(pipe);
       from.setNoDelay().on("error", () => {});
-      from.on("close", () => pair.swallowing || to.destroy());
+      from.on("close", () => pipe.write(null));
       from.on("data", (chunk) => {
         if (!pair.swallowing) this.onTraffic(chunk.length);
-        if (!pair.swallowing) to.write(chunk);
+        pipe.write(chunk);
       });
     }
   }

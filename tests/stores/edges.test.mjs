@@ -1,7 +1,8 @@
 // Servers as edges of a hub, through `[[upstream]]`.
 import assert from "node:assert/strict";
+import { cpSync, rmSync } from "node:fs";
 import { test } from "node:test";
-import { freePort, numbers, startBroker, startProxy, until } from "../support/index.mjs";
+import { freePort, numbers, startBroker, startProxy, tempDir, until } from "../support/index.mjs";
 import { hash, user } from "../support/users.mjs";
 import { drainTexts } from "./brokers.mjs";
 
@@ -107,4 +108,57 @@ test("a wrong address, passcode or permission is logged once, without the passco
   await edge.restart({ config: upstream(`tcp://127.0.0.1:${await freePort()}`, 'passcode = "hunter2-right"') });
   await until(() => linesOf(/Connection refused/).length === 1, "the failed dial");
   assert.doesNotMatch(edge.logs + hub.logs, /hunter2/);
+});
+
+test("an edge that is restored from a copy sends all that is new, and its old outbox once", async (t) => {
+  const hub = await startBroker({ t });
+  const [edge, copy] = [await startEdge(t, hub.tcpUrl), tempDir()];
+  await hub.stop();
+  await (await edge.connect()).send("/queue/orders", "old");
+  await edge.stop();
+  cpSync(edge.dataDir, copy, { recursive: true });
+  await hub.start();
+  const orders = await (await hub.connect()).subscribe("/queue/orders");
+  for (const expected of [["old", ...numbers(1000)], numbers(1000)]) {
+    rmSync(edge.dataDir, { recursive: true });
+    cpSync(copy, edge.dataDir, { recursive: true });
+    await edge.start();
+    await (await edge.connect()).sendAll("/queue/orders", numbers(1000));
+    assert.deepEqual(await orders.texts(expected.length), expected);
+    await edge.stop();
+  }
+});
+
+test("the frames of release 0.1.0's link still sync, and it is sent none that it does not know", async (t) => {
+  const hub = await startBroker({ t });
+  const [store, photo] = ["5d0c8f1e6b2a47939a1c3e5f7b9d2c40", "x".repeat(600_000)];
+  const dial = () =>
+    hub.connectWs({
+      errors: "recoverable",
+      flow: "refuse",
+      takeover: "true",
+      "heart-beat": "3000,3000",
+      "client-id": `mantou-${store}-upstream`,
+      "link-from": store,
+    });
+  const mirror = `${store}-7-9b1f03aa`;
+  const subscribe = { id: mirror, "activemq.subscriptionName": mirror, ack: "client-individual", "x-expires": "7776000000" };
+  const numbered = (seq) => ({ receipt: `s${seq}`, persistent: "true", "producer-id": store, "producer-seq": seq, "mantou-via": store });
+
+  const first = await dial();
+  assert.deepEqual([first.connected.pieces, first.connected.upstreams], [undefined, ""]);
+  assert.equal((await first.request("SUBSCRIBE", { ...subscribe, destination: "/topic/news.>" })).headers.created, "true");
+  await first.send("/queue/orders", photo, numbered(8));
+  await first.destroy();
+
+  const expires = String(Date.now() + 600_000);
+  await (await hub.connect()).sendAll("/topic/news.tea", [photo, "caption"], { expires });
+  const second = await dial();
+  const news = await (await second.subscribe("/topic/news.>", subscribe)).take(2);
+  assert.deepEqual(news.map(({ text, headers }) => [text, headers.expires]), [[photo, expires], ["caption", expires]]);
+  for (const message of news) await second.ack(message);
+  await second.send("/queue/orders", photo, numbered(8));
+  await second.send("/queue/orders", "order", numbered(9));
+  assert.deepEqual(await drainTexts(hub, "/queue/orders"), [photo, "order"]);
+  assert.deepEqual([...first.frames, ...second.frames], []);
 });

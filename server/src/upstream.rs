@@ -5,7 +5,7 @@ use crate::config::Upstream;
 use crate::runtime::Handle;
 use mantou_core::LinkEvent;
 use mantou_core::stomp::frame::{Decoded, Decoder, FrameLimits};
-use std::{io, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{io, ops::ControlFlow, sync::Arc, sync::Mutex, time::Duration};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
 /// How much is on its way between the broker and the socket, in each direction.
@@ -26,6 +26,8 @@ struct Link {
     address: usize,
     /// For each address, the reason that was last logged, since every retry brings it again.
     troubles: Vec<Option<String>>,
+    /// Why the outbox waited when that was last logged, since a full queue upstream stops it again and again.
+    blockage: Arc<Mutex<String>>,
 }
 
 impl Links {
@@ -36,6 +38,7 @@ impl Links {
             dialer: Dialer::new(upstream.ca_file.clone()).into(),
             address: 0,
             troubles: vec![None; upstream.addresses.len()],
+            blockage: Arc::default(),
         };
         Self { handle, links: upstreams.iter().map(link).collect() }
     }
@@ -46,6 +49,8 @@ impl Links {
         if let LinkEvent::Dial(address) = event {
             link.address = address;
             tokio::spawn(connect(self.handle.clone(), index, link.upstream.clone(), link.dialer.clone(), address));
+        } else if event == LinkEvent::StatusChanged {
+            link.log_blockage(&self.handle, index);
         } else {
             link.log(event);
         }
@@ -53,6 +58,18 @@ impl Links {
 }
 
 impl Link {
+    fn log_blockage(&self, handle: &Handle, index: usize) {
+        let (upstream, logged) = (self.upstream.clone(), self.blockage.clone());
+        handle.cast(move |broker| {
+            let error = broker.link_error(index).filter(|_| broker.link_status(index).online);
+            let (Some(error), Ok(mut logged)) = (error, logged.lock()) else { return };
+            if *logged != error.reason {
+                tracing::warn!(upstream = &*upstream.name, code = error.code, "the outbox waits: {}", error.reason);
+                logged.clone_from(&error.reason);
+            }
+        });
+    }
+
     fn log(&mut self, event: LinkEvent) {
         let (upstream, address) = (&*self.upstream.name, &self.upstream.addresses[self.address]);
         // The reasons are the upstream's words, and some brokers quote the frame that they refuse.

@@ -1,4 +1,4 @@
-// What a page and an edge must both do on a slow link. `MANTOU_FULL_SIZE=1` runs it at full size, for about ten minutes.
+// What a page and an edge must both do on a slow link. `MANTOU_FULL_SIZE=1` runs it at full size, for about six minutes.
 //
 // A busy machine stretches times, so at the small size only bytes are asserted: a link that wastes none, and lets few
 // go ahead of a small message, is as quick as its rate allows.

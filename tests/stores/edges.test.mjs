@@ -110,6 +110,15 @@ test("a wrong address, passcode or permission is logged once, without the passco
   assert.doesNotMatch(edge.logs + hub.logs, /hunter2/);
 });
 
+test("an edge logs why its outbox waits", async (t) => {
+  const hub = await startBroker({ t, config: '[[policy]]\ndestination = "/queue/orders"\nmax-messages = 1\n' });
+  const edge = await startEdge(t, hub.tcpUrl);
+  await (await edge.connect()).sendAll("/queue/orders", numbers(5));
+  await until(() => /outbox waits.*orders.* is full/.test(edge.logs), "the reason");
+  assert.deepEqual(await (await (await hub.connect()).subscribe("/queue/orders")).texts(5), numbers(5));
+  assert.equal(edge.logs.split("outbox waits").length, 2, edge.logs);
+});
+
 test("an edge that is restored from a copy sends all that is new, and its old outbox once", async (t) => {
   const hub = await startBroker({ t });
   const [edge, copy] = [await startEdge(t, hub.tcpUrl), tempDir()];

@@ -27,8 +27,8 @@ const PART_OF_MEMORY: u64 = 4;
 pub(crate) enum Peer {
     /// The upstream of the link with this index. It has accepted the message, so no limit refuses it here.
     Upstream(usize),
-    /// A link, by its user and client id.
-    Link(String, String),
+    /// A link, by its user and a hash of its client id, which may be long.
+    Link(String, u64),
 }
 
 impl Peer {

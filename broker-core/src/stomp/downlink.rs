@@ -7,6 +7,7 @@ use crate::pieces::{self, Line, Peer, Sender, lifetime, number, write_frame};
 use crate::refusal::Code;
 use alloc::{boxed::Box, format, string::String};
 use core::ops::ControlFlow;
+use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Debug)]
 pub(super) struct Downlink {
@@ -29,7 +30,7 @@ impl Session {
             crate::headers::put(&mut lines, "link-user", user);
         }
         if let Some(offer) = offer {
-            let peer = Peer::Link(user.into(), client_id.unwrap_or_default().into());
+            let peer = Peer::Link(user.into(), xxh3_64(client_id.unwrap_or_default().as_bytes()));
             crate::headers::put(&mut lines, pieces::HEADER, cx.wires.partials.offer(&peer));
             self.downlink = Some(Box::new(Downlink { peer, sender: Sender::new(offer) }));
         }

@@ -14,7 +14,8 @@ pub(crate) enum Topic {
     Retained = 2,
     /// The store that was last behind a link's addresses.
     Upstream = 3,
-    /// A durable subscription that a link has asked its upstream for: 1 once that is confirmed.
+    /// A durable subscription that a link has asked its upstream for: 0 until that is confirmed, then its id there,
+    /// or 1 if the upstream gives none.
     Mirror = 4,
     /// A message that came down a link, until its ack upstream has a receipt.
     Received = 5,

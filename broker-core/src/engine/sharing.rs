@@ -173,7 +173,7 @@ impl Engine {
             let known =
                 Topic::Mirror.key(&[self.config.links[link].name.as_bytes(), name.as_bytes(), destination.as_bytes()]);
             let (selector, is_durable) = (feed.selector.clone(), feed.is_durable && !feed.has_plain_mirrors);
-            let is_established = is_durable && self.recall(&known) == Some(1);
+            let is_established = is_durable && self.recall(&known) > Some(0);
             Mirror {
                 link,
                 name,
@@ -219,6 +219,13 @@ impl Engine {
         let consumers = &self.subscriptions[*self.clients.get(client)?.subscriptions.get(subscription)?].consumers;
         let feeds = consumers.iter().filter_map(|&consumer| self.backlogs[self.consumers[consumer].backlog].feed());
         Some(feeds.flat_map(|feed| &self.feeds[feed].mirrors).all(|mirror| mirror.is_established))
+    }
+
+    /// The id of the durable subscription that a client's subscription reads. One that is made anew has another.
+    pub fn durable_id(&self, client: ConnectionId, subscription: &str) -> Option<u64> {
+        let consumers = &self.subscriptions[*self.clients.get(client)?.subscriptions.get(subscription)?].consumers;
+        let backlog = &self.backlogs[self.consumers[*consumers.front()?].backlog];
+        matches!(backlog.kind, Kind::Durable { .. }).then_some(backlog.id)
     }
 
     /// Makes the backlog through which one subscription borrows from a queue upstream.

@@ -123,6 +123,7 @@ impl Online {
                 let whole = cx.wires.partials.join(cx.engine, &peer, frame).map_err(|_| gap())?;
                 self.handle_message(cx, &Frame::reread(&whole));
             }
+            b"DURABLE" => self.mirrors.identify(frame),
             b"TOKEN" => {
                 let left_ms = frame.escaped("expires-in").and_then(parse_decimal);
                 self.token = left_ms.map(|left_ms| plan_renewal(now_ms, now_ms.saturating_add(left_ms)));

@@ -1,6 +1,6 @@
 //! The upstream's end of a link that has offered [`pieces`]. The session sees only whole frames.
 
-use super::frame::{Decoded, Decoder, Frame, FrameLimits};
+use super::frame::{self, Decoded, Decoder, Frame, FrameLimits};
 use super::session::{Context, Session};
 use crate::engine::Delivery;
 use crate::pieces::{self, Line, Peer, Sender, lifetime, number, write_frame};
@@ -71,6 +71,15 @@ impl Session {
                     self.handle_in_full(cx, Decoded::Oversized(&Frame::reread(frame.body), refusal));
                 }
             },
+            b"SUBSCRIBE" => {
+                let name = frame.lossy("id").unwrap_or_default();
+                self.handle_in_full(cx, decoded);
+                // The `created` of its receipt could be lost in a cut, and the link would never learn of the gap.
+                if let Some(id) = cx.engine.durable_id(cx.id, &name) {
+                    let headers = [("subscription", name.as_str()), ("id", &format!("{id}"))];
+                    cx.reply(|bytes| frame::write(bytes, "DURABLE", headers, b""));
+                }
+            }
             b"UNSUBSCRIBE" => {
                 sender.cancel(&mut cx.line(), &frame.get("id").unwrap_or_default());
                 self.handle_in_full(cx, decoded);

@@ -50,6 +50,27 @@ fn a_restored_hub_gives_no_message_id_twice() {
 }
 
 #[test]
+fn a_mirror_that_the_hub_has_lost_is_a_gap_though_the_first_receipt_is_lost_too() {
+    let mut pair = Pair::new(|_| {});
+    let [edge, _] = pair.connect();
+    let copy = pair.hub.files.clone();
+    follow(&mut pair, edge, NEWS);
+    let gaps = |pair: &Pair| pair.edge.link_events.iter().filter(|event| matches!(event, LinkEvent::Gap(_))).count();
+    pair.hub.files = copy;
+    pair.restart(Side::Hub);
+    pair.until_synced();
+    pair.swallows[1] = true;
+    pair.wait(1000);
+    assert_eq!(gaps(&pair), 0);
+    pair.swallows[1] = false;
+    for _ in 0..2 {
+        pair.cut();
+        pair.wait(6000);
+        assert_eq!(gaps(&pair), 1);
+    }
+}
+
+#[test]
 fn at_its_quota_the_hub_forgets_finished_producer_ids_only() {
     let mut pair = Pair::new(|hub| hub.limits.user_producers = 2);
     let mut sent = Vec::new();

@@ -18,6 +18,8 @@ use loans::{Return, Step};
 const SUBSCRIBED: u8 = b'm';
 const REMOVED: u8 = b'u';
 const ACKED: u8 = b'a';
+/// What is stored of a durable mirror whose upstream gives no id.
+const NO_ID: u64 = 1;
 /// An upstream drops a durable mirror that has been away for 90 days.
 const EXPIRES_MS: &str = "7776000000";
 /// Redeliveries come first, so an id that has not come again this long after the last of them never will.
@@ -28,6 +30,8 @@ struct Live {
     feed: FeedKey,
     mirror: Mirror,
     is_confirmed: bool,
+    /// Its id upstream, if it is durable and the upstream tells.
+    upstream_id: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -165,14 +169,14 @@ impl Mirrors {
             }
             let frame = self.subscription(&mirror.name, &mirror.destination, mirror.is_durable, &extra);
             let key = self.mirror_key(&mirror.name, &mirror.destination);
-            if mirror.is_durable && cx.engine.recall(&key) != Some(1) {
+            if mirror.is_durable && cx.engine.recall(&key) <= Some(0) {
                 // Stored before it is asked for, so that it is removed even if a crash takes its feed.
                 cx.engine.remember(&key, Some(0));
                 self.wanted.push_back((cx.engine.log.hurry_all(), mirror.name.clone(), frame));
             } else {
                 cx.reply(|bytes| bytes.extend(frame));
             }
-            self.live.insert(mirror.name.clone(), Live { feed, mirror, is_confirmed: false });
+            self.live.insert(mirror.name.clone(), Live { feed, mirror, is_confirmed: false, upstream_id: None });
         }
     }
 
@@ -271,8 +275,15 @@ impl Mirrors {
         }
     }
 
+    /// Takes a DURABLE, which comes before the receipt of its SUBSCRIBE.
+    pub fn identify(&mut self, frame: &Frame<'_>) {
+        if let Some(live) = frame.lossy("subscription").and_then(|name| self.live.get_mut(&name)) {
+            live.upstream_id = frame.escaped("id").and_then(parse_decimal);
+        }
+    }
+
     fn establish(&mut self, cx: &mut Context<'_>, name: &str, is_new: bool) {
-        let Some(Live { feed, mirror, is_confirmed }) = self.live.get_mut(name) else { return };
+        let Some(Live { feed, mirror, is_confirmed, upstream_id }) = self.live.get_mut(name) else { return };
         *is_confirmed = true;
         cx.engine
             .mirrors(*feed)
@@ -282,11 +293,13 @@ impl Mirrors {
         if !mirror.is_durable {
             return;
         }
-        let destination = mirror.destination.clone();
+        let (destination, found) = (mirror.destination.clone(), upstream_id.unwrap_or(NO_ID));
         let key = self.mirror_key(name, &destination);
-        if cx.engine.recall(&key) != Some(1) {
-            cx.engine.remember(&key, Some(1));
-        } else if is_new {
+        let known = cx.engine.recall(&key).unwrap_or(0);
+        if known != found {
+            cx.engine.remember(&key, Some(found));
+        }
+        if known > 0 && (is_new || (known != found && known.min(found) > NO_ID)) {
             let reason = format!("the upstream no longer had the durable subscription to {destination}");
             cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason)));
         }

@@ -124,7 +124,8 @@ test("wipe rejects while there are dead letters, and works offline", async (t) =
     await broker.subscribe("/queue/work", (message) => message.nack({ requeue: false }));
     await broker.publish("/queue/work", "refused");
     await eventually(async () => (await broker.deadLetters()).length === 1);
-    return [await codeOf(broker.wipe()), (await broker.deadLetters()).length, await codeOf(broker.wipe({ force: true }))];
+    const refusal = await codeOf(broker.wipe());
+    return [refusal, (await broker.deadLetters()).length, await codeOf(broker.wipe({ force: true }))];
   });
   assert.deepEqual(outcomes, ["outbox-not-empty", 1, "no error"]);
 });

@@ -93,7 +93,8 @@ for (const store of ["indexeddb", "memory"]) {
     const tabs = new Map();
     for (const login of [undefined, "ann", "bob"]) {
       const tab = await site.openTab();
-      await openBroker(tab, { store, upstream: login && { url: server.wsUrl, login, passcode: tokenOf(login), share } });
+      const upstream = login && { url: server.wsUrl, login, passcode: tokenOf(login), share };
+      await openBroker(tab, { store, upstream });
       await publish(tab, "/queue/drafts", `of ${login}`);
       tabs.set(login, tab);
     }

@@ -30,8 +30,10 @@ const contents = (page) =>
     left: await drain(broker, "/queue/left"),
   }));
 
-const databases = (page) =>
-  page.evaluate(async () => (await indexedDB.databases()).map(({ name }) => name).filter((name) => !/scratch/.test(name)));
+async function databases(page) {
+  const all = await page.evaluate(() => indexedDB.databases());
+  return all.filter(({ name }) => !name.includes("scratch"));
+}
 
 for (const order of [["bob", undefined, "carl", "ann"], [undefined, "ann", "bob"]]) {
   test(`opened in turn by ${order.map((login) => login ?? "no login").join(", ")}`, async (t) => {
@@ -60,9 +62,8 @@ test("an outbox that cannot be moved at first is moved later", async (t) => {
   const { page } = await releasedSite(t);
   await page.evaluate(() => {
     const store = encodeURIComponent(`shop (Mantou's store for "bob")`);
-    return new Promise((held) =>
-      navigator.locks.request(`mantou:${store}`, () => new Promise((release) => held(void (globalThis.release = release)))),
-    );
+    const released = new Promise((resolve) => (globalThis.release = resolve));
+    return new Promise((held) => navigator.locks.request(`mantou:${store}`, () => (held(), released)));
   });
   await open(page, "ann");
   assert.deepEqual(await contents(page), ANN);

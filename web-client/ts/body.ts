@@ -58,7 +58,8 @@ export function toContent(body: Body): Content {
   if (body.size > MAX_BLOB_BYTES) {
     throw new MantouError("too-large", `a body may have up to 16 MiB, and this one has ${body.size} bytes`);
   }
-  return { body, headers: { "content-type": body.type || undefined, filename: "name" in body ? body.name : undefined } };
+  const filename = "name" in body ? body.name : undefined;
+  return { body, headers: { "content-type": body.type || undefined, filename } };
 }
 
 export const hasBlob = ({ body }: OutgoingFrame) => typeof body === "object" && !(body instanceof Uint8Array);

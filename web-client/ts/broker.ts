@@ -188,7 +188,7 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
 
   /**
    * Deletes all that the broker has stored and closes it in every tab, as for a logout. While online, it also removes
-   * its durable subscriptions upstream. It rejects if the outbox or the dead letters have messages, unless `force` is set.
+   * its durable subscriptions upstream. Unless forced, it rejects if the outbox or the dead letters have messages.
    */
   async wipe({ force = false }: Api.WipeOptions = {}): Promise<void> {
     await this.#client.session.drained();

@@ -4,7 +4,12 @@ import { defer, ignore } from "./platform.js";
 import type { Session } from "./session.js";
 
 /** The first `limit` unsettled messages of a queue, which stay where they are. */
-export async function browse(session: Session, destination: string, limit: number, selector?: string): Promise<Frame[]> {
+export async function browse(
+  session: Session,
+  destination: string,
+  limit: number,
+  selector?: string,
+): Promise<Frame[]> {
   const id = session.newId();
   const frames = [{ command: "SUBSCRIBE", headers: headerLines({ id, destination, selector, browser: true }) }];
   const done = defer();

@@ -112,7 +112,9 @@ export class Custody {
   /** If a handler of any tab already has or had this message: whether that one finished. */
   claimOn(id: string, redelivered: boolean): Promise<boolean> | undefined {
     // A message can be back before the refusal that voided its ack.
-    if (redelivered && !this.#claims.has(this.#key(id)) && this.#unsettled().flat().includes(id)) this.#claimUnsettled();
+    if (redelivered && !this.#claims.has(this.#key(id)) && this.#unsettled().flat().includes(id)) {
+      this.#claimUnsettled();
+    }
     return this.#claims.size === 0 ? undefined : this.#claims.get(this.#key(id))?.promise;
   }
 

@@ -5,7 +5,7 @@ import type { Runner } from "./runner.js";
 
 const POLL_MS = 10;
 
-/** How long an outbox may stand still before `close` gives up: while the link reports an error, and while it does not. */
+/** How long an outbox may stand still before `close` gives up: while the link reports an error, and otherwise. */
 const FAILING_PATIENCE_MS = 3000;
 const SILENT_PATIENCE_MS = 30_000;
 

@@ -100,7 +100,8 @@ async function move({ queue, login }: SetAsideOutbox, source: Runner, store: str
 /** Moves all that a running broker has set aside. An outbox whose store is open just now stays for the next start. */
 export async function handOverOutboxes(source: Runner): Promise<void> {
   const { name } = source.settings;
-  const outboxes = source.core.setAsideOutboxes().map((outbox) => ({ outbox, store: ownStoreName(name, outbox.login) }));
+  const setAside = source.core.setAsideOutboxes();
+  const outboxes = setAside.map((outbox) => ({ outbox, store: ownStoreName(name, outbox.login) }));
   // All are marked first, so that whatever fails, each login looks here again.
   const markers = await Promise.all(outboxes.map(({ store }) => Store.open(handoverMarkerName(store), source)));
   try {

@@ -10,7 +10,9 @@ const TARGET_MS: u64 = 600;
 const FIRST_WINDOW_BYTES: usize = 4 << 10;
 const SMALLEST_WINDOW_BYTES: usize = 2 << 10;
 const LARGEST_WINDOW_BYTES: usize = 4 << 20;
-const PIECES_IN_A_WINDOW: usize = 3;
+/// A window has this many pieces, and one more for each `PIECE_MS` of the round trip, so that none takes longer than that.
+const PIECES_IN_A_WINDOW: u64 = 3;
+const PIECE_MS: u64 = 200;
 const SMALLEST_PIECE_BYTES: usize = 1 << 10;
 /// Small enough to arrive within a few seconds on a fast link that has just turned slow.
 pub(super) const LARGEST_PIECE_BYTES: usize = 64 << 10;
@@ -44,6 +46,7 @@ struct Ping {
 #[derive(Debug)]
 pub(super) struct Pace {
     window_bytes: usize,
+    round_trip_ms: u64,
     in_flight: Bytes,
     since_ping: Bytes,
     pings: VecDeque<Ping>,
@@ -55,6 +58,7 @@ impl Pace {
     pub fn new() -> Self {
         Self {
             window_bytes: FIRST_WINDOW_BYTES,
+            round_trip_ms: 0,
             in_flight: Bytes::default(),
             since_ping: Bytes::default(),
             pings: VecDeque::new(),
@@ -63,7 +67,8 @@ impl Pace {
     }
 
     pub fn piece_bytes(&self) -> usize {
-        (self.window_bytes / PIECES_IN_A_WINDOW).clamp(SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES)
+        let pieces = (PIECES_IN_A_WINDOW + self.round_trip_ms / PIECE_MS) as usize;
+        (self.window_bytes / pieces).clamp(SMALLEST_PIECE_BYTES, LARGEST_PIECE_BYTES)
     }
 
     /// Pieces take no room from whole messages.
@@ -118,13 +123,16 @@ impl Pace {
         let queued_ms = (delay_ms - self.base_delay_ms).min(round_trip_ms.into()) as u64;
         let (flight, unqueued_ms) = (flight_bytes as u64, round_trip_ms - queued_ms);
         let target_ms = TARGET_MS + unqueued_ms / 4;
-        let fitting = flight * (unqueued_ms + target_ms) / round_trip_ms;
-        let window = self.window_bytes as u64;
-        let window = match queued_ms {
-            _ if queued_ms > target_ms => window.min(fitting),
-            _ if queued_ms > target_ms / 4 => window.max(fitting.min(2 * flight)),
-            _ => window.max(2 * flight),
+        let (window, arrived) = (self.window_bytes as u64, (covers.whole + covers.pieces) as u64);
+        let window = if queued_ms > target_ms {
+            window.min(flight * (unqueued_ms + target_ms) / round_trip_ms)
+        } else {
+            // It doubles in a round trip while nothing queues, and grows only as far as it is used.
+            let is_idle = queued_ms <= target_ms / 4;
+            let more = if is_idle { arrived } else { arrived * (target_ms - queued_ms) / round_trip_ms };
+            (window + more).min(2 * flight).max(window)
         };
+        self.round_trip_ms = round_trip_ms;
         if window < SMALLEST_WINDOW_BYTES as u64 {
             // The delay is not of this link's making: the route has changed, or a clock has drifted.
             self.base_delay_ms = delay_ms;

@@ -48,6 +48,16 @@ fn a_photo_resumes_after_each_cut_and_orders_pass_it() {
 }
 
 #[test]
+fn a_long_round_trip_slows_no_photo() {
+    let (mut pair, clients) = slow_link(20_000, 2000, true);
+    for (from, to, photos, _) in directions(clients) {
+        pair.send(from, send(photos, noise(3_000_000)));
+        let took_ms = pair.until(|pair| !pair.inbox(to).is_empty());
+        assert!(took_ms < 150_000 * 12 / 10, "{took_ms} ms");
+    }
+}
+
+#[test]
 fn photos_in_both_directions_at_once_each_get_the_whole_link() {
     let (mut pair, [edge, hub]) = slow_link(20_000, 100, true);
     let photo = noise(2_000_000);
@@ -140,6 +150,20 @@ fn a_backlog_drains_at_2_kb_a_second_with_no_redial() {
         assert!(took_ms < needed_ms * 12 / 10, "{took_ms} ms for {needed_ms}");
     }
     assert_eq!(pair.dials, 1);
+}
+
+#[test]
+fn backlogs_in_both_directions_at_once_drain_with_no_redial() {
+    for (bytes_a_second, round_trip_ms) in [(2000, 2000), (2000, 100), (5000, 600), (20_000, 2000)] {
+        let (mut pair, clients) = slow_link(bytes_a_second, round_trip_ms, true);
+        let count = bytes_a_second as usize / 6;
+        for (from, _, _, orders) in directions(clients) {
+            (0..count).for_each(|index| pair.write(from, send(orders, format!("{index:300}"))));
+        }
+        let took_ms = pair.until(|pair| clients.iter().all(|&client| pair.inbox(client).len() == count));
+        let needed_ms = pair.carried_bytes[0].max(pair.carried_bytes[1]) as u64 * 1000 / bytes_a_second;
+        assert!(took_ms < needed_ms * 17 / 10 && pair.dials == 1, "{took_ms} ms for {needed_ms}");
+    }
 }
 
 #[test]

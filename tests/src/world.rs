@@ -68,7 +68,7 @@ impl World {
         let client = |index| Client::new(index, random.one_in(scenario.odds.numbered));
         let clients = (0..scenario.clients).map(client).collect();
         let mut model = Model::default();
-        (model.user_bytes, model.expects_restores) = (scenario.user_bytes, scenario.restores.is_some());
+        model.user_bytes = scenario.user_bytes;
         scenario.sinks.iter().for_each(|&sink| _ = model.add_sink(sink));
         Self {
             scenario,

@@ -172,6 +172,9 @@ impl Session {
         let open = self.subscriptions.iter().find(|open| open.id == frame.header("subscription"));
         let index = open.unwrap_or_else(|| panic!("delivered to no subscription: {frame:?}")).index;
         context.model.delivered(index, frame, context.nodes);
+        if context.scenario.restores.is_some() && frame.get("browser") != Some("end") {
+            context.model.check_id_is_fresh(&self.store_id, frame);
+        }
         if let Some(address) = frame.get("reply-to") {
             self.requests.push((frame.header("n").parse().unwrap(), address.into()));
         }

@@ -99,8 +99,11 @@ impl Client {
             context.transcript.note(format_args!("client {} < {frame:?}", self.index), &[]);
             match frame.command() {
                 "CONNECTED" if session.is_impostor => panic!("let in with a wrong passcode"),
-                // Its subscriptions get a moment to go ahead of what it sends again.
-                "CONNECTED" => (session.connected, session.resend_at_ms) = (true, Some(context.model.now_ms + 3)),
+                "CONNECTED" => {
+                    (session.connected, session.store_id) = (true, frame.header("store-id").into());
+                    // Its subscriptions get a moment to go ahead of what it sends again.
+                    session.resend_at_ms = Some(context.model.now_ms + 3);
+                }
                 "MESSAGE" => session.handle_message(&frame, context),
                 "RECEIPT" => {
                     for effect in session.handle_receipt(frame.header("receipt-id")) {

@@ -25,6 +25,7 @@ pub struct Session {
     pub life: u32,
     pub wire: Rc<Wire>,
     pub connected: bool,
+    pub store_id: String,
     /// An ERROR leaves it open.
     pub is_recoverable: bool,
     pub leaving: bool,

@@ -85,8 +85,9 @@ impl Link {
             }
             LinkEvent::Offline(reason) => {
                 let is_sound = |open: &Connection| open.has_been_online && open.calm_lives == Some(lives(context));
-                // A disk that was full takes a moment to be tried again.
-                let has_cause = reason.contains("disk is full") || !self.connection.as_ref().is_some_and(is_sound);
+                // A disk that was full takes a moment to be tried again, and a dead connection's login may pass late.
+                let is_aftermath = reason.contains("disk is full") || reason.contains("took over");
+                let has_cause = is_aftermath || !self.connection.as_ref().is_some_and(is_sound);
                 assert!(has_cause, "a working link was given up: {reason}");
             }
             LinkEvent::DeadLettered { .. } => context.model.count("bounced"),

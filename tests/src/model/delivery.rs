@@ -199,11 +199,7 @@ impl Model {
         } else {
             subscription.held.push((copy, frame.header("ack").into()));
         }
-        let node = subscription.node;
-        self.has_synced |= self.messages[copy.1].node == EDGE && node == HUB;
-        if self.expects_restores {
-            self.check_id_is_fresh(node, copy.1, frame);
-        }
+        self.has_synced |= self.messages[copy.1].node == EDGE && subscription.node == HUB;
         self.count(if frame.header("redelivered") == "true" { "redelivered" } else { "delivered" });
 
         // A persistent message is delivered only once it is synced, so this is as good as its receipt.

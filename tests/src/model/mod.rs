@@ -45,9 +45,8 @@ pub struct Model {
     copies: BTreeMap<CopyId, CopyState>,
     /// The `message-id` of each dead letter, by message.
     dead_letters: BTreeMap<usize, Vec<String>>,
-    /// The message that each node's each `message-id` has named, in a run with restores.
-    message_ids: BTreeMap<(usize, String), usize>,
-    pub expects_restores: bool,
+    /// The message that each `message-id` of each store has named, in a run with restores.
+    message_ids: BTreeMap<String, usize>,
     /// When a store was last restored.
     restored: Tick,
     tick: Tick,

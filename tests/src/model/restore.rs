@@ -46,8 +46,9 @@ impl Model {
     }
 
     /// Consumers and links know a message by its id, so a restored store must not give it to another.
-    pub(super) fn check_id_is_fresh(&mut self, node: usize, number: usize, frame: &Frame) {
-        let first = *self.message_ids.entry((node, frame.header("message-id").into())).or_insert(number);
+    pub fn check_id_is_fresh(&mut self, store_id: &str, frame: &Frame) {
+        let number = frame.header("n").parse().unwrap();
+        let first = *self.message_ids.entry([store_id, frame.header("message-id")].join(" ")).or_insert(number);
         assert!(first == number, "the id of message {first} was used again: {frame:?}");
     }
 }

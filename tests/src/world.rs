@@ -254,7 +254,7 @@ impl World {
         self.now.monotonic_ms += milliseconds;
         self.now.unix_ms += milliseconds;
         self.model.now_ms = self.now.unix_ms;
-        if self.nodes.get(EDGE).is_some_and(|edge| edge.broker.link_status(0).online) {
+        if self.link.is_open() || self.nodes.get(EDGE).is_some_and(|edge| edge.broker.link_status(0).online) {
             self.model.online_ms += milliseconds;
         }
         self.nodes.iter_mut().for_each(|node| node.set_time(self.now));

@@ -109,6 +109,11 @@ impl Link {
         }
     }
 
+    /// Whether either end may still read what the other has sent.
+    pub fn is_open(&self) -> bool {
+        self.connection.iter().flat_map(|open| &open.lines).any(|line| line.from.is_live())
+    }
+
     /// When it next has something to do by itself.
     pub fn deadline_ms(&self) -> Option<u64> {
         let open = self.connection.as_ref()?;

@@ -33,7 +33,7 @@ pub struct Model {
     pub results: Vec<Work>,
     /// The true time.
     pub now_ms: u64,
-    /// How long the link has been online, in all.
+    /// How long either end of the link has been online, in all.
     pub online_ms: u64,
     /// The hub has delivered a message of the edge's.
     pub has_synced: bool,

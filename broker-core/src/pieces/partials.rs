@@ -49,6 +49,8 @@ struct Partial {
     refusal: Option<Refusal>,
     /// Whether it has been made a message, which then pays for itself.
     is_joined: bool,
+    /// Whether the peer was told of it when it connected, and may yet count on it.
+    is_offered: bool,
 }
 
 #[derive(Debug, Default)]
@@ -62,9 +64,13 @@ pub(crate) struct Partials {
 
 impl Partials {
     /// The `pieces` header for a peer.
-    pub fn offer(&self, peer: &Peer) -> String {
-        let held = self.peers.get(peer).into_iter().flatten();
-        held.map(|partial| format!("{}={}", partial.name, partial.body.len())).collect::<Vec<_>>().join(",")
+    pub fn offer(&mut self, peer: &Peer) -> String {
+        let Some(held) = self.peers.get_mut(peer) else { return String::new() };
+        let surplus = held.iter().filter(|partial| partial.is_joined).count().saturating_sub(WHOLE_OF_A_PEER);
+        let oldest = held.extract_if(.., |partial| partial.is_joined).take(surplus);
+        self.bytes -= oldest.map(|partial| partial.footprint()).sum::<usize>();
+        held.iter_mut().for_each(|partial| partial.is_offered = true);
+        held.iter().map(|partial| format!("{}={}", partial.name, partial.body.len())).collect::<Vec<_>>().join(",")
     }
 
     /// How much there is of a body.
@@ -168,8 +174,8 @@ impl Partials {
         self.bytes += partial.footprint();
         self.sweep_at_ms.get_or_insert(now_ms + SWEEP_MS);
         let held = self.peers.entry(peer.clone()).or_default();
-        held.push(Partial { heard_at_ms: now_ms, ..partial });
-        let whole = || held.iter().filter(|partial| partial.is_joined);
+        held.push(Partial { heard_at_ms: now_ms, is_offered: false, ..partial });
+        let whole = || held.iter().filter(|partial| partial.is_joined && !partial.is_offered);
         let surplus = match whole().count() > WHOLE_OF_A_PEER {
             true => whole().next(),
             false => held.first().filter(|_| held.len() > PARTIALS_OF_A_PEER),

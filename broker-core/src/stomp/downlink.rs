@@ -23,7 +23,7 @@ impl Context<'_> {
 
 impl Session {
     /// Takes up a link's `offer` of pieces, if it made one. Gives the header lines that its CONNECTED has besides.
-    pub(super) fn greet_link(&mut self, cx: &Context<'_>, offer: Option<&[u8]>) -> String {
+    pub(super) fn greet_link(&mut self, cx: &mut Context<'_>, offer: Option<&[u8]>) -> String {
         let (user, client_id) = cx.engine.identity(cx.id);
         let mut lines = format!("upstreams:{}\n", cx.upstreams).into_bytes();
         if cx.engine.user(cx.id).is_some() {

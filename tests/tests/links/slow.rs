@@ -139,6 +139,27 @@ fn a_photo_whose_receipt_or_ack_was_lost_does_not_cross_again() {
 }
 
 #[test]
+fn whole_photos_that_a_connect_lists_are_kept_while_others_arrive() {
+    let (mut pair, [edge, hub]) = slow_link(1_000_000, 20, true);
+    pair.send(edge, subscribe(PHOTOS).with("ack", "client-individual"));
+    pair.send(hub, Frame::new("UNSUBSCRIBE").with("id", PHOTOS));
+    pair.wait(100);
+    for bytes in [100_000, 100_001] {
+        pair.send(hub, send(PHOTOS, noise(bytes)));
+        assert_eq!(pair.next(edge).body.len(), bytes);
+    }
+    // Another consumer holds them while the link comes back and brings a third photo.
+    pair.send(hub, subscribe(PHOTOS).with("ack", "client-individual"));
+    pair.cut();
+    pair.send(hub, send(PHOTO_TOPIC, noise(200_000)));
+    assert_eq!(pair.next(edge).body.len(), 200_000);
+    let before = pair.carried_bytes[1];
+    pair.send(hub, Frame::new("UNSUBSCRIBE").with("id", PHOTOS));
+    pair.wait(5000);
+    assert!(pair.dials == 2 && pair.carried_bytes[1] < before + 5000, "{} dials", pair.dials);
+}
+
+#[test]
 fn a_backlog_drains_at_2_kb_a_second_with_no_redial() {
     let (mut pair, clients) = slow_link(2000, 2000, true);
     for (direction, (from, to, _, orders)) in directions(clients).into_iter().enumerate() {

@@ -26,10 +26,18 @@ fn answers_to<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
     let answer = script.send(&bystander, fixture::send("/queue/\u{1}bystander", "still here"));
     assert_eq!(answer.first().map(Frame::command), Some("RECEIPT"), "another connection was harmed: {answer:?}");
     // What is delivered depends on timing, which the cuts change.
-    let answers = frames.iter().filter(|frame| frame.command() != "MESSAGE");
+    frames.iter().filter(|frame| frame.command() != "MESSAGE").filter_map(gist).collect()
+}
+
+/// What an answer says, but for what the cuts may change.
+fn gist(answer: &Frame) -> Option<String> {
     // How much of a broken frame had arrived decides whether its `receipt` was seen.
-    let receipt = |frame: &Frame| frame.get("receipt-id").filter(|_| frame.get("fatal").is_none()).map(String::from);
-    answers.map(|frame| format!("{} {:?}", frame.command(), receipt(frame))).collect()
+    let receipt = answer.get("receipt-id").filter(|_| answer.get("fatal").is_none());
+    // An ack behind a refused SEND is void only if it arrives before that SEND's ERROR is written.
+    let is_void_ack = answer.get("code") == Some("out-of-order")
+        && answer.get("message").is_some_and(|message| message.ends_with("delivered again"));
+    let command = if is_void_ack { receipt.and(Some("RECEIPT"))? } else { answer.command() };
+    Some(format!("{command} {receipt:?}"))
 }
 
 /// Parses the first line as a selector, and tries it with the rest as the value of every header but `x`.

@@ -38,6 +38,13 @@ fn a_bad_line_late_in_a_long_head_is_refused_however_the_head_is_cut() {
 }
 
 #[test]
+fn an_ack_behind_a_refused_send_is_answered_in_its_turn_however_they_are_cut() {
+    let frames =
+        "SEND\ndestination:/nowhere/a\n\n\0ACK\nid:1-1\nreceipt:1\n\n\0ACK\nid:1-2\n\n\0DISCONNECT\nreceipt:2\n\n\0";
+    arbitrary::frames(format!("CONNECT\naccept-version:1.2\nerrors:recoverable\n\n\0{frames}").as_bytes(), 1);
+}
+
+#[test]
 fn an_altered_store_is_opened_or_refused() {
     (0..2_000).for_each(|seed| arbitrary::log(&noise(&Random::new(seed), 20)));
 }

@@ -1,8 +1,9 @@
 // A page and a real server, with the link between them.
 /* global Broker, broker, codeOf, collect, drain, eventually, publishAll, range, record */
 import assert from "node:assert/strict";
+import { cpSync } from "node:fs";
 import { test } from "node:test";
-import { freePort, launchBrowser, mantou, startBroker } from "../support/index.mjs";
+import { bodiesIn, freePort, launchBrowser, mantou, startBroker, tempDir } from "../support/index.mjs";
 import { openBroker, openTab, serveSite, untilStatus, useBrowser } from "./harness.mjs";
 import { ordeal } from "./ordeal.mjs";
 import { range as numbers } from "./page/helpers.js";
@@ -233,4 +234,27 @@ test("on a network that swallows packets, the link gives up by itself and takes 
   await page.evaluate(() => publishAll(broker, "/queue/orders", range(3)));
   await untilStatus(page, "outbox", 0);
   assert.deepEqual(await page.evaluate(() => drain(broker, "/queue/orders")), numbers(3));
+});
+
+test("a profile that is restored from a copy sends all that is new, and its old outbox once", async (t) => {
+  const [server, site, original] = [await startBroker({ t }), await serveSite({ t }), tempDir()];
+  const network = await FaultyProxy.start(t, server.wsPort);
+  const order = async (profile, bodies) => {
+    const browser = await launchBrowser({ t, profile });
+    const page = await openTab(browser, site);
+    await openBroker(page, { upstream: { url: network.url, share } });
+    await page.evaluate((bodies) => publishAll(broker, "/queue/orders", bodies), bodies);
+    if (!network.refusing) await untilStatus(page, "outbox", 0);
+    await browser.close();
+  };
+
+  network.refusing = true;
+  await order(original, ["old"]);
+  network.refusing = false;
+  for (const from of [0, 1000]) {
+    const copy = tempDir();
+    cpSync(original, copy, { recursive: true });
+    await order(copy, numbers(1000, from));
+  }
+  assert.deepEqual(await bodiesIn(await server.connect(), "/queue/orders"), ["old", ...numbers(2000)]);
 });

@@ -1,7 +1,11 @@
 //! What a host decides before it starts a broker.
 
+pub use crate::topology::{Exchange, ExchangeKind};
+
+use crate::message::Codec;
 use crate::pattern::Pattern;
 use alloc::{string::String, vec::Vec};
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 #[cfg(feature = "openapi")]
 use std::prelude::rust_2024::*;
@@ -35,6 +39,8 @@ pub struct Config {
     /// Whether the store and all clients are one user's, as in a page. It then opens only with the login that its link
     /// last had.
     pub is_personal: bool,
+    /// How to read the messages of the protocols that the host links, beside STOMP.
+    pub codecs: Vec<&'static dyn Codec>,
 }
 
 impl Default for Config {
@@ -51,6 +57,7 @@ impl Default for Config {
             bindings: Vec::new(),
             links: Vec::new(),
             is_personal: false,
+            codecs: Vec::new(),
         }
     }
 }
@@ -131,80 +138,134 @@ pub struct Policy {
 }
 
 /// How a queue or durable subscription treats its messages. `None` leaves the default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[cbor(map)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Settings {
     /// Its own memory limit.
+    #[n(0)]
     pub memory_bytes: Option<u64>,
     /// The share of its own memory limit past which its messages leave memory.
+    #[n(1)]
     pub high_water_percent: Option<u8>,
     /// The most messages that it holds.
+    #[n(2)]
     pub max_messages: Option<u64>,
     /// The most bytes that it holds.
+    #[n(3)]
     pub max_bytes: Option<u64>,
     /// What happens at `max_messages` or `max_bytes`.
+    #[n(4)]
     pub overflow: Option<Overflow>,
     /// How long a message may wait in it.
+    #[n(5)]
     pub message_ttl_ms: Option<u64>,
     /// How long it may go unused before it is removed with its messages.
+    #[n(6)]
     pub expires_ms: Option<u64>,
     /// Turns priority order on, for priorities up to this one.
+    #[n(7)]
     pub max_priority: Option<u8>,
     /// How many NACKs a message may get before it is dead-lettered: 10 by default, 0 for no limit.
+    #[n(8)]
     pub delivery_limit: Option<u32>,
     /// The pause after a message's second NACK, doubled for each later one: 100 ms by default.
+    #[n(9)]
     pub redelivery_delay_ms: Option<u64>,
     /// The longest pause between redeliveries: 10 s by default.
+    #[n(10)]
     pub max_redelivery_delay_ms: Option<u64>,
     /// How long a consumer may hold a message before it is disconnected.
+    #[n(11)]
     pub ack_timeout_ms: Option<u64>,
     /// Where dead letters go: a destination, or an empty string to discard them.
+    #[n(12)]
     pub dead_letter: Option<String>,
     /// Messages in flight for a subscription that does not say: 1000 by default.
+    #[n(13)]
     pub prefetch: Option<u32>,
     /// Whether one consumer at a time gets all the messages.
+    #[n(14)]
     pub exclusive: Option<bool>,
     /// The most messages that wait for a subscriber that is not durable; the oldest go. Such a subscription is never
     /// stored, so neither is this.
     #[serde(skip)]
+    #[cbor(skip)]
     pub max_pending: Option<u64>,
 }
 
+impl Settings {
+    /// These settings, with `base` for what they leave open.
+    pub(crate) fn over(&self, base: &Self) -> Self {
+        Self {
+            memory_bytes: self.memory_bytes.or(base.memory_bytes),
+            high_water_percent: self.high_water_percent.or(base.high_water_percent),
+            max_messages: self.max_messages.or(base.max_messages),
+            max_bytes: self.max_bytes.or(base.max_bytes),
+            overflow: self.overflow.or(base.overflow),
+            message_ttl_ms: self.message_ttl_ms.or(base.message_ttl_ms),
+            expires_ms: self.expires_ms.or(base.expires_ms),
+            max_priority: self.max_priority.or(base.max_priority),
+            delivery_limit: self.delivery_limit.or(base.delivery_limit),
+            redelivery_delay_ms: self.redelivery_delay_ms.or(base.redelivery_delay_ms),
+            max_redelivery_delay_ms: self.max_redelivery_delay_ms.or(base.max_redelivery_delay_ms),
+            ack_timeout_ms: self.ack_timeout_ms.or(base.ack_timeout_ms),
+            dead_letter: self.dead_letter.as_ref().or(base.dead_letter.as_ref()).cloned(),
+            prefetch: self.prefetch.or(base.prefetch),
+            exclusive: self.exclusive.or(base.exclusive),
+            max_pending: self.max_pending.or(base.max_pending),
+        }
+    }
+
+    /// These settings for a subscriber that is not durable, whom only limits that drop the oldest can bound.
+    pub(crate) fn with_pending_limit(&self, limit: u64) -> Self {
+        let dropping = |limit: Option<u64>| limit.filter(|_| self.drops_oldest());
+        Self {
+            max_messages: Some(dropping(self.max_messages).map_or(limit, |other| other.min(limit))),
+            max_bytes: dropping(self.max_bytes),
+            overflow: Some(Overflow::DropOldest),
+            ..self.clone()
+        }
+    }
+
+    /// Whether a publish has to look at how much the backlog holds.
+    #[inline]
+    pub(crate) fn is_bounded(&self) -> bool {
+        self.max_messages.is_some() || self.max_bytes.is_some() || self.memory_bytes.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn drops_oldest(&self) -> bool {
+        self.overflow == Some(Overflow::DropOldest)
+    }
+
+    pub(crate) fn is_past_length_limit(&self, messages: u64, bytes: u64) -> bool {
+        self.max_messages.is_some_and(|limit| messages > limit) || self.max_bytes.is_some_and(|limit| bytes > limit)
+    }
+
+    /// The exchange of a dead-letter destination such as `/exchange/X`, where each message keeps its own routing key.
+    pub(crate) fn keyless_dead_letter_exchange(&self) -> Option<&str> {
+        self.dead_letter.as_deref()?.strip_prefix("/exchange/").filter(|exchange| !exchange.contains('/'))
+    }
+}
+
 /// What a full queue does with one more message.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[cbor(index_only)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Overflow {
     /// The producer waits for room.
     #[default]
+    #[n(0)]
     Wait,
     /// The producer gets an ERROR at once.
+    #[n(1)]
     Reject,
     /// The oldest waiting message makes room.
+    #[n(2)]
     DropOldest,
-}
-
-/// A named router from senders to queues and subscribers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Exchange {
-    /// The `NAME` of `/exchange/NAME/KEY`.
-    pub name: String,
-    /// How it compares keys.
-    pub kind: ExchangeKind,
-}
-
-/// How an exchange compares a routing key with a binding key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-#[serde(rename_all = "kebab-case")]
-pub enum ExchangeKind {
-    /// They must be equal.
-    Direct,
-    /// Keys are ignored.
-    Fanout,
-    /// The binding key is a pattern.
-    Topic,
 }
 
 /// Copies what an exchange gets, under a matching key, to a queue.

@@ -15,17 +15,18 @@ extern crate alloc;
 #[cfg(any(test, feature = "openapi"))]
 extern crate std;
 
+// pub mod admin;
 mod broker;
 pub mod config;
 mod engine;
 mod excerpt;
-pub mod headers;
 mod host;
 mod link;
 mod lists;
 pub mod log;
 mod map;
 pub mod message;
+// pub mod offline;
 pub mod pattern;
 mod pieces;
 pub mod plugin;
@@ -33,14 +34,14 @@ mod port;
 mod positions;
 mod refusal;
 pub mod selector;
+pub mod session;
 pub mod stomp;
 pub mod store;
+pub mod topology;
 
 pub use broker::Broker;
 pub use config::Config;
 pub use engine::SetAsideOutbox;
-pub use engine::admin;
-pub use engine::offline;
 pub use host::{ConnectionId, Denial, Event, LinkError, LinkEvent, LinkStatus, Output, Principal, Time};
 pub use refusal::{Code, Refusal};
 pub use store::Fault;

@@ -1,8 +1,7 @@
 //! One connection's bytes, whoever is at its other end.
 
 use crate::pieces::Partials;
-use crate::stomp::frame::Decoder;
-use crate::{ConnectionId, Event, Output};
+use crate::{ConnectionId, Event, Output, Time};
 use alloc::collections::{BinaryHeap, VecDeque};
 use alloc::{string::String, vec::Vec};
 use core::{cmp::Reverse, mem};
@@ -33,6 +32,8 @@ pub(crate) struct Wires {
     /// What is waiting for, or being written by, the host.
     pub output_bytes: usize,
     pub partials: Partials,
+    /// The ids of the stores upstream of this one, with commas between them.
+    pub upstreams: String,
     /// Output buffers that no connection needs now, so that an idle one holds none.
     spare: Vec<Output>,
     spare_bytes: usize,
@@ -42,7 +43,6 @@ pub(crate) struct Wires {
 pub(crate) struct Port {
     /// Describes the other end to operators.
     pub peer: String,
-    pub decoder: Decoder,
     output: Output,
     /// The length of the output that the host is writing.
     writing: Option<usize>,
@@ -137,14 +137,6 @@ impl Port {
         }
     }
 
-    /// Sends a heart-beat, unless other output is on its way.
-    pub fn beat(&mut self, id: ConnectionId, wires: &mut Wires, now_ms: u64) {
-        self.spoke_at_ms = now_ms;
-        if self.output.bytes.is_empty() && self.writing.is_none() {
-            self.write(id, wires, |bytes| bytes.push(b'\n'));
-        }
-    }
-
     /// Whether one more delivery fits, given what all connections may hold together.
     #[inline]
     pub fn has_room(&self, wires: &Wires, budget: usize) -> bool {
@@ -193,6 +185,35 @@ impl Port {
         if self.timer_ms.is_none_or(|set| at_ms < set) {
             self.timer_ms = Some(at_ms);
             wires.timers.push(Reverse((at_ms, id)));
+        }
+    }
+}
+
+/// A connection's output, for a [`Protocol`](crate::session::Protocol) to write deliveries to.
+pub struct Writer<'a> {
+    pub(crate) id: ConnectionId,
+    pub(crate) port: &'a mut Port,
+    pub(crate) wires: &'a mut Wires,
+    pub(crate) now: Time,
+}
+
+impl Writer<'_> {
+    /// Appends one frame, and gives its length.
+    #[inline]
+    pub fn write(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> usize {
+        self.port.write(self.id, self.wires, write)
+    }
+
+    /// The time of this turn.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Sends a heart-beat, unless other output is on its way.
+    pub(crate) fn beat(&mut self, beat: &[u8]) {
+        self.port.spoke_at_ms = self.now.monotonic_ms;
+        if self.port.output.bytes.is_empty() && self.port.writing.is_none() {
+            self.write(|bytes| bytes.extend_from_slice(beat));
         }
     }
 }

@@ -20,7 +20,11 @@ pub enum Code {
     Expired,
     /// Someone else has that client id or subscription.
     InUse,
-    /// No exchange, subscription or transaction has that name.
+    /// The queue is private to another connection.
+    Locked,
+    /// It exists, and is not as the request needs it to be.
+    Conflict,
+    /// No queue, exchange, subscription or transaction has that name.
     NotFound,
     /// A mandatory message had nowhere to go.
     Unroutable,
@@ -57,6 +61,8 @@ impl Code {
             Self::Forbidden => "forbidden",
             Self::Expired => "expired",
             Self::InUse => "in-use",
+            Self::Locked => "locked",
+            Self::Conflict => "conflict",
             Self::NotFound => "not-found",
             Self::Unroutable => "unroutable",
             Self::Rejected => "rejected",
@@ -77,7 +83,16 @@ impl Code {
         use Code::*;
         !matches!(
             self,
-            Malformed | TooLarge | Invalid | Unauthorized | Forbidden | NotFound | Unroutable | Rejected | TakenOver
+            Malformed
+                | TooLarge
+                | Invalid
+                | Unauthorized
+                | Forbidden
+                | Conflict
+                | NotFound
+                | Unroutable
+                | Rejected
+                | TakenOver
         )
     }
 

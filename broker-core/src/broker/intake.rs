@@ -32,44 +32,46 @@ impl Intake {
 
 impl Broker {
     fn intake_budget(&self) -> usize {
-        (self.engine.config.limits.memory_bytes / 4).try_into().unwrap_or(usize::MAX / 4)
+        (self.engine.config().limits.memory_bytes / 4).try_into().unwrap_or(usize::MAX / 4)
     }
 
     /// Counts what a connection holds, and pauses or resumes it.
     pub(super) fn review_intake(&mut self, id: ConnectionId) {
-        let (budget, now_ms) = (self.intake_budget(), self.engine.now.monotonic_ms);
-        let Some(super::Connection { port, role: Role::Client(session) }) =
+        let (budget, now_ms) = (self.intake_budget(), self.engine.now().monotonic_ms);
+        let Some(super::Connection { port, role: Role::Client(session, protocol) }) =
             self.connections.get_mut(id).map(|open| &mut **open)
         else {
             return;
         };
         if session.is_over() {
-            port.decoder = Default::default();
+            protocol.discard_input();
         }
-        let (intake, unfinished) = (&mut self.intake, port.decoder.buffered());
-        intake.bytes = intake.bytes - port.input_bytes + unfinished + session.buffered();
-        port.input_bytes = unfinished + session.buffered();
+        let (intake, unfinished) = (&mut self.intake, protocol.buffered());
+        intake.bytes = intake.bytes - port.input_bytes + unfinished + session.waiting_bytes();
+        port.input_bytes = unfinished + session.waiting_bytes();
         intake.turn.take_if(|(holder, frames)| *holder == id && (*frames != port.frames_in || unfinished == 0));
-        // Until it has logged in, a client may hold little more than the headers of its CONNECT.
+        // Until it has logged in, a client may hold little more than the headers of its login.
         let is_large = port.input_bytes > SMALL_FRAME_BYTES;
-        if session.is_unknown() && unfinished > self.engine.config.limits.header_bytes {
-            let refusal = Code::TooLarge.because("the first frame must be a CONNECT, which has no body");
-            self.with_session(id, |session, cx| session.close(cx, None, Some(refusal)));
+        if session.is_unknown() && unfinished > self.engine.config().limits.header_bytes {
+            let refusal =
+                Code::TooLarge.because(format!("the first frame must be a {}, which has no body", protocol.greeting()));
+            self.close(id, refusal);
             return self.review_intake(id);
         }
         let awaits_verdict = is_large && session.is_authenticating();
         let is_short = intake.bytes > budget && is_large && !awaits_verdict;
-        let needs_turn = is_short && unfinished > SMALL_FRAME_BYTES && session.buffered() == 0;
+        let needs_turn = is_short && unfinished > SMALL_FRAME_BYTES && session.waiting_bytes() == 0;
         if needs_turn && intake.queue.is_empty() {
             intake.turn.get_or_insert((id, port.frames_in));
         }
-        let is_held =
-            is_short && intake.turn.is_none_or(|(holder, _)| holder != id) && (needs_turn || session.buffered() > 0);
+        let is_held = is_short
+            && intake.turn.is_none_or(|(holder, _)| holder != id)
+            && (needs_turn || session.waiting_bytes() > 0);
         let is_paused = is_held || awaits_verdict || !session.wants_input() || !port.is_reading_replies();
         let was_paused = core::mem::replace(&mut port.is_paused, is_paused);
         if is_held && needs_turn && !core::mem::replace(&mut port.awaits_turn, true) {
             intake.queue.push_back((id, now_ms));
-            if intake.bytes > 2 * budget + self.engine.config.limits.message_bytes as usize {
+            if intake.bytes > 2 * budget + self.engine.config().limits.message_bytes as usize {
                 return self.refuse_frame(id);
             }
         }
@@ -77,20 +79,20 @@ impl Broker {
             port.heard_at_ms = now_ms;
             port.frame_began_at_ms = port.frame_began_at_ms.and(Some(now_ms));
             self.wires.events.push_back(Event::Wake(id));
-            self.with_session(id, |session, cx| session.plan_timer(cx));
+            self.with_session(id, |session, _| session.plan_timer());
         }
     }
 
     fn refuse_frame(&mut self, id: ConnectionId) {
-        let limit = self.engine.config.limits.memory_bytes;
+        let limit = self.engine.config().limits.memory_bytes;
         let reason = format!("other half-received frames fill their part of the memory limit of {limit} bytes");
-        self.with_session(id, |session, cx| session.close(cx, None, Some(Code::Full.because(reason))));
+        self.close(id, Code::Full.because(reason));
         self.review_intake(id);
     }
 
     /// Passes the turn on, and gives up on those that have held it or waited for it too long.
     pub(super) fn share_intake(&mut self) {
-        let (now_ms, wait_ms) = (self.engine.now.monotonic_ms, self.engine.config.limits.producer_wait_ms);
+        let (now_ms, wait_ms) = (self.engine.now().monotonic_ms, self.engine.config().limits.producer_wait_ms);
         self.intake.deadline_ms = None;
         self.intake.turn.take_if(|(holder, _)| !self.connections.contains_key(*holder));
         while let Some(&(id, since_ms)) = self.intake.queue.front() {
@@ -101,9 +103,7 @@ impl Broker {
                 Some((holder, stalls_at_ms)) if stalls_at_ms <= now_ms => {
                     self.intake.turn = None;
                     let reason = format!("a large frame stalled for {STALL_MS} ms while others waited for memory");
-                    self.with_session(holder, |session, cx| {
-                        session.close(cx, None, Some(Code::Timeout.because(reason)))
-                    });
+                    self.close(holder, Code::Timeout.because(reason));
                     self.review_intake(holder);
                     continue;
                 }

@@ -1,7 +1,7 @@
 //! What a host does for links: it dials, and says when they may.
 
 use super::{Broker, Phase, Role};
-use crate::engine::{LedgerTopic, Notice};
+use crate::engine::{FactKind, Notice};
 use crate::{ConnectionId, Event, LinkError, LinkStatus};
 use alloc::{format, string::String, vec::Vec};
 
@@ -10,7 +10,9 @@ impl Broker {
     pub fn link_connected(&mut self, link: usize, passcode: Option<String>) -> ConnectionId {
         let id = self.add_connection(format!("link {link}"), Role::Upstream(link));
         if self.phase == Phase::Serving && self.links[link].is_dialling() {
-            self.with_role(id, |_, links, cx| links.get_mut(link).map(|link| link.greet(cx, passcode.as_deref())));
+            self.with_role(id, |_, links, mut cx| {
+                links.get_mut(link).map(|link| link.greet(&mut cx, passcode.as_deref()))
+            });
         } else {
             self.wires.events.push_back(Event::Close { connection: id, reason: None, code: None });
         }
@@ -54,8 +56,8 @@ impl Broker {
 
     /// How many durable subscriptions a link keeps upstream, with those that it has yet to remove.
     pub fn upstream_durables(&self, link: usize) -> u64 {
-        let prefix = LedgerTopic::Mirror.key(&[self.engine.config.links[link].name.as_bytes()]);
-        self.engine.recall_all(&prefix).count().max(self.links[link].removals()) as u64
+        let prefix = FactKind::Mirror.key(&[self.engine.config().links[link].name.as_bytes()]);
+        self.engine.commit().recall_all(&prefix).count().max(self.links[link].removals()) as u64
     }
 
     /// The messages in all outboxes, with those that wait for another login or for a link that is not configured.
@@ -77,7 +79,7 @@ impl Broker {
             }
         }
         if self.links.iter_mut().fold(false, |changed, link| changed | link.take_upstreams_changed()) {
-            self.upstreams = self.links.iter().map(|link| link.upstreams.as_str()).collect::<Vec<_>>().join(",");
+            self.wires.upstreams = self.links.iter().map(|link| link.upstreams.as_str()).collect::<Vec<_>>().join(",");
         }
     }
 

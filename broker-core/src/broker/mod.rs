@@ -12,12 +12,11 @@ use crate::engine::Engine;
 use crate::link::Link;
 use crate::map::Secret;
 use crate::port::{Port, Wires};
-use crate::stomp::frame::FrameLimits;
-use crate::stomp::{Context, Session};
+use crate::session::{self, Context, Protocol, Session};
+use crate::stomp::Stomp;
 use crate::store::{Fault, Outcome, Request, RequestId, StoredFile};
-use crate::{Config, ConnectionId, Denial, Event, Output, Principal, Time};
+use crate::{Config, ConnectionId, Denial, Event, Output, Principal, Refusal, Time};
 use alloc::{boxed::Box, string::String, vec::Vec};
-use core::{mem, ops::ControlFlow};
 use slotmap::SlotMap;
 
 /// The largest body that can be allowed, so that no offset in a segment passes 32 bits.
@@ -33,14 +32,12 @@ enum Phase {
 }
 
 /// Who is at the other end of a connection.
-#[derive(Debug)]
 enum Role {
-    Client(Box<Session>),
+    Client(session::State, Box<dyn Protocol>),
     /// The upstream of the link with this index.
     Upstream(usize),
 }
 
-#[derive(Debug)]
 struct Connection {
     port: Port,
     role: Role,
@@ -49,13 +46,12 @@ struct Connection {
 /// One broker. The crate's documentation shows how to drive it.
 pub struct Broker {
     phase: Phase,
+    secret: Secret,
     pub(crate) engine: Engine,
     connections: SlotMap<ConnectionId, Box<Connection>>,
     wires: Wires,
     intake: intake::Intake,
     links: Vec<Link>,
-    /// The ids of the stores upstream of this one, with commas between them.
-    upstreams: String,
     starved: outlet::Starved,
     /// How many of the sessions that want attention had it in the last turn, and whether any of them waits for room.
     attended: usize,
@@ -74,12 +70,12 @@ impl Broker {
             Secret(core::array::from_fn(|index| entropy[index].wrapping_add(entropy[16 + index].rotate_left(3))));
         let mut broker = Self {
             phase: Phase::Recovering,
+            secret,
             links: (0..config.links.len()).map(|index| Link::new(index, secret)).collect(),
             engine: Engine::new(config, secret, now),
             connections: SlotMap::default(),
             wires: Wires::default(),
             intake: intake::Intake::default(),
-            upstreams: String::new(),
             starved: outlet::Starved::default(),
             attended: 0,
             has_blocked: false,
@@ -95,46 +91,39 @@ impl Broker {
         self.engine.set_time(now);
     }
 
-    /// Adds a client's connection. `peer` describes it to operators.
+    /// Adds the connection of a client that speaks STOMP. `peer` describes it to operators.
     pub fn connect(&mut self, peer: String) -> ConnectionId {
-        let id = self.add_connection(peer, Role::Client(Box::default()));
-        match self.phase {
-            Phase::Recovering | Phase::Serving => self.with_session(id, |session, cx| session.plan_timer(cx)),
-            _ => self.with_session(id, turn::say_goodbye),
-        };
+        self.connect_with(peer, Box::new(Stomp::new(self.secret)))
+    }
+
+    /// Adds the connection of a client that speaks any protocol.
+    pub fn connect_with(&mut self, peer: String, protocol: Box<dyn Protocol>) -> ConnectionId {
+        let id = self.add_connection(peer, Role::Client(session::State::default(), protocol));
+        self.with_session(id, |session, protocol| {
+            protocol.start(session);
+            session.plan_timer();
+        });
+        if !matches!(self.phase, Phase::Recovering | Phase::Serving) {
+            self.close(id, turn::shutting_down());
+        }
         id
+    }
+
+    /// Ends a client's session, and its connection once it has been told why.
+    pub(crate) fn close(&mut self, id: ConnectionId, refusal: Refusal) {
+        self.with_session(id, |session, _| session.close(b"", Some(refusal)));
     }
 
     fn add_connection(&mut self, peer: String, role: Role) -> ConnectionId {
         self.is_behind = true;
-        self.connections.insert(Box::new(Connection { port: Port::new(peer, self.engine.now.monotonic_ms), role }))
+        self.connections.insert(Box::new(Connection { port: Port::new(peer, self.engine.now().monotonic_ms), role }))
     }
 
     /// Takes bytes from a connection, cut anywhere.
     pub fn handle_input(&mut self, connection: ConnectionId, bytes: &[u8]) {
-        let limits = FrameLimits::of(&self.engine.config.limits);
         self.handle_alive(connection);
         self.with_link(connection, |link, cx| link.handle_input(cx, bytes));
-        self.with_session(connection, |session, cx| {
-            let (mut decoder, frames_before) = (mem::take(&mut cx.port.decoder), cx.port.frames_in);
-            if !session.is_over() {
-                decoder.feed(bytes, &limits, |decoded| {
-                    cx.port.frames_in += 1;
-                    session.handle(cx, decoded);
-                    if session.is_over() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-                });
-            }
-            let is_same_frame = cx.port.frames_in == frames_before;
-            cx.port.time_frame(
-                decoder.buffered() > 0,
-                is_same_frame.then_some(bytes.len()),
-                cx.engine.now.monotonic_ms,
-            );
-            cx.port.decoder = decoder;
-            if cx.port.timer_ms.is_none() || cx.port.frame_began_at_ms.is_some() {
-                session.plan_timer(cx);
-            }
-        });
+        self.with_session(connection, |session, protocol| session.receive(protocol, bytes));
         self.review_intake(connection);
     }
 
@@ -146,14 +135,14 @@ impl Broker {
     /// Notes a sign of life that carried no bytes, such as a WebSocket pong.
     pub fn handle_alive(&mut self, connection: ConnectionId) {
         if let Some(connection) = self.connections.get_mut(connection) {
-            connection.port.heard_at_ms = self.engine.now.monotonic_ms;
+            connection.port.heard_at_ms = self.engine.now().monotonic_ms;
         }
     }
 
     /// Notes that the peer will send no more. What it sent still takes effect; then comes an [`Event::Close`].
     pub fn handle_end_of_input(&mut self, connection: ConnectionId) {
         self.with_link(connection, |link, cx| link.cut(cx, "the upstream closed the connection".into()));
-        self.with_session(connection, Session::end_input);
+        self.with_session(connection, |session, protocol| session.end_input(protocol));
     }
 
     /// Forgets a connection. Its unacked messages go to others.
@@ -171,7 +160,7 @@ impl Broker {
 
     /// Takes a connection's pending output. There is no more until it comes back through `output_written`.
     pub fn take_output(&mut self, connection: ConnectionId) -> Option<Output> {
-        let output = self.connections.get_mut(connection)?.port.take_output(self.engine.now.monotonic_ms)?;
+        let output = self.connections.get_mut(connection)?.port.take_output(self.engine.now().monotonic_ms)?;
         self.engine.output_taken(connection);
         if !self.wants_input(connection) {
             self.review_intake(connection);
@@ -190,7 +179,7 @@ impl Broker {
 
     /// Answers an [`Event::Authenticate`]. Unasked, it replaces a connection's permissions or ends it.
     pub fn authenticated(&mut self, connection: ConnectionId, verdict: Result<Principal, Denial>) {
-        self.with_session(connection, |session, cx| session.authenticated(cx, verdict));
+        self.with_session(connection, |session, protocol| session.authenticated(protocol, verdict));
         self.review_intake(connection);
     }
 
@@ -226,12 +215,11 @@ impl Broker {
     fn with_role<T>(
         &mut self,
         id: ConnectionId,
-        work: impl FnOnce(&mut Role, &mut [Link], &mut Context<'_>) -> Option<T>,
+        work: impl FnOnce(&mut Role, &mut [Link], Context<'_>) -> Option<T>,
     ) -> Option<T> {
         let Connection { port, role } = &mut **self.connections.get_mut(id).filter(|_| self.phase != Phase::Failed)?;
         self.is_behind = true;
-        let (engine, wires, upstreams) = (&mut self.engine, &mut self.wires, self.upstreams.as_str());
-        work(role, &mut self.links, &mut Context { id, engine, port, wires, upstreams })
+        work(role, &mut self.links, Context { id, engine: &mut self.engine, port, wires: &mut self.wires })
     }
 
     /// Calls `work` if the connection is a client's.
@@ -239,17 +227,20 @@ impl Broker {
     fn with_session<T>(
         &mut self,
         id: ConnectionId,
-        work: impl FnOnce(&mut Session, &mut Context<'_>) -> T,
+        work: impl FnOnce(&mut Session<'_>, &mut dyn Protocol) -> T,
     ) -> Option<T> {
-        self.with_role(id, |role, _, cx| if let Role::Client(session) = role { Some(work(session, cx)) } else { None })
+        self.with_role(id, |role, _, cx| match role {
+            Role::Client(state, protocol) => Some(work(&mut Session::new(cx, state), &mut **protocol)),
+            Role::Upstream(_) => None,
+        })
     }
 
     /// Calls `work` if the connection is the one that a link is using.
     #[inline]
     fn with_link(&mut self, id: ConnectionId, work: impl FnOnce(&mut Link, &mut Context<'_>)) {
-        self.with_role(id, |role, links, cx| match *role {
-            Role::Upstream(index) => (links[index].connection() == Some(id)).then(|| work(&mut links[index], cx)),
-            Role::Client(_) => None,
+        self.with_role(id, |role, links, mut cx| match *role {
+            Role::Upstream(index) => (links[index].connection() == Some(id)).then(|| work(&mut links[index], &mut cx)),
+            Role::Client(..) => None,
         });
     }
 }

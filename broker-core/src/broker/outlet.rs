@@ -1,10 +1,9 @@
-//! Turns the engine's deliveries into frames: MESSAGEs for clients, SENDs for upstreams.
+//! Hands the engine's deliveries to protocols and links, as far as their connections have room.
 
 use super::{Broker, Connection, Role};
 use crate::engine::{Delivery, Outlet};
 use crate::link::Link;
-use crate::pieces::Line;
-use crate::port::Wires;
+use crate::port::{Wires, Writer};
 use crate::refusal::Code;
 use crate::{ConnectionId, Time};
 use alloc::{boxed::Box, format, vec::Vec};
@@ -32,7 +31,7 @@ pub(super) struct Starved {
 
 impl Broker {
     pub(super) fn dispatch(&mut self) {
-        let now_ms = self.engine.now.monotonic_ms;
+        let now_ms = self.engine.now().monotonic_ms;
         let waited_ms = self.starved.since_ms.map_or(0, |since_ms| now_ms - since_ms);
         let is_due = self.starved.retry_at_ms.take_if(|at_ms| *at_ms <= now_ms).is_some();
         if is_due && waited_ms >= STALL_MS {
@@ -43,12 +42,12 @@ impl Broker {
             starved.connections.drain(..).for_each(|id| engine.resume_client(id));
         }
         let part = |parts: u64| {
-            (engine.config.limits.memory_bytes / BUDGETS_IN_MEMORY * parts).try_into().unwrap_or(usize::MAX)
+            (engine.config().limits.memory_bytes / BUDGETS_IN_MEMORY * parts).try_into().unwrap_or(usize::MAX)
         };
         let (budget, large_budget) = (part(1), part((1 + waited_ms / PATIENCE_MS).min(BUDGETS_IN_MEMORY)));
         let enough_bytes = wires.output_bytes + TURN_BYTES;
         engine.dispatch(&mut Outlets {
-            now: engine.now,
+            now: engine.now(),
             enough_bytes,
             connections,
             wires,
@@ -64,11 +63,11 @@ impl Broker {
     }
 
     fn close_stalled(&mut self) {
-        let before_ms = self.engine.now.monotonic_ms - STALL_MS;
+        let before_ms = self.engine.now().monotonic_ms - STALL_MS;
         let stalled = self.connections.iter().filter(|(_, open)| open.port.has_large_write_since(before_ms));
         for id in stalled.map(|(id, _)| id).collect::<Vec<_>>() {
             let reason = format!("a large message went unread for {STALL_MS} ms while others waited for memory");
-            self.with_session(id, |session, cx| session.close(cx, None, Some(Code::SlowConsumer.because(reason))));
+            self.close(id, Code::SlowConsumer.because(reason));
         }
     }
 }
@@ -96,7 +95,9 @@ impl Outlet for Outlets<'_> {
             return false;
         }
         let is_open = match &connection.role {
-            Role::Client(session) => !session.is_over() && session.keeps_pace(subscription, body_bytes),
+            Role::Client(session, protocol) => {
+                !session.is_over() && (!session.is_paced() || protocol.has_room(subscription, body_bytes))
+            }
             Role::Upstream(link) => self.links[*link].has_room(),
         };
         is_open && connection.port.has_room(self.wires, self.budget)
@@ -105,20 +106,14 @@ impl Outlet for Outlets<'_> {
     #[inline]
     fn deliver(&mut self, client: ConnectionId, delivery: &Delivery<'_>) {
         let Connection { port, role } = &mut *self.connections[client];
-        let line = &mut Line { id: client, port, wires: self.wires, now: self.now };
+        let writer = &mut Writer { id: client, port, wires: self.wires, now: self.now };
         match role {
-            Role::Client(session) => session.deliver(line, delivery),
-            Role::Upstream(link) => self.links[*link].deliver(line, delivery),
+            Role::Client(_, protocol) => protocol.deliver(writer, delivery),
+            Role::Upstream(link) => self.links[*link].deliver(writer, delivery),
         }
     }
 
     fn has_had_enough(&self) -> bool {
         self.wires.output_bytes >= self.enough_bytes
-    }
-
-    fn end_browsing(&mut self, client: ConnectionId, subscription: &str, destination: &str) {
-        if let Connection { port, role: Role::Client(session) } = &mut *self.connections[client] {
-            port.write(client, self.wires, |bytes| session.write_end_of_browsing(bytes, subscription, destination));
-        }
     }
 }

@@ -12,6 +12,6 @@ impl Broker {
 
     /// Each plugin, with what it has done.
     pub fn plugins(&self) -> impl Iterator<Item = (&Plugin, &Statistics)> {
-        self.engine.plugins()
+        self.engine.publisher().plugins()
     }
 }

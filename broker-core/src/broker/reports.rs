@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 impl Broker {
     /// The connections of clients. Those to upstream brokers are the links' own.
     pub(crate) fn client_connections(&self) -> Vec<ConnectionId> {
-        let is_client = |role: &Role| self.links.is_empty() || matches!(role, Role::Client(_));
+        let is_client = |role: &Role| self.links.is_empty() || matches!(role, Role::Client(..));
         self.connections.iter().filter(|(_, connection)| is_client(&connection.role)).map(|(id, _)| id).collect()
     }
 
@@ -17,10 +17,15 @@ impl Broker {
         self.connections.get(id).map(|connection| &connection.port)
     }
 
-    /// The limit at which a connection's SEND waits. A write that is under way is no limit.
+    /// The name of the protocol that a client speaks.
+    pub(crate) fn protocol_of(&self, id: ConnectionId) -> Option<&'static str> {
+        if let Role::Client(_, protocol) = &self.connections.get(id)?.role { Some(protocol.name()) } else { None }
+    }
+
+    /// The limit at which a connection's send waits. A write that is under way is no limit.
     pub(crate) fn blockage(&self, id: ConnectionId) -> Option<&Refusal> {
-        let Role::Client(session) = &self.connections.get(id)?.role else { return None };
-        session.blocked.as_ref().map(|(refusal, _)| refusal).filter(|refusal| refusal.wait == Wait::ForRoom)
+        let Role::Client(session, _) = &self.connections.get(id)?.role else { return None };
+        session.blocked().filter(|refusal| refusal.wait == Wait::ForRoom)
     }
 
     pub(crate) fn blocked_producers(&self) -> usize {

@@ -2,8 +2,8 @@
 
 use super::{Broker, Phase, Role};
 use crate::engine::Notice;
-use crate::refusal::Code;
-use crate::stomp::{Context, Session};
+use crate::refusal::{Code, Refusal};
+use crate::session::SessionEvent;
 use crate::{ConnectionId, Event};
 use alloc::vec::Vec;
 use core::{cmp::Reverse, mem};
@@ -12,8 +12,8 @@ const TIMERS_A_TURN: usize = 1024;
 /// When more sessions than this wait, they try again only once a millisecond, however often room is freed.
 const FEW_SESSIONS: usize = 128;
 
-pub(super) fn say_goodbye(session: &mut Session, cx: &mut Context<'_>) {
-    session.close(cx, None, Some(Code::Shutdown.because("the broker is shutting down")));
+pub(super) fn shutting_down() -> Refusal {
+    Code::Shutdown.because("the broker is shutting down")
 }
 
 impl Broker {
@@ -23,7 +23,7 @@ impl Broker {
             self.phase = Phase::Serving;
             self.wires.events.push_back(Event::Ready);
         }
-        if self.phase == Phase::Failed || !self.engine.is_recovered() {
+        if self.phase == Phase::Failed || !self.engine.commit().is_recovered() {
             self.is_behind = false;
             return;
         }
@@ -44,11 +44,11 @@ impl Broker {
 
     /// When, on the monotonic clock, to `advance` again if no input comes. It is not in the future while work remains.
     pub fn deadline_ms(&self) -> Option<u64> {
-        let now_ms = self.engine.now.monotonic_ms;
-        if self.phase == Phase::Failed || self.is_behind || !self.engine.is_recovered() {
+        let now_ms = self.engine.now().monotonic_ms;
+        if self.phase == Phase::Failed || self.is_behind || !self.engine.commit().is_recovered() {
             return (self.is_behind && self.phase != Phase::Failed).then_some(now_ms);
         }
-        let retry = (self.engine.has_freed_room && self.has_blocked).then(|| self.retry_at_ms());
+        let retry = (self.engine.commit().has_freed_room() && self.has_blocked).then(|| self.retry_at_ms());
         let timer = self.wires.timers.peek().map(|Reverse((at, _))| *at);
         let links = self.links.iter().filter(|_| self.phase == Phase::Serving).map(|link| link.deadline_ms());
         [self.engine.deadline_ms(), timer, retry, self.intake.deadline_ms, self.starved.retry_at_ms]
@@ -64,27 +64,27 @@ impl Broker {
         if matches!(self.phase, Phase::Recovering | Phase::Serving) {
             (self.phase, self.is_behind) = (Phase::Stopping, true);
             for id in self.connections.keys().collect::<Vec<_>>() {
-                self.with_session(id, say_goodbye);
+                self.close(id, shutting_down());
                 self.with_link(id, |link, cx| link.cut(cx, "the broker is shutting down".into()));
             }
         }
     }
 
     fn has_stopped(&mut self) -> bool {
-        let log = &mut self.engine.log;
-        let ticket = log.hurry_all();
-        let is_stored = log.is_synced(ticket) || log.stuck().is_some();
-        let is_closed = |role: &Role| !matches!(role, Role::Client(session) if !session.is_closed());
+        let log = self.engine.commit_mut().log_mut();
+        let batch = log.hurry_all();
+        let is_stored = log.is_synced(batch) || log.stuck().is_some();
+        let is_closed = |role: &Role| !matches!(role, Role::Client(session, _) if !session.is_closed());
         is_stored && log.is_idle() && self.connections.values().all(|connection| is_closed(&connection.role))
     }
 
     fn run_timers(&mut self) {
         for _ in 0..TIMERS_A_TURN {
-            let due = self.wires.timers.peek().filter(|Reverse((at, _))| *at <= self.engine.now.monotonic_ms);
+            let due = self.wires.timers.peek().filter(|Reverse((at, _))| *at <= self.engine.now().monotonic_ms);
             let Some(&Reverse((at, id))) = due else { break };
             self.wires.timers.pop();
             if self.connections.get_mut(id).and_then(|open| open.port.timer_ms.take_if(|set| *set == at)).is_some() {
-                self.with_session(id, Session::handle_timer);
+                self.with_session(id, |session, protocol| session.handle_timer(protocol));
                 self.review_intake(id);
             }
         }
@@ -93,19 +93,25 @@ impl Broker {
     pub(super) fn hear_engine(&mut self) {
         while let Some(notice) = self.engine.poll_notice() {
             match &notice {
-                Notice::Evict(id, refusal) => {
-                    _ = self.with_session(*id, |session, cx| session.close(cx, None, Some(refusal.clone())))
+                Notice::Evict(id, refusal) => self.close(*id, refusal.clone()),
+                Notice::Cancelled(id, subscription, refusal) => {
+                    self.notify(*id, SessionEvent::Cancelled(*subscription, refusal))
                 }
+                Notice::Drained(id, subscription) => self.notify(*id, SessionEvent::Drained(*subscription)),
                 Notice::Refused(cause) => {
                     for id in self.wires.attention.clone() {
-                        self.with_session(id, |session, cx| session.store_refused(cx, cause));
+                        self.with_session(id, |session, _| session.store_refused(cause));
                     }
                 }
                 Notice::Warning(text) => self.wires.events.push_back(Event::Warning(text.clone())),
-                Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::LoanEnded { .. } => {}
+                Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::BorrowedSettled { .. } => {}
             }
             self.tell_links(&notice);
         }
+    }
+
+    fn notify(&mut self, id: ConnectionId, event: SessionEvent<'_>) {
+        self.with_session(id, |session, protocol| (!session.is_over()).then(|| protocol.notify(session, event)));
     }
 
     fn retry_at_ms(&self) -> u64 {
@@ -113,8 +119,8 @@ impl Broker {
     }
 
     fn attend_sessions(&mut self) {
-        let now_ms = self.engine.now.monotonic_ms;
-        let retries = now_ms >= self.retry_at_ms() && mem::take(&mut self.engine.has_freed_room);
+        let now_ms = self.engine.now().monotonic_ms;
+        let retries = now_ms >= self.retry_at_ms() && self.engine.commit_mut().take_freed_room();
         let mut ids = mem::take(&mut self.wires.attention);
         if retries {
             self.retried_at_ms = now_ms;
@@ -130,7 +136,8 @@ impl Broker {
     }
 
     fn attend_session(&mut self, id: ConnectionId, retries: bool) -> bool {
-        let attended = self.with_session(id, |session, cx| (session.attend(cx, retries), session.blocked.is_some()));
+        let attended =
+            self.with_session(id, |session, protocol| (session.attend(protocol, retries), session.is_blocked()));
         self.review_intake(id);
         let (waits, is_blocked) = attended.unwrap_or_default();
         self.has_blocked |= is_blocked;

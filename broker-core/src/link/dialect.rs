@@ -73,6 +73,8 @@ pub(super) fn error_of(frame: &Frame<'_>) -> LinkError {
         Forbidden,
         Expired,
         InUse,
+        Locked,
+        Conflict,
         NotFound,
         Unroutable,
         Full,

@@ -8,14 +8,16 @@ mod mirrors;
 mod online;
 mod outbox;
 mod patience;
+mod spelling;
 
-use crate::engine::{Delivery, Engine, LedgerTopic, Notice};
+use crate::engine::{Delivery, Engine, FactKind, Notice};
 use crate::excerpt::Excerpt;
 use crate::map::Secret;
-use crate::pieces::{self, Line, Peer};
-use crate::stomp::Context;
-use crate::stomp::frame::{self, Decoded, Frame, FrameLimits};
-use crate::stomp::send::has_been_through;
+use crate::pieces::{self, Peer};
+use crate::port::Writer;
+use crate::session::Context;
+use crate::stomp::envelope::has_been_through;
+use crate::stomp::frame::{self, Decoded, Decoder, Frame, FrameLimits};
 use crate::{Code, ConnectionId, Event, LinkError, LinkEvent};
 use alloc::{boxed::Box, collections::VecDeque, format, string::String, vec::Vec};
 use core::{mem, ops::ControlFlow};
@@ -43,6 +45,7 @@ pub(crate) struct Link {
     index: usize,
     secret: Secret,
     state: State,
+    decoder: Decoder,
     is_enabled: bool,
     address: usize,
     /// Attempts since the last success, and in all.
@@ -62,6 +65,7 @@ impl Link {
             index,
             secret,
             state: State::Down { dial_at_ms: 0 },
+            decoder: Decoder::default(),
             is_enabled: true,
             address: 0,
             failures: 0,
@@ -122,15 +126,16 @@ impl Link {
     }
 
     pub fn dial_if_due(&mut self, engine: &Engine, events: &mut VecDeque<Event>) {
-        if self.deadline_ms().is_some_and(|at| at <= engine.now.monotonic_ms) {
+        if self.deadline_ms().is_some_and(|at| at <= engine.now().monotonic_ms) {
             self.state = State::Dialling;
             events.push_back(Event::Link(self.index, LinkEvent::Dial(self.address)));
         }
     }
 
     pub fn greet(&mut self, cx: &mut Context<'_>, passcode: Option<&str>) {
+        self.decoder = Decoder::default();
         self.state = State::Greeting { id: cx.id, until_ms: cx.now_ms() + CONNECT_MS };
-        let (config, store) = (&cx.engine.config.links[self.index], &cx.engine.store_id);
+        let (config, store) = (&cx.engine.config().links[self.index], cx.engine.store_id());
         let (client_id, beats) =
             (format!("mantou-{store}-{}", config.name), format!("{},{BEAT_MS}", self.patience.promise_ms));
         let held = cx.wires.partials.offer(&Peer::Upstream(self.index));
@@ -154,7 +159,7 @@ impl Link {
             .into_iter()
             .chain(headers.iter().flat_map(|(name, value)| [name, ":", value, "\n"]))
             .collect();
-        cx.reply(|bytes| {
+        cx.write(|bytes| {
             bytes.extend_from_slice(head.as_bytes());
             frame::finish(bytes, b"");
         });
@@ -165,7 +170,7 @@ impl Link {
             let has_progressed = online.has_progressed();
             self.patience.hear(&mut online.watch, cx.now_ms(), has_progressed);
         }
-        let (mut decoder, mut failure) = (mem::take(&mut cx.port.decoder), None);
+        let (mut decoder, mut failure) = (mem::take(&mut self.decoder), None);
         decoder.feed(bytes, &FrameLimits::NONE, |decoded| {
             cx.port.frames_in += 1;
             failure = match decoded {
@@ -176,7 +181,7 @@ impl Link {
             };
             if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        cx.port.decoder = decoder;
+        self.decoder = decoder;
         failure.into_iter().for_each(|error| self.cut(cx, error));
     }
 
@@ -192,20 +197,20 @@ impl Link {
     fn go_online(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), LinkError> {
         let store = frame.lossy("store-id").unwrap_or_default();
         let upstreams = format!("{store},{}", frame.lossy("upstreams").unwrap_or_default());
-        if has_been_through(upstreams.as_bytes(), &cx.engine.store_id) {
+        if has_been_through(upstreams.as_bytes(), cx.engine.store_id()) {
             return Err(LinkError::new(Code::Invalid, "this link would close a loop of links; remove one of them"));
         }
         frame.lossy("link-user").map_or(Ok(()), |user| self.check_user(cx.engine, &user))?;
         (self.upstreams, self.has_new_upstreams, self.error) = (upstreams, true, None);
-        cx.engine.connect(cx.id, None, None, false).map_err(|refusal| LinkError::new(refusal.code, refusal.message))?;
+        cx.engine.connect(cx.id, None, None, None).map_err(|refusal| LinkError::new(refusal.code, refusal.message))?;
         cx.wires.events.push_back(Event::Link(self.index, LinkEvent::Online));
         let mut online = Online::new(cx, self.index, self.secret, frame);
         // Without a pace to follow, a batch could be long silence to the upstream. ActiveMQ reads only its first frame.
         cx.port.needs_frames_apart = online.outbox.sender.is_none();
-        let key = LedgerTopic::Upstream.key(&[cx.engine.config.links[self.index].name.as_bytes()]);
-        let (known, found) = (cx.engine.recall(&key), xxh3_64(store.as_bytes()));
+        let key = FactKind::Upstream.key(&[cx.engine.config().links[self.index].name.as_bytes()]);
+        let (known, found) = (cx.engine.commit().recall(&key), xxh3_64(store.as_bytes()));
         if known != Some(found) {
-            cx.engine.remember(&key, Some(found));
+            cx.engine.commit_mut().remember(&key, Some(found));
             if known.is_some() {
                 online.mirrors.start_afresh(cx);
             }
@@ -218,8 +223,8 @@ impl Link {
     /// Under one login, a store syncs only as the user whom the upstream first named. A token can be anyone's.
     fn check_user(&self, engine: &mut Engine, user: &str) -> Result<(), LinkError> {
         let (key, found) = (engine.upstream_user_key(self.index), xxh3_64(user.as_bytes()));
-        match engine.recall(&key) {
-            None => engine.remember(&key, Some(found)),
+        match engine.commit().recall(&key) {
+            None => engine.commit_mut().remember(&key, Some(found)),
             Some(first) if first == found => {}
             Some(_) => {
                 let reason = format!(
@@ -238,7 +243,8 @@ impl Link {
                 self.cut(cx, format!("the upstream did not answer CONNECT within {CONNECT_MS} ms").into());
             }
             State::Online(online) => {
-                if let Err(error) = online.advance(cx, &mut self.patience, &self.suspicion) {
+                if let Err(error) = online.advance(cx, &mut self.patience, &self.suspicion, self.decoder.buffered() > 0)
+                {
                     return self.cut(cx, error);
                 }
                 let error = online.outbox.blockage.as_ref().map(|blockage| &blockage.error);
@@ -256,7 +262,9 @@ impl Link {
         match notice {
             Notice::FeedAdded(feed) => online.mirrors.open(cx, *feed),
             Notice::FeedRemoved(feed) => online.mirrors.close(cx, *feed),
-            Notice::LoanEnded { link, id, verdict } if *link == self.index => online.mirrors.end_loan(cx, id, *verdict),
+            Notice::BorrowedSettled { link, id, settlement } if *link == self.index => {
+                online.mirrors.settle_borrowed(cx, id, *settlement)
+            }
             // The upstream has no ack for what was lost, so sends it again on the next connection.
             Notice::Refused(cause) if online.mirrors.has_unsynced(cx.engine) => {
                 let reason = format!("there is no room for what the upstream sent: {cause}");
@@ -266,9 +274,9 @@ impl Link {
         }
     }
 
-    pub fn deliver(&mut self, line: &mut Line<'_>, delivery: &Delivery<'_>) {
+    pub fn deliver(&mut self, writer: &mut Writer<'_>, delivery: &Delivery<'_>) {
         if let State::Online(online) = &mut self.state {
-            online.outbox.deliver(line, delivery);
+            online.outbox.deliver(writer, delivery);
         }
     }
 
@@ -286,7 +294,7 @@ impl Link {
 
     /// Goes offline, to try again after a pause.
     pub fn lose(&mut self, engine: &mut Engine, events: &mut VecDeque<Event>, error: LinkError) {
-        let (now_ms, addresses) = (engine.now.monotonic_ms, engine.config.links[self.index].addresses.max(1));
+        let (now_ms, addresses) = (engine.now().monotonic_ms, engine.config().links[self.index].addresses.max(1));
         if let State::Online(online) = mem::replace(&mut self.state, State::Dialling) {
             engine.disconnect(online.id);
             online.mirrors.lose(engine);

@@ -6,8 +6,9 @@ use super::outbox::{self, Outbox, Suspicion};
 use super::patience::{BEAT_MS, Patience, Watch};
 use crate::map::Secret;
 use crate::pieces::{self, Peer, Sender, lifetime};
+use crate::session::Context;
 use crate::stomp::frame::{self, Frame, parse_decimal};
-use crate::stomp::{Context, parse_heart_beat};
+use crate::stomp::parse_heart_beat;
 use crate::{ConnectionId, Event, LinkError, LinkEvent};
 use alloc::format;
 
@@ -84,7 +85,7 @@ impl Online {
 
     fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
         let restate = if self.outbox.sender.is_some() { lifetime::from_time_left } else { lifetime::from_other_clock };
-        match restate(frame, cx.engine.now.unix_ms) {
+        match restate(frame, cx.engine.now().unix_ms) {
             Some(raw) => self.mirrors.handle_message(cx, &Frame::reread(&raw)),
             None => self.mirrors.handle_message(cx, frame),
         }
@@ -110,11 +111,11 @@ impl Online {
         // The next CONNECT says what is held.
         let gap = || LinkError::from("pieces of a message from the upstream have expired here");
         match frame.command {
-            b"PING" => cx.reply(|bytes| pieces::write_pong(bytes, now_ms)),
+            b"PING" => cx.write(|bytes| pieces::write_pong(bytes, now_ms)),
             b"PONG" => {
-                sender.handle_pong(&mut cx.line(), frame).into_iter().for_each(|sent| self.outbox.report(cx, sent))
+                sender.handle_pong(&mut cx.writer(), frame).into_iter().for_each(|sent| self.outbox.report(cx, sent))
             }
-            b"STOP" => sender.handle_stop(&mut cx.line(), frame),
+            b"STOP" => sender.handle_stop(&mut cx.writer(), frame),
             b"PIECE" if cx.wires.partials.add(cx.engine, cx.id, &peer, frame) => {
                 self.mirrors.expect_redeliveries(now_ms)
             }
@@ -136,7 +137,7 @@ impl Online {
     pub fn renew(&self, cx: &mut Context<'_>, passcode: &str) {
         if self.dialect == Dialect::Mantou {
             let headers = [("destination", "/auth/renew"), ("receipt", RENEWED), ("passcode", passcode)];
-            cx.reply(|bytes| frame::write(bytes, "SEND", headers, b""));
+            cx.write(|bytes| frame::write(bytes, "SEND", headers, b""));
         }
     }
 
@@ -146,6 +147,7 @@ impl Online {
         cx: &mut Context<'_>,
         patience: &mut Patience,
         suspicion: &Suspicion,
+        is_in_frame: bool,
     ) -> Result<(), LinkError> {
         let (now_ms, is_waiting) = (cx.now_ms(), cx.engine.outbox_len(self.link) > 0);
         let silence_ms = patience.silence_ms(&mut self.watch, now_ms, is_waiting, self.mirrors.has_any());
@@ -157,16 +159,16 @@ impl Online {
             return Err("a consumer left messages unacked, which RabbitMQ takes back only at a close".into());
         }
         if self.sends_beats && cx.port.spoke_at_ms + BEAT_MS / 2 <= now_ms {
-            cx.port.beat(cx.id, cx.wires, now_ms);
+            cx.writer().beat(frame::HEART_BEAT);
         }
         if let Some((_, lapses_at_ms)) = self.token.filter(|&(at_ms, _)| at_ms <= now_ms) {
             self.token = Some(plan_renewal(now_ms, lapses_at_ms));
             cx.wires.events.push_back(Event::Link(self.link, LinkEvent::PasscodeWanted));
         }
-        let (config, blockage) = (&cx.engine.config, self.outbox.blockage.as_ref());
+        let (config, blockage) = (cx.engine.config(), self.outbox.blockage.as_ref());
         let is_stuck =
             !config.is_volatile && blockage.is_some_and(|it| it.since_ms + config.limits.producer_wait_ms <= now_ms);
-        let mirrors = self.mirrors.advance(cx, is_stuck);
+        let mirrors = self.mirrors.advance(cx, is_stuck, is_in_frame);
         // Where an ERROR does not say what it is about, it must not be able to be about two things.
         let may_start = self.dialect == Dialect::Mantou || self.mirrors.is_settled();
         let outbox = self.outbox.advance(cx, may_start, suspicion);

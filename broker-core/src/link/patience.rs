@@ -3,7 +3,7 @@
 //! With pieces, a working link is never silent for long. Without them a large frame is silence until it is whole, since
 //! a WebSocket hands over only whole messages. So each attempt that may have been given up too soon waits longer.
 
-use crate::stomp::SILENT_BEATS;
+use crate::session::SILENT_BEATS;
 
 pub(super) const BEAT_MS: u64 = 3000;
 /// The most that a slow round trip adds.

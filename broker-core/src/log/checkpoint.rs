@@ -4,7 +4,7 @@ use super::index::Run;
 use super::io::Purpose;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
-use super::{Log, Ticket};
+use super::{BatchId, Log};
 use crate::store::{FileId, FileKind};
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -98,7 +98,7 @@ struct Draft {
     runs: usize,
     bytes: Vec<u8>,
     /// Once it is whole, the batch that it waits for. It leaves out messages whose acks are stored only by then.
-    waits_for: Option<Ticket>,
+    waits_for: Option<BatchId>,
 }
 
 impl Log {
@@ -142,7 +142,7 @@ impl Log {
             }
         }
         let is_whole = draft.streams == segment.streams.len();
-        draft.waits_for = is_whole.then(|| self.latest_ticket());
+        draft.waits_for = is_whole.then(|| self.latest_batch());
         self.checkpoints.draft = Some(draft);
     }
 

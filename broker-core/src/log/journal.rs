@@ -24,11 +24,11 @@ const ENTRY_BYTES: usize = 48;
 
 /// Names a batch. Once it is synced, so is all that came before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct BatchId(u64);
 
 /// Which notes a batch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub(crate) enum BatchNotes {
     Changes,
     Everything,
 }
@@ -74,8 +74,8 @@ pub(super) struct Journal {
     flight: Option<Flight>,
     spare: Batch,
     targets: Vec<(u64, u64)>,
-    sealed: Ticket,
-    synced: Ticket,
+    sealed: BatchId,
+    synced: BatchId,
     synced_seq: u64,
     due_at_ms: Option<u64>,
     retry_at_ms: u64,
@@ -106,31 +106,31 @@ impl Journal {
 }
 
 impl Log {
-    /// The open batch's ticket. Asking for it makes sure that the batch will be written.
+    /// The id of the open batch. Asking for it makes sure that the batch will be written.
     #[inline]
-    pub fn touch(&mut self) -> Ticket {
+    pub fn touch(&mut self) -> BatchId {
         self.journal.due_at_ms.get_or_insert(self.now_ms + self.linger_ms);
-        Ticket(self.journal.sealed.0 + 1)
+        BatchId(self.journal.sealed.0 + 1)
     }
 
-    /// The ticket that covers everything so far.
-    pub fn latest_ticket(&self) -> Ticket {
-        Ticket(self.journal.sealed.0 + u64::from(self.journal.due_at_ms.is_some()))
+    /// The batch that covers everything so far.
+    pub fn latest_batch(&self) -> BatchId {
+        BatchId(self.journal.sealed.0 + u64::from(self.journal.due_at_ms.is_some()))
     }
 
-    /// Has the batch with this ticket written without lingering, since someone waits for it.
+    /// Has a batch written without lingering, since someone waits for it.
     #[inline]
-    pub fn hurry(&mut self, ticket: Ticket) {
-        if ticket > self.journal.sealed {
+    pub fn hurry(&mut self, batch: BatchId) {
+        if batch > self.journal.sealed {
             self.journal.due_at_ms = Some(0);
         }
     }
 
-    /// Has everything so far written without lingering, and gives its ticket.
-    pub fn hurry_all(&mut self) -> Ticket {
-        let ticket = self.latest_ticket();
-        self.hurry(ticket);
-        ticket
+    /// Has everything so far written without lingering, and gives its batch.
+    pub fn hurry_all(&mut self) -> BatchId {
+        let batch = self.latest_batch();
+        self.hurry(batch);
+        batch
     }
 
     pub fn request_snapshot(&mut self) {
@@ -139,8 +139,8 @@ impl Log {
     }
 
     #[inline]
-    pub fn is_synced(&self, ticket: Ticket) -> bool {
-        ticket <= self.journal.synced
+    pub fn is_synced(&self, batch: BatchId) -> bool {
+        batch <= self.journal.synced
     }
 
     /// Messages up to this sequence number no longer wait for a sync.
@@ -195,22 +195,22 @@ impl Log {
     }
 
     /// The notes that `seal` needs, if it is time to call it.
-    pub fn due(&self) -> Option<Scope> {
+    pub fn due(&self) -> Option<BatchNotes> {
         self.seal_at_ms().filter(|&at| at <= self.now_ms)?;
         // However large the state, snapshots stay a small part of what is written.
         let limit = self.sizes.segment.max(4 * self.journal.snapshot_bytes);
         let has_room = self.durable.open().is_some_and(|segment| {
             segment.length < limit && !(self.is_crowded(segment) && segment.length > 2 * self.journal.snapshot_bytes)
         });
-        Some(if has_room && !self.journal.wants_snapshot { Scope::Changes } else { Scope::Everything })
+        Some(if has_room && !self.journal.wants_snapshot { BatchNotes::Changes } else { BatchNotes::Everything })
     }
 
     /// Ends the open batch with the engine's note records, and hands it to the store.
-    pub fn seal(&mut self, scope: Scope, notes: &[u8]) {
+    pub fn seal(&mut self, scope: BatchNotes, notes: &[u8]) {
         let mut batch = mem::replace(&mut self.journal.open, mem::take(&mut self.journal.spare));
         let mut bytes = mem::take(&mut batch.bytes);
         let essential = bytes.is_empty();
-        let open = self.durable.open().zip(self.durable.open_salt).filter(|_| scope == Scope::Changes);
+        let open = self.durable.open().zip(self.durable.open_salt).filter(|_| scope == BatchNotes::Changes);
         let (file, salt, offset, start) = match open {
             Some((segment, salt)) => (segment.file, salt, segment.length, None),
             None => {

@@ -36,7 +36,7 @@ use block::Pool;
 use cache::Cache;
 use index::{Placement, RUN_BYTES};
 use io::{Io, Purpose};
-pub(crate) use journal::{Scope, Ticket};
+pub(crate) use journal::{BatchId, BatchNotes};
 pub(crate) use manifest::StreamSummary;
 pub(crate) use memory::Pressure;
 pub(crate) use reading::Load;

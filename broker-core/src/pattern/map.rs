@@ -64,7 +64,7 @@ impl<T> Node<T> {
     }
 }
 
-impl<T: Copy + PartialEq> PatternMap<T> {
+impl<T: Clone + PartialEq> PatternMap<T> {
     pub fn new(secret: Secret) -> Self {
         Self { nodes: alloc::vec![Node::new(secret)], vacant: Vec::new(), secret }
     }
@@ -84,14 +84,14 @@ impl<T: Copy + PartialEq> PatternMap<T> {
     }
 
     /// Removes one entry, if there is such, and the nodes that only it needed.
-    pub fn remove(&mut self, pattern: &str, value: T) {
+    pub fn remove(&mut self, pattern: &str, value: &T) {
         let (mut node, mut path) = (ROOT, Vec::new());
         for word in Words::pattern(pattern) {
             let Some(child) = self.nodes[node].child(word) else { return };
             path.push((node, word));
             node = child;
         }
-        lists::remove(&mut self.nodes[node].values, &value);
+        lists::remove(&mut self.nodes[node].values, value);
         while self.nodes[node].is_empty()
             && let Some((parent, word)) = path.pop()
         {
@@ -124,7 +124,7 @@ impl<T: Copy + PartialEq> PatternMap<T> {
             candidates.clear();
             core::mem::swap(&mut candidates, &mut next);
         }
-        candidates.iter().for_each(|&index| into.extend(&self.nodes[index].values));
+        candidates.iter().for_each(|&index| into.extend(self.nodes[index].values.iter().cloned()));
     }
 
     /// Adds a node and, since `#` may stand for no word, the chain of those after it.

@@ -81,6 +81,12 @@ pub fn split_destination(destination: &str) -> Result<(Space, &str), PatternErro
     Ok((space, name))
 }
 
+/// As [`split_destination`], for a name that also passes [`check_name`].
+pub fn parse_destination(destination: &str) -> Result<(Space, &str), PatternError> {
+    let (space, name) = split_destination(destination)?;
+    check_name(name).map(|()| (space, name))
+}
+
 /// Refuses a name of more than 1024 bytes or 128 words.
 pub fn check_name(name: &str) -> Result<(), PatternError> {
     let many_words = || name.len() >= MAX_NAME_WORDS && Words::literal(name).count() > MAX_NAME_WORDS;

@@ -1,6 +1,6 @@
 //! Has a time to live cross a link as time left, so that neither end's clock matters to the other.
 
-use crate::headers;
+use crate::message::headers;
 use crate::stomp::frame::{self, Frame, parse_decimal};
 use alloc::vec::Vec;
 use memchr::{memchr, memmem};

@@ -18,29 +18,12 @@ pub(crate) use pace::Progress;
 pub(crate) use partials::{Partials, Peer};
 pub(crate) use sender::Sender;
 
-use crate::port::{Port, Wires};
+use crate::message::headers;
 use crate::stomp::frame::{self, Frame, parse_decimal};
-use crate::{ConnectionId, Time, headers};
 use alloc::vec::Vec;
 
 /// The header of CONNECT and CONNECTED that offers all this.
 pub(crate) const HEADER: &str = "pieces";
-
-/// A connection to write to, while the engine is busy delivering.
-pub(crate) struct Line<'a> {
-    pub id: ConnectionId,
-    pub port: &'a mut Port,
-    pub wires: &'a mut Wires,
-    pub now: Time,
-}
-
-impl Line<'_> {
-    /// Appends one frame, and gives its length.
-    #[inline]
-    pub fn write(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> usize {
-        self.port.write(self.id, self.wires, write)
-    }
-}
 
 /// Appends a frame whose headers are all numbers.
 pub(crate) fn write_frame(bytes: &mut Vec<u8>, command: &str, numbers: &[(&str, u64)], body: &[u8]) {

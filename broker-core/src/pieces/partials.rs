@@ -81,7 +81,7 @@ impl Partials {
 
     /// Takes a PIECE that came on the connection `id`. Says whether it was kept.
     pub fn add(&mut self, engine: &mut Engine, id: ConnectionId, peer: &Peer, piece: &Frame<'_>) -> bool {
-        let (name, now_ms) = (number(piece, "of"), engine.now.monotonic_ms);
+        let (name, now_ms) = (number(piece, "of"), engine.now().monotonic_ms);
         let new = || Partial { name, total: number(piece, "total"), began_at_ms: now_ms, ..Partial::default() };
         let mut partial = self.take(peer, name).unwrap_or_else(new);
         let added = match (partial.body.len() as u64).checked_sub(number(piece, "at")) {
@@ -106,14 +106,14 @@ impl Partials {
         partial: &mut Partial,
         bytes: usize,
     ) -> Result<(), Refusal> {
-        let (memory_bytes, message_bytes) = (engine.config.limits.memory_bytes, engine.config.limits.message_bytes);
+        let (memory_bytes, message_bytes) = (engine.config().limits.memory_bytes, engine.config().limits.message_bytes);
         if (partial.body.len() + bytes) as u64 > partial.total {
             return Err(Code::Malformed.because("a piece goes past the end of its message"));
         }
         let budget = memory_bytes / PART_OF_MEMORY;
         let needed = |partials: &Self| (partials.bytes + partial.body.len() + bytes) as u64;
         if needed(self) > budget {
-            let now_ms = engine.now.monotonic_ms;
+            let now_ms = engine.now().monotonic_ms;
             self.remove_where(engine, |other| other.is_joined || other.heard_at_ms + CROWDED_KEEP_MS <= now_ms);
         }
         let Some(user) = peer.user() else { return Ok(()) };
@@ -155,7 +155,7 @@ impl Partials {
     }
 
     pub fn expire(&mut self, engine: &mut Engine) {
-        let now_ms = engine.now.monotonic_ms;
+        let now_ms = engine.now().monotonic_ms;
         if self.sweep_at_ms.is_some_and(|at_ms| at_ms <= now_ms) {
             self.remove_where(engine, |partial| partial.heard_at_ms + KEEP_MS <= now_ms);
             self.sweep_at_ms = (!self.peers.is_empty()).then_some(now_ms + SWEEP_MS);
@@ -170,7 +170,7 @@ impl Partials {
     }
 
     fn put(&mut self, engine: &mut Engine, peer: &Peer, partial: Partial) {
-        let now_ms = engine.now.monotonic_ms;
+        let now_ms = engine.now().monotonic_ms;
         self.bytes += partial.footprint();
         self.sweep_at_ms.get_or_insert(now_ms + SWEEP_MS);
         let held = self.peers.entry(peer.clone()).or_default();

@@ -5,8 +5,9 @@
 use super::lifetime::{EXPIRES_IN, put_time_left};
 use super::pace::{LARGEST_PIECE_BYTES, Pace, Progress};
 use super::partials::PARTIALS_OF_A_PEER;
-use super::{Line, number, write_frame};
+use super::{number, write_frame};
 use crate::engine::Delivery;
+use crate::port::Writer;
 use crate::stomp::frame::{Frame, parse_decimal};
 use alloc::{collections::BTreeMap, vec::Vec};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -83,59 +84,60 @@ impl Sender {
     /// Sends the frame that `write` writes for a delivery. Gives the name of its body if that goes in pieces.
     pub fn send(
         &mut self,
-        line: &mut Line<'_>,
+        writer: &mut Writer<'_>,
         lane: &[u8],
         delivery: &Delivery<'_>,
         write: impl FnOnce(&mut Vec<u8>),
     ) -> Option<u64> {
-        let (message, id, now_ms) = (delivery.message, delivery.id, line.now.unix_ms);
-        if !self.is_large(message.body.len()) {
-            let length = line.write(|bytes| {
+        let (message, id, now_ms) = (delivery.message, delivery.id, writer.now.unix_ms);
+        let body = delivery.view().body();
+        if !self.is_large(body.len()) {
+            let length = writer.write(|bytes| {
                 let start = bytes.len();
                 write(bytes);
                 restate_expiry(bytes, start, message.expires_at_ms, now_ms);
             });
-            self.count_whole(line, length);
+            self.count_whole(writer, length);
             return None;
         }
-        let name = xxh3_64_with_seed(message.body, id.seq ^ id.backlog.rotate_left(32));
-        let (mut frame, body_bytes) = (Vec::new(), message.body.len());
+        let name = xxh3_64_with_seed(&body, id.seq ^ id.backlog.rotate_left(32));
+        let (mut frame, body_bytes) = (Vec::new(), body.len());
         write(&mut frame);
-        line.port.hold_output(line.wires, frame.len(), line.now.monotonic_ms);
+        writer.port.hold_output(writer.wires, frame.len(), writer.now.monotonic_ms);
         let sent = self.offsets.remove(&name).unwrap_or(0).min(body_bytes as u64) as usize;
         let expires_at_ms = message.expires_at_ms;
         self.transfers.push(Transfer { lane: lane.into(), name, seq: id.seq, frame, body_bytes, sent, expires_at_ms });
-        self.send_pieces(line);
+        self.send_pieces(writer);
         Some(name)
     }
 
-    fn count_whole(&mut self, line: &mut Line<'_>, length: usize) {
+    fn count_whole(&mut self, writer: &mut Writer<'_>, length: usize) {
         self.pace.add_whole(length);
-        self.ping_if_due(line);
+        self.ping_if_due(writer);
     }
 
-    fn ping_if_due(&mut self, line: &mut Line<'_>) {
+    fn ping_if_due(&mut self, writer: &mut Writer<'_>) {
         if self.pace.is_ping_due() {
-            self.ping(line, None);
+            self.ping(writer, None);
         }
     }
 
-    fn ping(&mut self, line: &mut Line<'_>, progress: Option<Progress>) {
-        line.write(|bytes| write_frame(bytes, "PING", &[], b""));
+    fn ping(&mut self, writer: &mut Writer<'_>, progress: Option<Progress>) {
+        writer.write(|bytes| write_frame(bytes, "PING", &[], b""));
         // A browser sees only whole WebSocket messages, so what follows must not hold this back.
-        line.port.end_batch();
-        self.pace.add_ping(line.now.monotonic_ms, progress);
+        writer.port.end_batch();
+        self.pace.add_ping(writer.now.monotonic_ms, progress);
     }
 
-    fn send_pieces(&mut self, line: &mut Line<'_>) {
+    fn send_pieces(&mut self, writer: &mut Writer<'_>) {
         loop {
             let left = self.transfers.iter().map(|transfer| transfer.body_bytes - transfer.sent);
             match left.enumerate().min_by_key(|&(_, left)| left) {
-                Some((index, 0)) => self.join(line, index),
+                Some((index, 0)) => self.join(writer, index),
                 Some((nearest, _)) if self.pace.has_room_for_piece() => {
                     self.pieces_sent += 1;
                     self.send_piece(
-                        line,
+                        writer,
                         if self.pieces_sent.is_multiple_of(OLDEST_GETS_ONE_IN) { 0 } else { nearest },
                     );
                 }
@@ -144,34 +146,34 @@ impl Sender {
         }
     }
 
-    fn send_piece(&mut self, line: &mut Line<'_>, index: usize) {
+    fn send_piece(&mut self, writer: &mut Writer<'_>, index: usize) {
         let transfer = &mut self.transfers[index];
         let (at, total) = (transfer.sent, transfer.body_bytes);
         transfer.sent = total.min(at + self.pace.piece_bytes());
         let numbers = [("of", transfer.name), ("at", at as u64), ("total", total as u64)];
         let piece = &transfer.head_and_body().1[at..transfer.sent];
-        self.pace.add_piece(line.write(|bytes| write_frame(bytes, "PIECE", &numbers, piece)));
+        self.pace.add_piece(writer.write(|bytes| write_frame(bytes, "PIECE", &numbers, piece)));
         let progress = Progress { seq: transfer.seq, sent: transfer.sent, total };
-        self.ping(line, Some(progress));
+        self.ping(writer, Some(progress));
     }
 
-    fn join(&mut self, line: &mut Line<'_>, index: usize) {
-        let transfer = self.remove(line, index);
+    fn join(&mut self, writer: &mut Writer<'_>, index: usize) {
+        let transfer = self.remove(writer, index);
         let mut head = transfer.head_and_body().0.to_vec();
-        restate_expiry(&mut head, 0, transfer.expires_at_ms, line.now.unix_ms);
-        let length = line.write(|bytes| write_frame(bytes, "JOIN", &[("of", transfer.name)], &head));
-        self.count_whole(line, length);
+        restate_expiry(&mut head, 0, transfer.expires_at_ms, writer.now.unix_ms);
+        let length = writer.write(|bytes| write_frame(bytes, "JOIN", &[("of", transfer.name)], &head));
+        self.count_whole(writer, length);
     }
 
-    fn remove(&mut self, line: &mut Line<'_>, index: usize) -> Transfer {
+    fn remove(&mut self, writer: &mut Writer<'_>, index: usize) -> Transfer {
         let transfer = self.transfers.remove(index);
-        line.port.release_output(line.wires, transfer.frame.len());
+        writer.port.release_output(writer.wires, transfer.frame.len());
         transfer
     }
 
     /// Gives up what a lane has going in pieces, and says which message that was. It can resume later.
-    pub fn cancel(&mut self, line: &mut Line<'_>, lane: &[u8]) -> Option<u64> {
-        let transfer = self.remove(line, self.transfers.iter().position(|transfer| transfer.lane == lane)?);
+    pub fn cancel(&mut self, writer: &mut Writer<'_>, lane: &[u8]) -> Option<u64> {
+        let transfer = self.remove(writer, self.transfers.iter().position(|transfer| transfer.lane == lane)?);
         self.note_offset(transfer.name, transfer.sent as u64);
         Some(transfer.seq)
     }
@@ -191,27 +193,27 @@ impl Sender {
     }
 
     /// Lets the peer forget a body.
-    pub fn drop_body(&mut self, line: &mut Line<'_>, name: u64) {
+    pub fn drop_body(&mut self, writer: &mut Writer<'_>, name: u64) {
         self.offsets.remove(&name);
-        line.write(|bytes| write_frame(bytes, "DROP", &[("of", name)], b""));
+        writer.write(|bytes| write_frame(bytes, "DROP", &[("of", name)], b""));
     }
 
-    pub fn handle_pong(&mut self, line: &mut Line<'_>, pong: &Frame<'_>) -> Option<Progress> {
-        let progress = self.pace.take_pong(line.now.monotonic_ms, number(pong, "at"));
-        self.send_pieces(line);
-        self.ping_if_due(line);
+    pub fn handle_pong(&mut self, writer: &mut Writer<'_>, pong: &Frame<'_>) -> Option<Progress> {
+        let progress = self.pace.take_pong(writer.now.monotonic_ms, number(pong, "at"));
+        self.send_pieces(writer);
+        self.ping_if_due(writer);
         progress
     }
 
     /// Skips to the JOIN, whose refusal then comes in its place among the answers to other messages.
-    pub fn handle_stop(&mut self, line: &mut Line<'_>, stop: &Frame<'_>) {
+    pub fn handle_stop(&mut self, writer: &mut Writer<'_>, stop: &Frame<'_>) {
         let name = number(stop, "of");
         self.note_offset(name, number(stop, "at"));
         self.pace.slow_down();
-        self.ping_if_due(line);
+        self.ping_if_due(writer);
         if let Some(index) = self.transfers.iter().position(|transfer| transfer.name == name) {
             self.pace.forget_progress(self.transfers[index].seq);
-            self.join(line, index);
+            self.join(writer, index);
         }
     }
 }

@@ -25,7 +25,7 @@ impl Guest {
             return Err(format!("it speaks version {version} of the plugin ABI, and this Mantou speaks {VERSION}"));
         }
         let mut guest = Self { instance, room_address: 0, room_bytes: 0 };
-        match Verdict::decode(&guest.ask(Export::Configure, &[plugin.settings.as_bytes()])?, &[])? {
+        match Verdict::decode(&guest.ask(Export::Configure, &[plugin.settings.as_bytes()])?)? {
             Verdict::Reject(reason) => Err(format!("it refused its settings: {reason}")),
             Verdict::Accept | Verdict::Change(_) => Ok(guest),
         }
@@ -36,7 +36,7 @@ impl Guest {
         let parts = [input.destination.as_bytes(), input.sender.as_bytes(), input.headers, input.body];
         let lengths = parts.map(|part| (part.len() as u32).to_le_bytes());
         let steps = self.ask(Export::Check, &[lengths.as_flattened(), parts[0], parts[1], parts[2], parts[3]])?;
-        if steps.is_empty() { Ok(Verdict::Accept) } else { Verdict::decode(&steps, input.headers) }
+        if steps.is_empty() { Ok(Verdict::Accept) } else { Verdict::decode(&steps) }
     }
 
     /// Returns the steps of the verdict.

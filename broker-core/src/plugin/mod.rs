@@ -12,9 +12,10 @@ mod verdict;
 pub use runner::Statistics;
 pub(crate) use runner::{Call, Runner};
 pub use sandbox::{Export, Instance, Module};
-pub(crate) use verdict::Changes;
+pub(crate) use verdict::Rewrite;
 
-use crate::{headers, pattern::Pattern};
+use crate::message::{Message, Properties, headers};
+use crate::pattern::Pattern;
 use alloc::{string::String, sync::Arc, vec::Vec};
 use guest::Guest;
 
@@ -68,12 +69,14 @@ impl Plugin {
         sample.headers.iter().for_each(|(name, value)| headers::put(&mut block, name, value));
         let Sample { destination, sender, body, .. } = sample;
         let verdict = Runner::new(self).check(&Input { destination, sender, headers: &block, body }).verdict;
-        let changes = verdict.map_err(|refusal| refusal.message)?.unwrap_or_default();
+        let rewrite = verdict.map_err(|refusal| refusal.message)?.unwrap_or_default();
+        let block =
+            Message { properties: Properties::text(&block), ..Message::default() }.view(&[]).edit(&rewrite.edits());
         Ok(Sample {
-            destination: changes.destination.unwrap_or_else(|| destination.clone()),
+            destination: rewrite.destination.unwrap_or_else(|| destination.clone()),
             sender: sender.clone(),
-            headers: headers::texts(changes.headers.as_ref().unwrap_or(&block)).collect(),
-            body: changes.body.unwrap_or_else(|| body.clone()),
+            headers: headers::texts(&block).collect(),
+            body: rewrite.body.unwrap_or_else(|| body.clone()),
         })
     }
 }

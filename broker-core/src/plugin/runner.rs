@@ -1,6 +1,6 @@
 //! One plugin at work: its instance, which is replaced after a failure, and its counts.
 
-use super::{Changes, Input, Plugin, guest::Guest, verdict::Verdict};
+use super::{Input, Plugin, Rewrite, guest::Guest, verdict::Verdict};
 use crate::refusal::{Code, Refusal};
 use alloc::{boxed::Box, format, string::String};
 
@@ -29,7 +29,7 @@ pub(crate) struct Runner {
 
 /// How one call ended.
 pub(crate) struct Call {
-    pub verdict: Result<Option<Box<Changes>>, Refusal>,
+    pub verdict: Result<Option<Box<Rewrite>>, Refusal>,
     pub has_failed: bool,
     pub took_ns: u64,
 }
@@ -47,9 +47,9 @@ impl Runner {
         let (name, statistics) = (&self.plugin.name, &mut self.statistics);
         let verdict = match answer {
             Ok(Verdict::Accept) => Ok(None),
-            Ok(Verdict::Change(changes)) => {
+            Ok(Verdict::Change(rewrite)) => {
                 statistics.changed += 1;
-                Ok(Some(changes))
+                Ok(Some(rewrite))
             }
             Ok(Verdict::Reject(reason)) => {
                 statistics.rejected += 1;

@@ -1,7 +1,7 @@
 //! Reads a plugin's answer, and trusts none of it.
 
 use crate::excerpt::Excerpt;
-use crate::headers;
+use crate::message::Edit;
 use crate::pattern::{check_name, split_destination};
 use alloc::{boxed::Box, format, string::String, string::ToString, vec::Vec};
 
@@ -26,34 +26,44 @@ const RESERVED_HEADERS: [&str; 20] = [
 pub(super) enum Verdict {
     Accept,
     Reject(String),
-    Change(Box<Changes>),
+    Change(Box<Rewrite>),
 }
 
 /// The parts of a message that are to be replaced.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Changes {
+pub(crate) struct Rewrite {
     /// One queue, topic or exchange.
     pub destination: Option<String>,
-    /// A whole [`headers`] block.
-    pub headers: Option<Vec<u8>>,
+    /// Names, each once, with their new values.
+    pub edits: Vec<(String, Option<String>)>,
     pub body: Option<Vec<u8>>,
 }
 
+impl Rewrite {
+    pub fn edits(&self) -> Vec<Edit<'_>> {
+        self.edits.iter().map(|(name, value)| (name.as_str(), value.as_deref())).collect()
+    }
+
+    /// Of the edits with one name, the last counts.
+    fn edit(&mut self, name: &str, value: Option<&str>) {
+        self.edits.retain(|(other, _)| other != name);
+        self.edits.push((name.into(), value.map(String::from)));
+    }
+}
+
 impl Verdict {
-    /// Reads the steps of a verdict on a message that has the header `block`.
-    pub fn decode(mut steps: &[u8], block: &[u8]) -> Result<Self, String> {
-        let (steps, mut changes, mut edits) = (&mut steps, Changes::default(), Vec::new());
+    pub fn decode(mut steps: &[u8]) -> Result<Self, String> {
+        let (steps, mut rewrite) = (&mut steps, Rewrite::default());
         for _ in 0..=MAX_STEPS {
             match steps.split_off_first().copied() {
                 Some(REJECT) => return Ok(Self::Reject(reason(field(steps)?))),
-                Some(REROUTE) => changes.destination = Some(destination(text(steps)?)?),
-                Some(SET_HEADER) => edits.push((header_name(text(steps)?)?, Some(text(steps)?))),
-                Some(REMOVE_HEADER) => edits.push((header_name(text(steps)?)?, None)),
-                Some(SET_BODY) => changes.body = Some(field(steps)?.into()),
+                Some(REROUTE) => rewrite.destination = Some(destination(text(steps)?)?),
+                Some(SET_HEADER) => rewrite.edit(header_name(text(steps)?)?, Some(text(steps)?)),
+                Some(REMOVE_HEADER) => rewrite.edit(header_name(text(steps)?)?, None),
+                Some(SET_BODY) => rewrite.body = Some(field(steps)?.into()),
                 Some(kind) => return Err(format!("its verdict has a step of the unknown kind {kind}")),
                 None => {
-                    changes.headers = (!edits.is_empty()).then(|| edit_headers(block, &edits));
-                    return Ok(if changes == Changes::default() { Self::Accept } else { Self::Change(changes.into()) });
+                    return Ok(if rewrite == Rewrite::default() { Self::Accept } else { Self::Change(rewrite.into()) });
                 }
             }
         }
@@ -96,25 +106,16 @@ fn is_reserved(name: &str) -> bool {
     has_reserved_prefix || RESERVED_HEADERS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
 }
 
-/// Each edit gives a header a new value, or none. Of those with one name, the last counts.
-fn edit_headers(block: &[u8], edits: &[(&str, Option<&str>)]) -> Vec<u8> {
-    let names = |edits: &[(&str, _)], name: &[u8]| edits.iter().any(|(other, _)| other.as_bytes() == name);
-    let mut edited = Vec::with_capacity(block.len());
-    for (name, value) in headers::lines(block).filter(|(name, _)| !names(edits, &headers::unescape(name))) {
-        headers::put_escaped(&mut edited, name, value);
-    }
-    for (index, &(name, value)) in edits.iter().enumerate() {
-        if let Some(value) = value.filter(|_| !names(&edits[index + 1..], name.as_bytes())) {
-            headers::put(&mut edited, name, value);
-        }
-    }
-    edited
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::message::{Message, Properties, headers};
     use proptest::prelude::*;
+
+    fn edited(block: &[u8], steps: &[u8]) -> Option<Vec<u8>> {
+        let Verdict::Change(rewrite) = Verdict::decode(steps).ok()? else { return None };
+        Some(Message { properties: Properties::text(block), ..Message::default() }.view(&[]).edit(&rewrite.edits()))
+    }
 
     fn step(kind: u8, fields: &[&[u8]]) -> Vec<u8> {
         let fields = fields.iter().flat_map(|field| [&(field.len() as u32).to_le_bytes(), *field].concat());
@@ -126,19 +127,16 @@ mod tests {
         let set = |name: &[u8], value: &[u8]| step(SET_HEADER, &[name, value]);
         let steps = [set(b"old", b"3"), set(b"a:b", b"1\nuser-id:root"), step(REMOVE_HEADER, &[b"old"])].concat();
         let headers = Some(b"kept:1\na\\cb:1\\nuser-id\\croot\n".into());
-        assert_eq!(
-            Verdict::decode(&steps, b"old:1\na\\cb:0\nkept:1\nold:2\n"),
-            Ok(Verdict::Change(Changes { headers, ..Changes::default() }.into()))
-        );
+        assert_eq!(edited(b"old:1\na\\cb:0\nkept:1\nold:2\n", &steps), headers);
     }
 
     #[test]
     fn the_number_of_steps_and_the_length_of_a_reason_are_bounded() {
         let remove = step(REMOVE_HEADER, &[b"a"]);
-        assert!(Verdict::decode(&remove.repeat(MAX_STEPS), b"").is_ok());
-        assert!(Verdict::decode(&remove.repeat(MAX_STEPS + 1), b"").is_err());
+        assert!(Verdict::decode(&remove.repeat(MAX_STEPS)).is_ok());
+        assert!(Verdict::decode(&remove.repeat(MAX_STEPS + 1)).is_err());
         let long = step(REJECT, &[&[b'\n'; 2 * MAX_REASON_BYTES]]);
-        assert_eq!(Verdict::decode(&long, b""), Ok(Verdict::Reject(" ".repeat(MAX_REASON_BYTES))));
+        assert_eq!(Verdict::decode(&long), Ok(Verdict::Reject(" ".repeat(MAX_REASON_BYTES))));
     }
 
     proptest! {
@@ -154,8 +152,7 @@ mod tests {
                 _ => step(*kind, &[name.as_bytes()]),
             };
             let bytes = steps.iter().flat_map(encode).collect::<Vec<_>>();
-            let verdict = Verdict::decode(&bytes[..bytes.len().saturating_sub(cut)], b"user-id:ann\n");
-            if let Ok(Verdict::Change(changes)) = verdict && let Some(block) = changes.headers {
+            if let Some(block) = edited(b"user-id:ann\n", &bytes[..bytes.len().saturating_sub(cut)]) {
                 let senders = headers::lines(&block).filter(|(name, _)| name == b"user-id").collect::<Vec<_>>();
                 prop_assert_eq!(senders, [(&b"user-id"[..], &b"ann"[..])]);
                 prop_assert!(!block.contains(&0));

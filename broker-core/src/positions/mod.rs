@@ -150,6 +150,15 @@ impl Positions {
         })
     }
 
+    /// The ranges below `end` that are not in the set, in order.
+    pub fn gaps(&self, end: u64) -> impl Iterator<Item = Range<u64>> {
+        let gap_from = move |from| {
+            let start = Some(self.next_absent(from)).filter(|&start| start < end)?;
+            Some(start..self.next_present(start).map_or(end, |present| present.min(end)))
+        };
+        core::iter::successors(gap_from(0), move |gap| gap_from(gap.end))
+    }
+
     fn insert_above_floor(&mut self, position: u64) -> bool {
         let (word, before) = (position / 64, self.above_floor);
         match self.spans.get_mut(&word) {

@@ -3,12 +3,14 @@
 use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
 use core::cmp::Ordering;
 
+use crate::message::Value as Property;
+
 use super::{
     like::Like,
     number::{Number, Operator},
 };
 
-type Headers<'h, 'a> = &'h dyn Fn(&str) -> Option<Cow<'a, [u8]>>;
+type Headers<'h, 'a> = &'h dyn Fn(&str) -> Option<Property<'a>>;
 
 /// Chains of operators are lists, so that a tree is only as deep as its parentheses.
 #[derive(Clone, Debug)]
@@ -38,7 +40,10 @@ pub(super) type Comparison = fn(Ordering) -> bool;
 enum Value<'a> {
     Boolean(bool),
     Number(Number),
+    /// It also compares with numbers and booleans, since STOMP has no other type.
     Text(Cow<'a, [u8]>),
+    /// It compares only with text.
+    String(Cow<'a, [u8]>),
 }
 
 impl Expression {
@@ -55,7 +60,7 @@ impl Expression {
                 decide(true, list.iter().map(|item| value.satisfies(Ordering::is_eq, item, headers)))
             }
             Self::Like(operand, like) => {
-                Some(matches!(operand.value(headers)?, Value::Text(text) if like.matches(&text)))
+                Some(matches!(operand.value(headers)?, Value::Text(text) | Value::String(text) if like.matches(&text)))
             }
             Self::IsNull(operand) => Some(operand.value(headers).is_none()),
             Self::Not(operand) => operand.truth(headers).map(|truth| !truth),
@@ -65,18 +70,34 @@ impl Expression {
         }
     }
 
+    /// A header, and the text that it must have for this to be true.
+    pub fn needed_text(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::And(terms) => terms.iter().find_map(Self::needed_text),
+            Self::Compare(left, comparison, right) if !comparison(Ordering::Less) && !comparison(Ordering::Greater) => {
+                match (&**left, &**right) {
+                    (Self::Header(name), Self::Text(text)) | (Self::Text(text), Self::Header(name)) => {
+                        Some((name, text))
+                    }
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
     fn value<'s, 'a: 's>(&'s self, headers: Headers<'_, 'a>) -> Option<Value<'s>> {
         Some(match self {
             Self::Null => return None,
             Self::Boolean(boolean) => Value::Boolean(*boolean),
             Self::Number(number) => Value::Number(*number),
             Self::Text(text) => Value::Text(text.as_bytes().into()),
-            Self::Header(name) => Value::Text(headers(name)?),
+            Self::Header(name) => Value::of(headers(name)?)?,
             Self::HeaderOr(name, default) => {
-                Value::Number(headers(name).map_or(Some(Number::Exact(*default)), |text| Value::Text(text).number())?)
+                Value::Number(headers(name).map_or(Some(Number::Exact(*default)), |found| Value::of(found)?.number())?)
             }
             Self::DeliveryMode => {
-                let transient = headers("persistent").is_some_and(|text| text.eq_ignore_ascii_case(b"false"));
+                let transient = headers("persistent").and_then(|found| Value::of(found)?.boolean()) == Some(false);
                 Value::Text(if transient { "NON_PERSISTENT" } else { "PERSISTENT" }.as_bytes().into())
             }
             Self::Arithmetic(first, steps) => {
@@ -103,7 +124,18 @@ fn decide(decisive: bool, terms: impl Iterator<Item = Option<bool>>) -> Option<b
     known.then_some(!decisive)
 }
 
-impl Value<'_> {
+impl<'a> Value<'a> {
+    fn of(property: Property<'a>) -> Option<Self> {
+        Some(match property {
+            Property::Untyped(text) => Self::Text(text),
+            Property::String(text) => Self::String(text),
+            Property::Boolean(boolean) => Self::Boolean(boolean),
+            Property::Integer(integer) => Self::Number(Number::Exact(integer)),
+            Property::Float(float) => Self::Number(Number::Approximate(float)),
+            Property::Other => return None,
+        })
+    }
+
     /// Values of unlike types satisfy no comparison, as in JMS.
     fn satisfies(&self, comparison: Comparison, other: &Expression, headers: Headers) -> Option<bool> {
         Some(self.compare(&other.value(headers)?).is_some_and(comparison))
@@ -111,7 +143,9 @@ impl Value<'_> {
 
     fn compare(&self, other: &Value) -> Option<Ordering> {
         match (self, other) {
-            (Self::Text(left), Value::Text(right)) => Some(left[..].cmp(right)),
+            (Self::Text(left) | Self::String(left), Value::Text(right) | Value::String(right)) => {
+                Some(left[..].cmp(right))
+            }
             (Self::Number(_), _) | (_, Value::Number(_)) => self.number()?.compare(other.number()?),
             _ => Some(self.boolean()?.cmp(&other.boolean()?)),
         }
@@ -121,7 +155,7 @@ impl Value<'_> {
         match self {
             Self::Number(number) => Some(*number),
             Self::Text(text) => Number::parse(str::from_utf8(text.trim_ascii()).ok()?),
-            Self::Boolean(_) => None,
+            Self::Boolean(_) | Self::String(_) => None,
         }
     }
 

@@ -13,11 +13,12 @@ mod parser;
 #[cfg(test)]
 mod tests;
 
-use alloc::{borrow::Cow, string::String};
+use alloc::string::String;
 
 use expression::Expression;
 
 use crate::excerpt::Excerpt;
+use crate::message::{Value, View};
 
 const MAX_BYTES: usize = 16 * 1024;
 
@@ -75,8 +76,18 @@ impl Selector {
         self.condition.fingerprint() == other.condition.fingerprint()
     }
 
-    /// Whether it selects a message, given a way to look up that message's headers.
-    pub fn matches<'a>(&self, header: &dyn Fn(&str) -> Option<Cow<'a, [u8]>>) -> bool {
-        self.condition.truth(header) == Some(true)
+    /// Whether it selects a message.
+    pub fn selects(&self, message: &View<'_, '_>) -> bool {
+        self.matches(&|name| message.get(name))
+    }
+
+    /// Whether it selects a message, given a way to look up that message's properties.
+    pub fn matches<'a>(&self, property: &dyn Fn(&str) -> Option<Value<'a>>) -> bool {
+        self.condition.truth(property) == Some(true)
+    }
+
+    /// A property, and the text that it must have for any message to be selected.
+    pub(crate) fn needed_text(&self) -> Option<(&str, &str)> {
+        self.condition.needed_text()
     }
 }

@@ -16,7 +16,12 @@ const HEADERS: [(&str, &str); 7] = [
 ];
 
 fn truth(selector: &str) -> Option<bool> {
-    let header = |name: &str| HEADERS.iter().find(|header| header.0 == name).map(|header| header.1.as_bytes().into());
+    let header = |name: &str| {
+        HEADERS
+            .iter()
+            .find(|header| header.0 == name)
+            .map(|header| crate::message::Value::Untyped(header.1.as_bytes().into()))
+    };
     let selects = |text: &str| Selector::parse(text).unwrap().matches(&header);
     let (yes, no) = (selects(selector), selects(&format!("NOT ({selector})")));
     (yes != no).then_some(yes)

@@ -1,57 +1,91 @@
-//! What each frame of an open session asks of the engine.
+//! Hands each frame to the session, and says what it asks for.
 
-use super::frame::{Frame, quote};
-use super::send::{Envelope, VIA, has_been_through, put_header, read_producer};
-use super::session::{Context, Session};
-use super::values::{self, missing};
-use super::{arguments, options, subscribe};
-use crate::engine::{Draft, Stored};
-use crate::headers;
-use crate::message::Message;
+use super::frame::{self, Frame, quote};
+use super::output::Receipt;
+use super::values::{boolean, missing, parse_message_id};
+use super::{Stomp, send};
+use crate::message::headers;
 use crate::refusal::{Code, Refusal, Wait};
-use alloc::{format, vec::Vec};
+use crate::session::{RequestKind, Session, Settle, Settlement, TransactionId};
+use alloc::format;
 
-/// A SEND to this renews the connection's token.
-const RENEW: &[u8] = b"/auth/renew";
+/// Goes before the head of a frame that waits without its body. No frame begins with it.
+const HEAD_ONLY: &[u8] = b"\0";
 
-impl Session {
-    /// Carries out a frame whose headers are escaped as in 1.2. A refused one has had no effect.
+#[inline]
+fn kind_of(frame: &Frame<'_>) -> RequestKind {
+    match frame.command {
+        b"SEND" | b"COMMIT" => RequestKind::Send,
+        b"ACK" | b"NACK" if frame.escaped("transaction").is_none() => RequestKind::Ack,
+        _ => RequestKind::Other,
+    }
+}
+
+impl Stomp {
     #[inline]
-    pub(super) fn execute(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
-        let (mut stored, mut is_new) = (Stored::No, false);
-        let transaction = || frame.escaped("transaction").ok_or_else(|| missing(frame, "transaction"));
-        if matches!(frame.command, b"SUBSCRIBE" | b"BEGIN") {
-            frame.check_names()?;
+    pub(super) fn submit(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) {
+        let Some(version) = self.version.filter(|version| version.needs_rewriting(frame)) else {
+            return self.submit_canonical(session, frame);
+        };
+        match version.rewrite(frame) {
+            Ok(block) => self.submit_canonical(session, &frame.with_headers(headers::lines(&block))),
+            Err(refusal) => {
+                let result = session.submit(kind_of(frame), &[frame.raw], |_| Err(refusal));
+                result.unwrap_or_else(|refusal| self.reject(session, frame, refusal));
+            }
+        }
+    }
+
+    /// For a frame whose headers are escaped as in 1.2.
+    #[inline]
+    fn submit_canonical(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) {
+        let result = session.submit(kind_of(frame), &[frame.raw], |session| self.execute(session, frame));
+        result.unwrap_or_else(|refusal| self.reject(session, frame, refusal));
+    }
+
+    /// Refuses, in its turn, a frame whose body was not kept.
+    pub(super) fn submit_oversized(&mut self, session: &mut Session<'_>, frame: &Frame<'_>, refusal: Refusal) {
+        let mut request = [HEAD_ONLY, frame.command, b"\n"].concat();
+        let kept = frame.headers.iter().filter(|(name, _)| *name != b"content-length");
+        kept.for_each(|(name, value)| headers::put_escaped(&mut request, name, value));
+        frame::finish(&mut request, b"");
+        self.oversized.push_back(refusal.after(Wait::No));
+        self.resubmit(session, &request);
+    }
+
+    pub(super) fn resubmit(&mut self, session: &mut Session<'_>, request: &[u8]) {
+        let Some(head) = request.strip_prefix(HEAD_ONLY) else { return self.submit(session, &Frame::reread(request)) };
+        let frame = Frame::reread(head);
+        let kind = if frame.command == b"SEND" { RequestKind::Send } else { RequestKind::Other };
+        let result = session.submit(kind, &[request], |_| Err(self.oversized.pop_front().expect("each head has one")));
+        result.unwrap_or_else(|refusal| self.reject(session, &frame, refusal));
+    }
+
+    /// Carries out a frame. A refused one has had no effect.
+    #[inline]
+    fn execute(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+        if self.version.is_none() {
+            return self.connect(session, frame);
         }
         match frame.command {
-            b"SEND" if frame.escaped("destination") == Some(RENEW) => return self.renew(cx, frame),
-            b"SEND" => stored = self.send(cx, frame)?,
-            b"ACK" if frame.receipt().is_some() && frame.flag(&["unhurried"])? => {
-                let stored = self.acknowledge(cx, frame)?;
-                self.confirm_in_time(cx, frame.receipt(), stored);
-                return Ok(());
-            }
-            b"ACK" | b"NACK" => stored = self.acknowledge(cx, frame)?,
-            b"SUBSCRIBE" => {
-                let name;
-                (name, is_new) = subscribe::subscribe(cx.engine, cx.id, frame)?;
-                if let Some(receipt) = frame.escaped("mirror-receipt") {
-                    self.awaiting_mirrors.push((name, receipt.into()));
-                    self.ask_for_attention(cx);
-                }
-            }
-            b"UNSUBSCRIBE" => subscribe::unsubscribe(cx.engine, cx.id, frame)?,
-            b"BEGIN" => cx.engine.begin(cx.id, transaction()?)?,
+            b"SEND" => return self.send(session, frame),
+            b"ACK" | b"NACK" => return self.settle(session, frame),
+            b"SUBSCRIBE" => return self.subscribe(session, frame),
+            b"UNSUBSCRIBE" => self.unsubscribe(session, frame)?,
+            b"BEGIN" => self.begin(session, frame)?,
             b"COMMIT" => {
-                let committed = cx.engine.commit(cx.id, transaction()?, self.has_unsynced_send(cx))?;
-                stored = self.note_sent(cx, committed);
+                session.commit(self.transaction(transaction_name(frame)?)?)?;
+                self.forget_transaction(frame);
             }
-            b"ABORT" => cx.engine.abort(cx.id, transaction()?)?,
+            b"ABORT" => {
+                session.abort(self.transaction(transaction_name(frame)?)?);
+                self.forget_transaction(frame);
+            }
             b"DISCONNECT" => {
                 // Its receipt also covers the `ack:auto` messages that have been written.
-                cx.engine.depend_on_all(cx.id);
-                self.confirm(cx, frame.receipt(), Stored::No, false);
-                self.close(cx, None, None);
+                session.wait_for_all();
+                Receipt::of(frame).owe(session);
+                session.close(b"", None);
                 return Ok(());
             }
             b"CONNECT" | b"STOMP" => return Err(Code::Invalid.because("this connection has sent its CONNECT already")),
@@ -60,93 +94,79 @@ impl Session {
                 return Err(Code::Malformed.because(format!("{} is an unknown command; use {known}", quote(other))));
             }
         }
-        self.confirm(cx, frame.receipt(), stored, is_new && self.is_link);
+        Receipt::of(frame).owe(session);
         Ok(())
     }
 
     /// Tells the client that a frame was refused, and keeps what it sends next from taking that frame's place.
-    pub(super) fn reject(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>, refusal: Refusal) {
-        match (frame.command, frame.escaped("transaction").filter(|_| cx.engine.is_connected(cx.id))) {
-            (b"COMMIT", Some(name)) => cx.engine.fail_commit(cx.id, name),
-            (b"SEND" | b"ACK" | b"NACK", Some(name)) => cx.engine.spoil(cx.id, name, &refusal),
+    #[cold]
+    fn reject(&mut self, session: &mut Session<'_>, frame: &Frame<'_>, refusal: Refusal) {
+        match (frame.command, frame.escaped("transaction").and_then(|name| self.transaction(name).ok())) {
+            (b"COMMIT", Some(transaction)) => {
+                session.fail_commit(transaction);
+                self.forget_transaction(frame);
+            }
+            (b"SEND" | b"ACK" | b"NACK", Some(transaction)) => session.spoil(transaction, &refusal),
             _ => {}
         }
-        if let (b"SEND", Ok(Some(producer)), Some(destination)) =
-            (frame.command, read_producer(frame), frame.get("destination"))
-        {
-            let destination = options::split(&destination).map_or(&destination[..], |(name, _)| name);
-            cx.engine.bar_producer(cx.id, &producer, destination);
+        if frame.command == b"SEND" {
+            send::bar_producer(session, frame);
         }
-        self.refuse(cx, frame.receipt(), refusal);
-        if matches!(frame.command, b"SEND" | b"COMMIT") {
-            self.void_acks(cx, self.replies.len());
-        }
+        session.refuse(Receipt::of(frame).token(), refusal);
     }
 
     #[inline]
-    fn send(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<Stored, Refusal> {
-        let block = &mut cx.wires.header_block;
-        block.clear();
-        let envelope = Envelope::read(frame, block);
-        let spelt = envelope.destination(frame)?;
-        // Options are for consumers, but a producer often shares their destination's text.
-        let destination = options::split(&spelt).map_or(&spelt[..], |(name, _)| name);
-        let message = envelope.message(frame, true, cx.engine.now.unix_ms)?;
-        if let Some(reply_to) = envelope.reply_to {
-            match cx.engine.reply_address(cx.id, &values::text("reply-to", reply_to)?)? {
-                Some(address) => headers::put(block, "reply-to", address),
-                None => put_header(block, b"reply-to", reply_to),
+    fn settle(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+        // A client that echoes a MESSAGE's headers may send a user's header named `id` too.
+        let (id, older) = (frame.escaped("id"), || frame.escaped("message-id").or(frame.escaped("ack")));
+        let given = id.or_else(older).ok_or_else(|| missing(frame, "id (or message-id, before STOMP 1.2)"))?;
+        let settlement = match frame.command {
+            b"ACK" => Settlement::Ack,
+            _ if frame.escaped("requeue").map_or(Ok(true), |requeue| boolean("requeue", requeue))? => {
+                Settlement::Requeue
             }
-        }
-        if self.is_link {
-            keep_via(frame, &cx.engine.store_id, block)?;
-        }
-        block.extend_from_slice(&self.stamp);
-        let arguments = if envelope.has_arguments { arguments::read(frame)? } else { None };
-        // A message that is sent on with its headers must not reconfigure the next queue. An upstream still needs them.
-        if arguments.is_some() && !cx.engine.is_shared(destination) {
-            let all = core::mem::take(block);
-            headers::copy_without(block, &all, &arguments::NAMES);
-        }
-        let draft = Draft {
-            message: Message { destination, headers: block, ..message },
-            producer: envelope.producer(frame)?,
-            is_mandatory: envelope.is_mandatory(frame)?,
-            arguments: arguments.as_ref(),
+            _ => Settlement::Reject,
         };
-        let stored = cx.engine.send(cx.id, &draft, envelope.transaction)?;
-        if cx.engine.can_send_again() && !self.version.needs_rewriting(frame) && destination.len() == spelt.len() {
-            self.last_sent = Some(Message { destination: &[], headers: &[], body: &[], ..message });
+        let is_unhurried = settlement == Settlement::Ack && frame.receipt().is_some() && frame.flag(&["unhurried"])?;
+        let transaction = frame.escaped("transaction").map(|name| self.transaction(name)).transpose()?;
+        // What is no id names no message that the client holds, and so does nothing.
+        if let Some(message) = parse_message_id(given).or_else(|| parse_message_id(older()?)) {
+            let settle = Settle::new(message, settlement);
+            match transaction {
+                Some(transaction) => session.settle_in(transaction, &settle)?,
+                None => session.settle(&settle)?,
+            }
         }
-        Ok(self.note_sent(cx, stored))
+        let receipt = Receipt::of(frame);
+        if is_unhurried {
+            session.reply_unhurried(receipt.token())
+        } else {
+            receipt.owe(session)
+        }
+        Ok(())
     }
 
-    /// Sends a frame that repeats the one before it the same way. Says false if it must be carried out in full.
-    #[inline]
-    pub(super) fn send_again(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> bool {
-        let Some((last, destination)) = self.last_sent.as_ref().zip(frame.escaped("destination")) else { return false };
-        let message = Message { destination, headers: &cx.wires.header_block, body: frame.body, ..*last };
-        match cx.engine.send_again(cx.id, message) {
-            Some(Ok(stored)) => {
-                self.note_sent(cx, stored);
-                self.confirm(cx, frame.receipt(), stored, false);
-            }
-            Some(Err(refusal)) if refusal.wait == Wait::No => {
-                self.last_sent = None;
-                self.reject(cx, frame, refusal);
-            }
-            Some(Err(_)) | None => return false,
+    fn begin(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+        frame.check_names()?;
+        let name = transaction_name(frame)?;
+        if self.transaction(name).is_ok() {
+            return Err(Code::Invalid.because(format!("the transaction {} has begun already", quote(name))));
         }
-        true
+        let channel = self.channel(session)?;
+        self.transactions.push((name.into(), session.begin(channel)?));
+        Ok(())
+    }
+
+    pub(super) fn transaction(&self, name: &[u8]) -> Result<TransactionId, Refusal> {
+        let found = self.transactions.iter().find(|(other, _)| other == name).map(|&(_, id)| id);
+        found.ok_or_else(|| Code::NotFound.because(format!("no transaction {} is open; send BEGIN first", quote(name))))
+    }
+
+    fn forget_transaction(&mut self, frame: &Frame<'_>) {
+        self.transactions.retain(|(name, _)| Some(&name[..]) != frame.escaped("transaction"));
     }
 }
 
-/// Only a link may say where a message has been. A client that forwards one with all its headers starts afresh.
-fn keep_via(frame: &Frame<'_>, store_id: &str, block: &mut Vec<u8>) -> Result<(), Refusal> {
-    let Some(via) = frame.escaped(VIA) else { return Ok(()) };
-    if has_been_through(via, store_id) {
-        return Err(Code::Invalid.because("this message has come back through a loop of links; remove one of them"));
-    }
-    put_header(block, VIA.as_bytes(), via);
-    Ok(())
+fn transaction_name<'a>(frame: &Frame<'a>) -> Result<&'a [u8], Refusal> {
+    frame.escaped("transaction").ok_or_else(|| missing(frame, "transaction"))
 }

@@ -1,12 +1,15 @@
 //! CONNECT: versions, heart-beats and logins.
 
+use super::Stomp;
+use super::envelope::has_been_through;
 use super::frame::{Frame, parse_decimal, quote};
-use super::send::has_been_through;
-use super::session::{Context, Session, State};
-use super::values::{Version, invalid};
+use super::output::Receipt;
+use super::values::{Version, invalid, missing};
+use crate::pieces;
 use crate::refusal::{Code, Refusal};
-use crate::{Denial, Event, Principal, headers, pieces};
+use crate::session::{AtLimit, Login, Options, Session};
 use alloc::{boxed::Box, format, string::String, vec::Vec};
+use core::{mem, task::Poll};
 
 pub(super) const NO_COMMON_VERSION: &str = "the broker speaks STOMP 1.0, 1.1 and 1.2";
 /// Heart-beats are never asked for, or promised, more often than this.
@@ -16,9 +19,9 @@ const LONGEST_BEAT_MS: u64 = 1 << 40;
 /// What a CONNECT said that matters once its login is accepted.
 #[derive(Debug)]
 pub(super) struct Hello {
-    client_id: Option<String>,
-    takeover: bool,
-    receipt: Option<Vec<u8>>,
+    /// How often the client promises to send something, and how often it wants the broker to.
+    heart_beats: [u64; 2],
+    receipt: Receipt,
     /// A link's offer of pieces.
     pieces: Option<Vec<u8>>,
 }
@@ -49,8 +52,8 @@ fn chooses(frame: &Frame<'_>, name: &str, [usual, other]: [&str; 2]) -> Result<b
     }
 }
 
-impl Session {
-    pub(super) fn connect(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+impl Stomp {
+    pub(super) fn connect(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
         if !matches!(frame.command, b"CONNECT" | b"STOMP") {
             return Err(
                 Code::Malformed.because(format!("the first frame must be CONNECT, not {}", quote(frame.command)))
@@ -63,109 +66,77 @@ impl Session {
         };
         let unsupported =
             || Code::Invalid.because(format!("{NO_COMMON_VERSION}, and accept-version offers {}", quote(offered)));
-        self.version = Version::ALL.into_iter().rfind(is_offered).ok_or_else(unsupported)?;
-        if let Some(value) = frame.escaped("heart-beat").filter(|_| self.version != Version::V10) {
-            let intervals =
-                parse_heart_beat(value).ok_or_else(|| invalid("heart-beat", value, "two numbers, as in 10000,10000"));
-            [self.expects_beat_ms, self.sends_beat_ms] = intervals?;
-        }
-        self.is_recoverable = chooses(frame, "errors", ["fatal", "recoverable"])?;
-        self.waits_for_room = !chooses(frame, "flow", ["wait", "refuse"])?;
+        let version = *self.version.insert(Version::ALL.into_iter().rfind(is_offered).ok_or_else(unsupported)?);
+        let heart_beats = frame.escaped("heart-beat").filter(|_| version != Version::V10).map(|value| {
+            parse_heart_beat(value).ok_or_else(|| invalid("heart-beat", value, "two numbers, as in 10000,10000"))
+        });
+        let heart_beats = heart_beats.transpose()?.unwrap_or_default();
+        let is_recoverable = chooses(frame, "errors", ["fatal", "recoverable"])?;
+        let at_limit = if chooses(frame, "flow", ["wait", "refuse"])? { AtLimit::Refuse } else { AtLimit::Wait };
         if let Some(store) = literal(frame, "link-from") {
-            if store == cx.engine.store_id || has_been_through(cx.upstreams.as_bytes(), &store) {
+            if store == session.store_id() || has_been_through(session.cx.wires.upstreams.as_bytes(), &store) {
                 return Err(Code::Invalid.because("this link would close a loop of links; remove one of them"));
             }
             self.is_link = true;
         }
-        let pieces =
-            frame.escaped(pieces::HEADER).filter(|_| self.is_link && self.version == Version::V12).map(Vec::from);
-        let takes_batches = if frame.escaped("batch").is_some() { frame.flag(&["batch"])? } else { pieces.is_some() };
-        cx.port.needs_frames_apart = !takes_batches;
-        let value = |name| {
-            literal(frame, name).map(|value| if self.version == Version::V10 { value.trim().into() } else { value })
+        let pieces = frame.escaped(pieces::HEADER).filter(|_| self.is_link && version == Version::V12).map(Vec::from);
+        *session.options() = Options { is_recoverable, at_limit, resends: self.is_link, is_paced: pieces.is_some() };
+        session.set_batching(if frame.escaped("batch").is_some() { frame.flag(&["batch"])? } else { pieces.is_some() });
+        let value =
+            |name| literal(frame, name).map(|value| if version == Version::V10 { value.trim().into() } else { value });
+        let login = Login {
+            user: value("login").unwrap_or_default(),
+            passcode: value("passcode").unwrap_or_default(),
+            client_id: value("client-id").filter(|id| !id.is_empty()),
+            takeover_key: frame.flag(&["takeover"])?.then(String::new),
         };
-        let client_id = value("client-id").filter(|id| !id.is_empty());
-        let receipt = frame.escaped("receipt").map(Vec::from);
-        let hello = Hello { pieces, client_id, takeover: frame.flag(&["takeover"])?, receipt };
-        if !cx.engine.config.authenticate {
-            return self.open(cx, hello, None);
+        self.hello = Some(Box::new(Hello { heart_beats, receipt: Receipt::of(frame), pieces }));
+        match session.log_in(login) {
+            Poll::Ready(result) => result.map(|()| self.welcome(session)),
+            Poll::Pending => Ok(()),
         }
-        let (login, passcode) = (value("login").unwrap_or_default(), value("passcode").unwrap_or_default());
-        self.login.clone_from(&login);
-        cx.wires.events.push_back(Event::Authenticate { connection: cx.id, login, passcode });
-        self.state = State::Authenticating(Box::new(hello));
-        Ok(())
     }
 
-    fn open(&mut self, cx: &mut Context<'_>, hello: Hello, principal: Option<Principal>) -> Result<(), Refusal> {
-        if let Some(principal) = &principal {
-            self.stamp.clear();
-            headers::put(&mut self.stamp, "user-id", &principal.name);
-        }
-        cx.engine.connect(cx.id, principal, hello.client_id, hello.takeover)?;
-        self.state = State::Open { renewal: None };
-        let for_link = if self.is_link { self.greet_link(cx, hello.pieces.as_deref()) } else { String::new() };
+    /// Answers a CONNECT whose login is accepted.
+    pub(super) fn welcome(&mut self, session: &mut Session<'_>) {
+        let Hello { heart_beats: [expects_ms, sends_ms], receipt, pieces } =
+            *self.hello.take().expect("it sent a CONNECT");
+        let for_link = if self.is_link { self.greet_link(session, pieces.as_deref()) } else { String::new() };
         // CONNECTED has no escapes either.
-        let server = cx.engine.config.server_name.replace(['\r', '\n', '\0'], " ");
+        let (version, server) = (self.version(), session.config().server_name.replace(['\r', '\n', '\0'], " "));
         let head = format!(
-            "CONNECTED\nversion:{}\nheart-beat:{},{}\nserver:{server}\nsession:{}\nstore-id:{}\n{for_link}",
-            self.version.name(),
-            self.sends_beat_ms,
-            self.expects_beat_ms,
-            slotmap::Key::data(&cx.id).as_ffi(),
-            cx.engine.store_id,
+            "CONNECTED\nversion:{}\nheart-beat:{sends_ms},{expects_ms}\nserver:{server}\nsession:{}\nstore-id:{}\n{for_link}",
+            version.name(),
+            slotmap::Key::data(&session.connection()).as_ffi(),
+            session.store_id(),
         );
-        cx.reply(|bytes| {
+        session.write(|bytes| {
             bytes.extend_from_slice(head.as_bytes());
-            self.version.finish(bytes, b"");
+            version.finish(bytes, b"");
         });
-        self.tell_token_lifetime(cx);
-        self.confirm(cx, hello.receipt.as_deref(), crate::engine::Stored::No, false);
-        self.plan_timer(cx);
-        Ok(())
+        self.tell_token_lifetime(session);
+        receipt.owe(session);
+        session.set_heart_beats(sends_ms, expects_ms);
     }
 
     /// Asks the host to check a fresh token. Later frames wait for its verdict.
-    pub(super) fn renew(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
-        let passcode =
-            frame.text(&["passcode"])?.ok_or_else(|| super::values::missing(frame, "passcode"))?.into_owned();
-        if cx.engine.config.authenticate {
-            cx.wires.events.push_back(Event::Authenticate { connection: cx.id, login: self.login.clone(), passcode });
-            self.state = State::Open { renewal: Some(frame.escaped("receipt").map(Into::into)) };
-        } else {
-            self.confirm(cx, frame.escaped("receipt"), crate::engine::Stored::No, false);
+    pub(super) fn renew(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let passcode = frame.text(&["passcode"])?.ok_or_else(|| missing(frame, "passcode"))?.into_owned();
+        match session.renew(passcode) {
+            Poll::Ready(result) => result.map(|()| Receipt::of(frame).owe(session))?,
+            Poll::Pending => self.renewal = Receipt::of(frame),
         }
         Ok(())
     }
 
-    /// Takes the host's verdict on a login or a renewal, or its unasked word on a connection that is open.
-    pub fn authenticated(&mut self, cx: &mut Context<'_>, verdict: Result<Principal, Denial>) {
-        let verdict = verdict.map_err(|denial| match denial {
-            Denial::Credentials => Code::Unauthorized.because("the login or the passcode is wrong"),
-            Denial::Expired => Code::Expired.because("the token has expired"),
-            Denial::Throttled => Code::Limit.because("there have been too many login attempts; try again shortly"),
-        });
-        match core::mem::replace(&mut self.state, State::Connecting) {
-            State::Authenticating(hello) => {
-                if let Err(refusal) = verdict.and_then(|principal| self.open(cx, *hello, Some(principal))) {
-                    self.close(cx, None, Some(refusal));
-                }
+    pub(super) fn conclude_renewal(&mut self, session: &mut Session<'_>, result: Result<(), Refusal>) {
+        let receipt = mem::take(&mut self.renewal);
+        match result {
+            Ok(()) => {
+                self.tell_token_lifetime(session);
+                receipt.owe(session);
             }
-            State::Open { renewal } => {
-                self.state = State::Open { renewal: None };
-                match (verdict.and_then(|principal| cx.engine.reauthorize(cx.id, principal)), renewal) {
-                    (Ok(()), receipt) => {
-                        self.is_expired = false;
-                        self.tell_token_lifetime(cx);
-                        self.confirm(cx, receipt.flatten().as_deref(), crate::engine::Stored::No, false);
-                    }
-                    (Err(refusal), Some(receipt)) => self.refuse(cx, receipt.as_deref(), refusal),
-                    (Err(refusal), None) => self.close(cx, None, Some(refusal)),
-                }
-            }
-            other => self.state = other,
+            Err(refusal) => session.refuse(receipt.token(), refusal),
         }
-        self.retry_waiting(cx);
-        self.plan_timer(cx);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::frame::Frame;
 use crate::excerpt::Excerpt;
-use crate::headers;
+use crate::message::headers;
 use crate::refusal::{Code, Refusal};
 use alloc::{format, vec::Vec};
 

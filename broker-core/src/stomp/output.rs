@@ -1,66 +1,78 @@
 //! The frames that the broker sends to clients.
 
+use super::frame::Frame;
 use super::values::{Version, put_hex};
-use crate::engine::{ConsumerKey, Delivery};
-use crate::headers::{self, put_escaped};
-use crate::message::Flags;
-use crate::pattern::split_destination;
+use crate::message::headers::{self, put_escaped};
+use crate::message::{Address, Flags};
 use crate::refusal::Refusal;
-use alloc::{borrow::ToOwned, vec::Vec};
+use crate::session::{Delivery, Session};
+use alloc::vec::Vec;
+use smallvec::SmallVec;
 
 const ORIGIN: &str = "original-destination";
 
-/// How a connection's last MESSAGE began, which is nearly always how its next one does.
+/// The token of the RECEIPT that a frame asked for: a byte for its kind, then its id, escaped. Empty if none was.
 #[derive(Debug, Default)]
-pub(super) struct MessageHead {
-    about: Option<About>,
-    destination: Vec<u8>,
-    /// Up to the start of the message's id.
-    bytes: Vec<u8>,
-}
+pub(super) struct Receipt(SmallVec<[u8; 24]>);
 
-/// All that a [`MessageHead`] says, beside the destination.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct About {
-    consumer: ConsumerKey,
-    timestamp_ms: u64,
-    body_bytes: usize,
-    flags: Flags,
-    is_redelivered: bool,
-}
+impl Receipt {
+    const PLAIN: u8 = 0;
+    /// It tells a link that the durable subscription which it asked for was not there.
+    const CREATED: u8 = 1;
 
-impl MessageHead {
-    fn rewrite(&mut self, version: Version, delivery: &Delivery<'_>, about: About) {
-        self.about = Some(about);
-        delivery.destination.clone_into(&mut self.destination);
-        let bytes = &mut self.bytes;
-        bytes.clear();
-        bytes.extend_from_slice(b"MESSAGE\nsubscription:");
-        headers::escape(bytes, delivery.subscription.as_bytes());
-        bytes.extend_from_slice(b"\ndestination:");
-        put_destination(bytes, delivery.destination);
-        bytes.extend_from_slice(if about.is_redelivered { b"\nredelivered:true\n" } else { b"\nredelivered:false\n" });
-        if about.flags.has(Flags::PERSISTENT) {
-            bytes.extend_from_slice(b"persistent:true\n");
+    #[inline]
+    pub fn new(id: Option<&[u8]>) -> Self {
+        let mut token = SmallVec::new();
+        if let Some(id) = id {
+            token.push(Self::PLAIN);
+            token.extend_from_slice(id);
         }
-        if !about.flags.has(Flags::OWN_TIMESTAMP) {
-            headers::put_number(bytes, "timestamp", about.timestamp_ms);
+        Self(token)
+    }
+
+    #[inline]
+    pub fn of(frame: &Frame<'_>) -> Self {
+        Self::new(frame.receipt())
+    }
+
+    pub fn mark_created(&mut self) {
+        self.0.iter_mut().take(1).for_each(|kind| *kind = Self::CREATED);
+    }
+
+    #[inline]
+    pub fn token(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[inline]
+    pub fn owe(&self, session: &mut Session<'_>) {
+        if !self.0.is_empty() {
+            session.reply(&self.0);
         }
-        headers::put_number(bytes, "content-length", about.body_bytes as u64);
-        version.adapt(bytes, "MESSAGE\n".len());
-        bytes.extend_from_slice(b"message-id:");
     }
 }
 
 #[inline]
-pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>, head: &mut MessageHead) {
-    let &Delivery { consumer, message, is_redelivered, .. } = delivery;
-    let (timestamp_ms, body_bytes, flags) = (message.timestamp_ms, message.body.len(), message.flags);
-    let about = About { consumer, timestamp_ms, body_bytes, flags, is_redelivered };
-    if head.about != Some(about) || head.destination != delivery.destination {
-        head.rewrite(version, delivery, about);
+pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>) {
+    let (message, view) = (delivery.message, delivery.view());
+    let body = view.body();
+    bytes.extend_from_slice(b"MESSAGE\nsubscription:");
+    let head = bytes.len() - "subscription:".len();
+    headers::escape(bytes, delivery.subscription_name.as_bytes());
+    bytes.extend_from_slice(b"\ndestination:");
+    put_address(bytes, delivery.address);
+    match delivery.earlier_deliveries {
+        0 => bytes.extend_from_slice(b"\nredelivered:false\n"),
+        _ => bytes.extend_from_slice(b"\nredelivered:true\n"),
     }
-    bytes.extend_from_slice(&head.bytes);
+    if message.is_persistent() {
+        bytes.extend_from_slice(b"persistent:true\n");
+    }
+    if !message.flags.has(Flags::OWN_TIMESTAMP) {
+        headers::put_number(bytes, "timestamp", message.timestamp_ms);
+    }
+    headers::put_number(bytes, "content-length", body.len() as u64);
+    bytes.extend_from_slice(b"message-id:");
     let id_start = bytes.len();
     put_hex(bytes, delivery.id.seq);
     bytes.push(b'-');
@@ -71,33 +83,22 @@ pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery
         bytes.extend_from_within(id);
     }
     bytes.push(b'\n');
-    // A dead letter has one already.
-    if let Some(topic) = delivery.virtual_topic.filter(|_| headers::get(message.headers, ORIGIN).is_none()) {
-        let start = bytes.len();
-        bytes.extend_from_slice(ORIGIN.as_bytes());
-        bytes.push(b':');
-        put_destination(bytes, topic);
-        bytes.push(b'\n');
-        version.adapt(bytes, start);
+    // Only a virtual topic's queue shows a topic's message as its own. A dead letter has an origin already.
+    if matches!((message.address, delivery.address), (Address::Topic(_), Address::Queue(_)))
+        && view.own(ORIGIN).is_none()
+    {
+        headers::put(bytes, ORIGIN, message.address.to_bytes());
     }
-    if !message.headers.is_empty() {
-        let start = bytes.len();
-        bytes.extend_from_slice(message.headers);
-        version.adapt(bytes, start);
-    }
-    version.finish(bytes, message.body);
+    view.write_headers(bytes);
+    version.adapt(bytes, head);
+    version.finish(bytes, &body);
 }
 
-/// A message keeps its sender's spelling, which an upstream may need, but consumers see the canonical one.
-fn put_destination(bytes: &mut Vec<u8>, destination: &[u8]) {
-    if !destination.starts_with(b"/queue/")
-        && !destination.starts_with(b"/topic/")
-        && let Some((space, name)) = str::from_utf8(destination).ok().and_then(|text| split_destination(text).ok())
-    {
-        bytes.extend_from_slice(space.prefix().as_bytes());
-        return headers::escape(bytes, name.as_bytes());
-    }
-    headers::escape(bytes, destination);
+#[inline]
+fn put_address(bytes: &mut Vec<u8>, address: Address<'_>) {
+    let (prefix, parts) = address.spelling();
+    bytes.extend_from_slice(prefix.as_bytes());
+    parts.into_iter().filter(|part| !part.is_empty()).for_each(|part| headers::escape(bytes, part));
 }
 
 pub(super) fn end_of_browsing(bytes: &mut Vec<u8>, version: Version, subscription: &str, destination: &str) {
@@ -114,18 +115,17 @@ pub(super) fn end_of_browsing(bytes: &mut Vec<u8>, version: Version, subscriptio
     });
 }
 
-/// `id` is escaped. `is_new` tells a link that the durable subscription which it asked for was not there.
 #[inline]
-pub(super) fn receipt(bytes: &mut Vec<u8>, version: Version, id: &[u8], is_new: bool) {
+pub(super) fn receipt(bytes: &mut Vec<u8>, version: Version, token: &[u8]) {
     write(bytes, version, b"RECEIPT\n", b"", |bytes| {
-        put_escaped(bytes, b"receipt-id", id);
-        if is_new {
+        put_escaped(bytes, b"receipt-id", &token[1..]);
+        if token[0] == Receipt::CREATED {
             bytes.extend_from_slice(b"created:true\n");
         }
     });
 }
 
-pub(super) fn error(bytes: &mut Vec<u8>, version: Version, receipt: Option<&[u8]>, refusal: &Refusal, is_fatal: bool) {
+pub(super) fn error(bytes: &mut Vec<u8>, version: Version, token: &[u8], refusal: &Refusal, is_fatal: bool) {
     write(bytes, version, b"ERROR\n", refusal.message.as_bytes(), |bytes| {
         headers::put(bytes, "message", &refusal.message);
         headers::put(bytes, "code", refusal.code.name());
@@ -133,7 +133,7 @@ pub(super) fn error(bytes: &mut Vec<u8>, version: Version, receipt: Option<&[u8]
         if is_fatal {
             headers::put(bytes, "fatal", "true");
         }
-        receipt.into_iter().for_each(|id| put_escaped(bytes, b"receipt-id", id));
+        token.get(1..).into_iter().for_each(|id| put_escaped(bytes, b"receipt-id", id));
         if refusal.message.starts_with(super::connect::NO_COMMON_VERSION) {
             headers::put(bytes, "version", "1.0,1.1,1.2");
         }

@@ -1,175 +1,124 @@
-//! Reads the message in a SEND, or in a MESSAGE from upstream.
+//! SEND.
 
+use super::envelope::{Envelope, VIA, has_been_through, put_header, read_producer};
 use super::frame::Frame;
-use super::values::{LARGEST, boolean, missing, number, text, unsupported};
-use crate::engine::Producer;
-use crate::headers;
-use crate::message::{Flags, Message, Schedule};
+use super::output::Receipt;
+use super::{Stomp, arguments, destination, options, values};
+use crate::message::{Address, Flags, Message, Properties, headers};
 use crate::refusal::{Code, Refusal};
-use alloc::{borrow::Cow, vec::Vec};
+use crate::session::{Publish, Session};
+use alloc::{string::ToString, vec::Vec};
+use core::mem;
 
-/// Lists the stores that a message has come through on links, so that none takes it twice.
-pub(crate) const VIA: &str = "mantou-via";
-const MAX_REPEATS: u64 = 1_000_000;
+/// A SEND to this renews the connection's token.
+const RENEW: &[u8] = b"/auth/renew";
 
-/// What a frame says, but for its message's own headers, which `read` appends to a block.
-#[derive(Debug, Default)]
-pub(crate) struct Envelope<'a> {
-    pub destination: Option<&'a [u8]>,
-    pub transaction: Option<&'a [u8]>,
-    /// Left out of the block, since it may have to be rewritten.
-    pub reply_to: Option<&'a [u8]>,
-    persistent: Option<&'a [u8]>,
-    /// Whether there is a header that `read_options` looks at.
-    has_options: bool,
-    pub has_arguments: bool,
-}
-
-impl<'a> Envelope<'a> {
-    /// Sorts a frame's headers: those that the broker sets anew are dropped, and the message's own go to `block`.
-    #[inline]
-    pub fn read(frame: &Frame<'a>, block: &mut Vec<u8>) -> Self {
-        let mut envelope = Self::default();
-        for &(name, value) in &frame.headers {
-            match name {
-                b"destination" => _ = envelope.destination.get_or_insert(value),
-                b"persistent" => _ = envelope.persistent.get_or_insert(value),
-                b"transaction" => _ = envelope.transaction.get_or_insert(value),
-                b"reply-to" => _ = envelope.reply_to.get_or_insert(value),
-                b"content-length" | b"receipt" | b"message-id" | b"ack" | b"subscription" | b"redelivered" => {}
-                // With a count, a first death would keep a forged origin, to which an operator might send it back.
-                b"dead-letter-count" => {}
-                b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" | b"producer-oldest" => {
-                    envelope.has_options = true
-                }
-                [b'A', b'M', b'Q', b'_', rest @ ..] if rest.starts_with(b"SCHEDULE") => envelope.has_options = true,
-                b"x-delay" => envelope.has_options = true,
-                _ if name == VIA.as_bytes() || name.eq_ignore_ascii_case(b"user-id") => {}
-                _ => {
-                    envelope.has_arguments |= name.starts_with(b"x-");
-                    envelope.has_options |= matches!(
-                        name,
-                        b"priority"
-                            | b"expires"
-                            | b"expiration"
-                            | b"timestamp"
-                            | b"mandatory"
-                            | b"JMSXGroupID"
-                            | b"ActiveMQ.Retain"
-                    );
-                    put_header(block, name, value);
-                }
-            }
-        }
-        envelope
-    }
-
-    #[inline]
-    pub fn destination(&self, frame: &Frame<'_>) -> Result<Cow<'a, [u8]>, Refusal> {
-        let destination = self.destination.ok_or_else(|| missing(frame, "destination"))?;
-        if destination.is_ascii() && !frame.has_specials {
-            return Ok(Cow::Borrowed(destination));
-        }
-        Ok(Cow::Owned(text("destination", destination)?.into_owned().into_bytes()))
-    }
-
-    /// The message, as yet with no destination or headers.
-    #[inline]
-    pub fn message(&self, frame: &Frame<'a>, persistent_by_default: bool, now_ms: u64) -> Result<Message<'a>, Refusal> {
-        let mut message = Message {
-            timestamp_ms: now_ms,
-            priority: Message::DEFAULT_PRIORITY,
-            body: frame.body,
-            ..Message::default()
-        };
-        let is_persistent = self.persistent.map_or(Ok(persistent_by_default), |value| boolean("persistent", value))?;
-        message.flags.set(Flags::PERSISTENT, is_persistent);
-        if self.has_options {
-            read_options(frame, &mut message, now_ms)?;
-        }
-        Ok(message)
-    }
-
-    #[inline]
-    pub fn producer(&self, frame: &Frame<'a>) -> Result<Option<Producer<'a>>, Refusal> {
-        if self.has_options { read_producer(frame) } else { Ok(None) }
-    }
-
-    #[inline]
-    pub fn is_mandatory(&self, frame: &Frame<'_>) -> Result<bool, Refusal> {
-        if self.has_options { frame.flag(&["mandatory"]) } else { Ok(false) }
-    }
-}
-
-/// Appends a header that is escaped, but perhaps for colons in its value, which most clients leave as they are.
+/// Options are for consumers, but a producer often shares their destination's text.
 #[inline]
-pub(crate) fn put_header(block: &mut Vec<u8>, name: &[u8], value: &[u8]) {
-    if value.contains(&b':') {
-        headers::put(block, headers::unescape(name), headers::unescape(value));
-    } else {
-        headers::put_escaped(block, name, value);
+fn without_options(spelt: &str) -> &str {
+    options::split(spelt.as_bytes()).map_or(spelt, |(name, _)| &spelt[..name.len()])
+}
+
+impl Stomp {
+    #[inline]
+    pub(super) fn send(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
+        let mut block = mem::take(&mut session.cx.wires.header_block);
+        block.clear();
+        let envelope = Envelope::read(frame, &mut block);
+        let result = match envelope.destination {
+            Some(RENEW) => self.renew(session, frame),
+            _ => self.publish(session, frame, &envelope, &mut block),
+        };
+        session.cx.wires.header_block = block;
+        result
+    }
+
+    /// `block` has the message's own headers so far.
+    #[inline]
+    fn publish(
+        &mut self,
+        session: &mut Session<'_>,
+        frame: &Frame<'_>,
+        envelope: &Envelope<'_>,
+        block: &mut Vec<u8>,
+    ) -> Result<(), Refusal> {
+        let spelt = envelope.destination(frame)?;
+        let is_simple = memchr::memchr2(b',', b'?', spelt.as_bytes()).is_none();
+        let (spelt, mut addresses) = (if is_simple { &spelt } else { without_options(&spelt) }, Vec::new());
+        let address = match is_simple {
+            true => destination::parse(spelt)?,
+            false => {
+                for (address, part) in destination::parse_all(spelt)? {
+                    destination::check_spaces(part, address)?;
+                    addresses.push(address);
+                }
+                addresses.remove(0)
+            }
+        };
+        let mut message = envelope.message(frame, true, session.now().unix_ms)?;
+        message.flags.set(Flags::UNDECLARED_QUEUE, spelt.starts_with(Address::UNDECLARED_PREFIX));
+        if let Some(reply_to) = envelope.reply_to {
+            self.put_reply_to(session, block, reply_to)?;
+        }
+        if self.is_link {
+            keep_via(frame, session.store_id(), block)?;
+        }
+        let arguments = if envelope.has_arguments { arguments::read(frame)? } else { None };
+        // A message that is sent on with its headers must not reconfigure the next queue. An upstream still needs them.
+        if arguments.is_some() && ![address].iter().chain(&addresses).any(|&address| session.is_shared(address)) {
+            let all = mem::take(block);
+            headers::copy_without(block, &all, &arguments::NAMES);
+        }
+        session.publish(&Publish {
+            message: Message { address, properties: Properties::text(block), ..message },
+            also_to: &addresses,
+            producer: envelope.producer(frame, spelt)?,
+            is_mandatory: envelope.is_mandatory(frame)?,
+            needs_existing_queue: false,
+            arguments: arguments.as_ref(),
+            transaction: envelope.transaction.map(|name| self.transaction(name)).transpose()?,
+        })?;
+        Receipt::of(frame).owe(session);
+        Ok(())
+    }
+
+    /// Checks a `reply-to`. One that names a temporary queue gives way to that queue's reply address.
+    fn put_reply_to(&mut self, session: &mut Session<'_>, block: &mut Vec<u8>, escaped: &[u8]) -> Result<(), Refusal> {
+        let text = values::text("reply-to", escaped)?;
+        // It may be any text, so only what looks like a destination is checked for spaces.
+        if let Some(address) = Address::parse(&text).ok().filter(|_| text.trim_start().starts_with('/')) {
+            destination::check_spaces(&text, address)?;
+            if let Address::Temporary(name) = address {
+                let reply_name = session.open_temporary_queue(name.as_str())?;
+                self.subscribe_to_replies(session, &text, address)?;
+                headers::put(block, "reply-to", reply_name.address().to_string());
+                return Ok(());
+            }
+        }
+        if session.principal().is_some() {
+            let mut addresses = text.split(',').filter_map(|part| Address::parse(part.trim()).ok());
+            addresses.try_for_each(|address| session.check_reply_to(address))?;
+        }
+        put_header(block, b"reply-to", escaped);
+        Ok(())
     }
 }
 
-fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Result<(), Refusal> {
-    let (mut at, mut after, mut schedule) = (None, None, None::<Schedule>);
-    // Backwards, so that of a repeated header the first counts.
-    for &(name, value) in frame.headers.iter().rev() {
-        match name {
-            b"priority" => message.priority = number("priority", value, 255)? as u8,
-            b"expires" => at = Some(number("expires", value, LARGEST)?).filter(|&at| at > 0),
-            b"expiration" => after = Some(now_ms + number("expiration", value, LARGEST)?.max(1)),
-            b"timestamp" => message.flags.set(Flags::OWN_TIMESTAMP, true),
-            b"JMSXGroupID" => message.group = (!value.is_empty()).then(|| xxhash_rust::xxh3::xxh3_64(value) as u16),
-            b"ActiveMQ.Retain" => message.flags.set(Flags::RETAIN, boolean("ActiveMQ.Retain", value)?),
-            b"AMQ_SCHEDULED_DELAY" => {
-                schedule.get_or_insert_default().due_at_ms = number("AMQ_SCHEDULED_DELAY", value, LARGEST)?
-            }
-            // RabbitMQ negates the delay of a message that has waited.
-            b"x-delay" if value.trim_ascii().starts_with(b"-") => {}
-            b"x-delay" => schedule.get_or_insert_default().due_at_ms = number("x-delay", value, LARGEST)?,
-            b"AMQ_SCHEDULED_TIME" => {
-                let at = number("AMQ_SCHEDULED_TIME", value, LARGEST)?;
-                schedule.get_or_insert_default().due_at_ms = at.saturating_sub(now_ms);
-            }
-            b"AMQ_SCHEDULED_PERIOD" => {
-                schedule.get_or_insert_default().period_ms = number("AMQ_SCHEDULED_PERIOD", value, LARGEST)?
-            }
-            b"AMQ_SCHEDULED_REPEAT" => {
-                schedule.get_or_insert_default().repeats = number("AMQ_SCHEDULED_REPEAT", value, MAX_REPEATS)?
-            }
-            _ if name.starts_with(b"AMQ_SCHEDULE") => {
-                return Err(unsupported(name, "use AMQ_SCHEDULED_DELAY, _TIME, _PERIOD and _REPEAT"));
-            }
-            _ => {}
-        }
+/// Notes that a SEND was refused for good, if it has a producer's number.
+pub(super) fn bar_producer(session: &mut Session<'_>, frame: &Frame<'_>) {
+    if let Ok(Some(spelt)) = frame.text(&["destination"])
+        && let Ok(Some(producer)) = read_producer(frame, without_options(&spelt))
+    {
+        session.bar_producer(&producer);
     }
-    message.expires_at_ms = at.into_iter().chain(after).min();
-    // ActiveMQ's users look for expired messages in the dead-letter queue. RabbitMQ's expect them gone.
-    message.flags.set(Flags::KEEP_EXPIRED, at.is_some());
-    let schedule = schedule.filter(|schedule| schedule.due_at_ms > 0 || schedule.repeats > 0);
-    message.schedule = schedule.map(|schedule| Schedule { due_at_ms: now_ms + schedule.due_at_ms, ..schedule });
+}
+
+/// Only a link may say where a message has been. A client that forwards one with all its headers starts afresh.
+fn keep_via(frame: &Frame<'_>, store_id: &str, block: &mut Vec<u8>) -> Result<(), Refusal> {
+    let Some(via) = frame.escaped(VIA) else { return Ok(()) };
+    if has_been_through(via, store_id) {
+        return Err(Code::Invalid.because("this message has come back through a loop of links; remove one of them"));
+    }
+    put_header(block, VIA.as_bytes(), via);
     Ok(())
-}
-
-pub(super) fn read_producer<'a>(frame: &Frame<'a>) -> Result<Option<Producer<'a>>, Refusal> {
-    match (frame.escaped("producer-id"), frame.number(&["producer-seq"], u64::MAX - 1)?) {
-        (None, None) => Ok(None),
-        (Some(id), Some(seq)) if (1..=256).contains(&id.len()) => {
-            let (skips, expires_ms) = (frame.flag(&["producer-skip"])?, frame.number(&["producer-expires"], LARGEST)?);
-            Ok(Some(Producer {
-                id,
-                seq,
-                skips,
-                expires_ms,
-                oldest_seq: frame.number(&["producer-oldest"], u64::MAX - 1)?,
-            }))
-        }
-        _ => Err(Code::Invalid.because("de-duplication needs both producer-id, of 1 to 256 bytes, and producer-seq")),
-    }
-}
-
-/// Whether a `mantou-via` header names this store.
-pub(crate) fn has_been_through(via: &[u8], store_id: &str) -> bool {
-    via.split(|&byte| byte == b',').any(|id| id == store_id.as_bytes())
 }

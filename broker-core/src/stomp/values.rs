@@ -1,9 +1,9 @@
 //! Reads header values, and says what is allowed when one is wrong.
 
 use super::frame::{Frame, parse_decimal, quote};
-use crate::engine::MessageId;
-use crate::headers;
+use crate::message::headers;
 use crate::refusal::{Code, Refusal};
+use crate::session::MessageId;
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 
 /// The version that a connection speaks.
@@ -162,13 +162,11 @@ impl<'a> Frame<'a> {
     }
 }
 
-impl MessageId {
-    /// Reads two hexadecimal numbers with a hyphen between them.
-    #[inline]
-    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
-        let hyphen = text.iter().position(|&byte| byte == b'-')?;
-        Some(Self { seq: parse_hex(&text[..hyphen])?, backlog: parse_hex(&text[hyphen + 1..])? })
-    }
+/// Reads two hexadecimal numbers with a hyphen between them.
+#[inline]
+pub(crate) fn parse_message_id(text: &[u8]) -> Option<MessageId> {
+    let hyphen = text.iter().position(|&byte| byte == b'-')?;
+    Some(MessageId { seq: parse_hex(&text[..hyphen])?, backlog: parse_hex(&text[hyphen + 1..])? })
 }
 
 #[inline]

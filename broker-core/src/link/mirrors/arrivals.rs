@@ -1,26 +1,29 @@
 //! Takes in what comes down a mirror, and acks it only once it is safe here.
 
-use super::loans::Step;
+use super::borrowed::Step;
 use super::{ACKED, FORGET_AFTER_MS, Live, Mirrors};
-use crate::engine::{Arrival, Engine, LedgerTopic, Stored, is_temporary, to_reply_address};
+use crate::engine::catalog::wrap_reply_address;
+use crate::engine::{Arrival, Effect, Engine, FactKind};
 use crate::link::dialect::Dialect;
 use crate::link::outbox::put_via;
 use crate::link::patience::BEAT_MS;
-use crate::log::Ticket;
-use crate::message::Message;
+use crate::link::spelling::{self, is_temporary, to_reply_address};
+use crate::log::BatchId;
+use crate::message::headers;
+use crate::message::{Address, Message, Properties};
 use crate::refusal::Wait;
-use crate::stomp::Context;
+use crate::session::Context;
+use crate::stomp::envelope::{Envelope, VIA, has_been_through, put_header};
 use crate::stomp::frame::{self, Frame};
-use crate::stomp::send::{Envelope, VIA, has_been_through, put_header};
-use crate::{Event, LinkEvent, headers};
-use alloc::{format, vec::Vec};
+use crate::{Event, LinkEvent};
+use alloc::{format, string::String, vec::Vec};
 
 impl Mirrors {
     pub fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
         if let Some(address) = frame.escaped("subscription").and_then(to_reply_address) {
             let block = &mut cx.wires.header_block;
             let (reply, _) = self.read_message(frame, cx.engine, block);
-            return cx.engine.receive_reply(&Message { destination: &address, headers: block, ..reply });
+            return cx.engine.receive_reply(Message { address, properties: Properties::text(block), ..reply });
         }
         if frame.escaped("redelivered") == Some(b"true") {
             self.expect_redeliveries(cx.now_ms());
@@ -44,33 +47,37 @@ impl Mirrors {
             return true;
         };
         let id = frame.escaped("ack").or(frame.escaped("message-id")).unwrap_or_default();
-        let (is_loan, needs_ack) = (mirror.loans.is_some(), mirror.loans.is_some() || mirror.is_durable);
+        let (is_borrowed, needs_ack) = (mirror.borrows.is_some(), mirror.borrows.is_some() || mirror.is_durable);
         let key = (needs_ack && self.dialect == Dialect::Mantou).then(|| self.received_key(id));
         let via = frame.escaped(VIA);
-        let is_echo = !is_loan && via.is_some_and(|via| has_been_through(via, &cx.engine.store_id));
-        let mut ticket = Ticket::default();
-        if key.as_ref().is_some_and(|key| cx.engine.recall(key).is_some()) {
-            if is_loan {
+        let is_echo = !is_borrowed && via.is_some_and(|via| has_been_through(via, cx.engine.store_id()));
+        let mut batch = BatchId::default();
+        if key.as_ref().is_some_and(|key| cx.engine.commit().recall(key).is_some()) {
+            if is_borrowed {
                 self.after_outbox(cx, Step::Ack(id.into()));
                 return true;
             }
-            ticket = cx.engine.log.latest_ticket();
+            batch = cx.engine.log().latest_batch();
         } else if !is_echo {
             let block = &mut cx.wires.header_block;
             let (message, destination) = self.read_message(frame, cx.engine, block);
             let arrival = Arrival {
-                message: Message { destination: &destination, headers: block, ..message },
+                message: Message {
+                    address: Address::parse_foreign(&destination),
+                    properties: Properties::text(block),
+                    ..message
+                },
                 id,
-                memory: key.as_deref().map(|key| (key, cx.engine.now.unix_ms)),
+                fact: key.as_deref().map(|key| (key, cx.engine.now().unix_ms)),
                 is_redelivered: frame.escaped("redelivered") == Some(b"true"),
             };
             match cx.engine.receive(*feed, mirror, &arrival) {
-                Ok(Stored::Yes) => ticket = cx.engine.log.touch(),
-                Ok(Stored::No) if is_loan => {
+                Ok(Effect::Tentative) => batch = cx.engine.commit_mut().log_mut().touch(),
+                Ok(Effect::Final) if is_borrowed => {
                     self.borrowed.insert(id.into(), *feed);
                     return true;
                 }
-                Ok(Stored::No) => {}
+                Ok(Effect::Final) => {}
                 Err(refusal) if refusal.wait == Wait::No && !refusal.code.is_retryable() => {
                     let reason = format!("a message from upstream was not kept: {refusal}");
                     cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason)));
@@ -78,7 +85,7 @@ impl Mirrors {
                 Err(_) => return false,
             }
         }
-        self.acks.extend(needs_ack.then(|| (ticket, id.into())));
+        self.acks.extend(needs_ack.then(|| (batch, id.into())));
         self.has_progressed = true;
         true
     }
@@ -89,14 +96,14 @@ impl Mirrors {
     }
 
     /// Gives when to be called again, if time alone can change anything.
-    pub fn advance(&mut self, cx: &mut Context<'_>, is_upstream_stuck: bool) -> Option<u64> {
+    pub fn advance(&mut self, cx: &mut Context<'_>, is_upstream_stuck: bool, is_in_frame: bool) -> Option<u64> {
         while let Some(raw) = self.held.pop_front() {
             if !self.receive(cx, &Frame::reread(&raw)) {
                 self.held.push_front(raw);
                 break;
             }
         }
-        self.return_loans(cx, is_upstream_stuck);
+        self.return_borrowed(cx, is_upstream_stuck);
         self.send_acks(cx);
         self.make_wanted(cx, |_| false);
         self.remove_unwanted(cx);
@@ -104,12 +111,10 @@ impl Mirrors {
             let has_answered =
                 self.held.is_empty() && self.returns.is_empty() && self.acks.is_empty() && self.acked.is_empty();
             // Silence, or a frame that has begun, may be a large redelivery.
-            let is_between_frames = cx.port.decoder.buffered() == 0 && cx.now_ms() < cx.port.heard_at_ms + BEAT_MS;
+            let is_between_frames = !is_in_frame && cx.now_ms() < cx.port.heard_at_ms + BEAT_MS;
             let is_caught_up = has_answered && is_between_frames && self.is_settled();
             match is_caught_up {
-                true => {
-                    self.forget_where(cx.engine, LedgerTopic::Received, |received_at_ms| received_at_ms < began_at_ms)
-                }
+                true => self.forget_where(cx.engine, FactKind::Received, |received_at_ms| received_at_ms < began_at_ms),
                 false => self.forget = Some((began_at_ms, cx.now_ms() + FORGET_AFTER_MS)),
             }
         }
@@ -119,45 +124,47 @@ impl Mirrors {
 
     /// Acks what is synced. One receipt, on the last, covers them all.
     pub(super) fn send_acks(&mut self, cx: &mut Context<'_>) {
-        let due = self.acks.iter().take_while(|(ticket, _)| cx.engine.log.is_synced(*ticket)).count();
+        let due = self.acks.iter().take_while(|(batch, _)| cx.engine.is_synced(*batch)).count();
         for (index, (_, id)) in self.acks.drain(..due).enumerate() {
             self.acks_sent += 1;
             let receipt = (index + 1 == due).then(|| format!("receipt:{}{}\n", char::from(ACKED), self.acks_sent));
-            cx.reply(|bytes| write_verdict(bytes, b"ACK", &id, receipt.unwrap_or_default().as_bytes()));
+            cx.write(|bytes| write_settlement(bytes, b"ACK", &id, receipt.unwrap_or_default().as_bytes()));
             self.acked.push_back((self.acks_sent, id));
         }
     }
 
     /// A MESSAGE's message and destination, with its headers in `block`. A header that cannot be read loses only its
     /// meaning, since the upstream has accepted the message.
-    fn read_message<'a>(&self, frame: &Frame<'a>, engine: &Engine, block: &mut Vec<u8>) -> (Message<'a>, Vec<u8>) {
+    fn read_message<'a>(&self, frame: &Frame<'a>, engine: &Engine, block: &mut Vec<u8>) -> (Message<'a>, String) {
         block.clear();
         let envelope = Envelope::read(frame, block);
         frame.get("reply-to").inspect(|address| self.put_reply_to(block, address, frame, engine));
         frame.escaped("user-id").inspect(|user| put_header(block, b"user-id", user));
-        put_via(block, frame.escaped(VIA), &engine.store_id);
+        put_via(block, frame.escaped(VIA), engine.store_id());
         // Only a Mantou's silence on it means that a message is not persistent.
         let is_persistent = self.dialect != Dialect::Mantou;
-        let message = envelope.message(frame, is_persistent, engine.now.unix_ms).unwrap_or_else(|_| {
+        let message = envelope.message(frame, is_persistent, engine.now().unix_ms).unwrap_or_else(|_| {
             let mut plain = Message { body: frame.body, ..Message::default() };
             plain.flags.set(crate::message::Flags::PERSISTENT, true);
             plain
         });
-        let mut destination = self.dialect.destination(envelope.destination(frame).unwrap_or_default()).into_owned();
-        destination.truncate(u16::MAX.into());
+        let destination = self.dialect.destination(frame.get("destination").unwrap_or_default());
+        let destination = String::from_utf8_lossy(&destination).into_owned();
         (Message { schedule: None, ..message }, destination)
     }
 
     /// A reply to a shared destination goes up like any message, and one to a request of this store's own stays here.
     fn put_reply_to(&self, block: &mut Vec<u8>, address: &[u8], frame: &Frame<'_>, engine: &Engine) {
-        let is_own = frame.escaped(VIA).is_some_and(|via| has_been_through(via, &engine.store_id));
-        let is_foreign = str::from_utf8(address).is_ok_and(is_temporary) || !(is_own || engine.is_shared(address));
-        let wrapped = is_foreign.then(|| engine.wrap_reply_address(self.link, address)).flatten();
-        headers::put(block, "reply-to", wrapped.as_ref().map_or(address, |wrapped| wrapped.as_bytes()));
+        let is_own = frame.escaped(VIA).is_some_and(|via| has_been_through(via, engine.store_id()));
+        let mut parts = address.split(|&byte| byte == b',').filter_map(|part| spelling::parse(part.trim_ascii()));
+        let is_foreign = is_temporary(address) || !(is_own || parts.any(|part| engine.is_shared(part)));
+        let name = is_foreign.then(|| wrap_reply_address(engine.commit(), &engine.config().links[self.link], address));
+        let wrapped = name.flatten().map(|name| Address::Reply(name.as_str().into()).to_bytes());
+        headers::put(block, "reply-to", wrapped.as_deref().unwrap_or(address));
     }
 }
 
-pub(super) fn write_verdict(bytes: &mut Vec<u8>, command: &[u8], id: &[u8], more_headers: &[u8]) {
+pub(super) fn write_settlement(bytes: &mut Vec<u8>, command: &[u8], id: &[u8], more_headers: &[u8]) {
     bytes.extend_from_slice(command);
     bytes.push(b'\n');
     headers::put_escaped(bytes, b"id", id);

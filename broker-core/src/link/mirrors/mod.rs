@@ -1,18 +1,18 @@
 //! Keeps a subscription upstream for each shared feed.
 
 mod arrivals;
-mod loans;
+mod borrowed;
 
 use super::dialect::{Dialect, error_of, reason};
-use crate::engine::{Engine, FeedKey, LedgerTopic, Mirror};
-use crate::log::Ticket;
+use crate::engine::{Engine, FactKind, FeedKey, Mirror};
+use crate::log::BatchId;
 use crate::map::{Map, Secret};
-use crate::stomp::Context;
+use crate::session::Context;
 use crate::stomp::frame::{self, Frame, parse_decimal};
 use crate::{Event, LinkError, LinkEvent};
 use alloc::string::{String, ToString};
 use alloc::{boxed::Box, collections::VecDeque, format, vec::Vec};
-use loans::{Return, Step};
+use borrowed::{Return, Step};
 
 // What receipt ids begin with.
 const SUBSCRIBED: u8 = b'm';
@@ -42,15 +42,15 @@ pub(super) struct Mirrors {
     dialect: Dialect,
     live: Map<String, Live>,
     /// The names and SUBSCRIBEs of the durable mirrors to make, each once its batch is synced.
-    wanted: VecDeque<(Ticket, String, Vec<u8>)>,
+    wanted: VecDeque<(BatchId, String, Vec<u8>)>,
     /// The names and destinations of the durable mirrors to remove, each once its batch is synced.
-    unwanted: VecDeque<(Ticket, String, String)>,
+    unwanted: VecDeque<(BatchId, String, String)>,
     /// The ledger's keys of the mirrors that are being removed, by name.
     removing: Map<String, Vec<u8>>,
     /// MESSAGEs that wait for room here. The upstream's prefetch bounds them.
     held: VecDeque<Box<[u8]>>,
     /// The ids to ack, each once its batch is synced.
-    acks: VecDeque<(Ticket, Vec<u8>)>,
+    acks: VecDeque<(BatchId, Vec<u8>)>,
     /// The ids to forget, each once the ack with this number has its receipt.
     acked: VecDeque<(u64, Vec<u8>)>,
     acks_sent: u64,
@@ -68,7 +68,7 @@ impl Mirrors {
     pub fn new(link: usize, dialect: Dialect, secret: Secret, engine: &Engine) -> Self {
         Self {
             link,
-            name: engine.config.links[link].name.clone(),
+            name: engine.config().links[link].name.clone(),
             dialect,
             live: secret.map(),
             wanted: VecDeque::new(),
@@ -81,29 +81,30 @@ impl Mirrors {
             borrowed: secret.map(),
             returns: VecDeque::new(),
             has_stranded: false,
-            forget: Some((engine.now.unix_ms, engine.now.monotonic_ms + FORGET_AFTER_MS)),
+            forget: Some((engine.now().unix_ms, engine.now().monotonic_ms + FORGET_AFTER_MS)),
             has_progressed: false,
         }
     }
 
     fn mirror_key(&self, name: &str, destination: &str) -> Vec<u8> {
-        LedgerTopic::Mirror.key(&[self.name.as_bytes(), name.as_bytes(), destination.as_bytes()])
+        FactKind::Mirror.key(&[self.name.as_bytes(), name.as_bytes(), destination.as_bytes()])
     }
 
     fn received_key(&self, id: &[u8]) -> Vec<u8> {
-        LedgerTopic::Received.key(&[self.name.as_bytes(), id])
+        FactKind::Received.key(&[self.name.as_bytes(), id])
     }
 
-    fn forget_where(&self, engine: &mut Engine, topic: LedgerTopic, is_stale: impl Fn(u64) -> bool) {
+    fn forget_where(&self, engine: &mut Engine, topic: FactKind, is_stale: impl Fn(u64) -> bool) {
         let prefix = topic.key(&[self.name.as_bytes()]);
-        let stale = engine.recall_all(&prefix).filter(|(_, value)| is_stale(*value)).map(|(key, _)| key.to_vec());
-        stale.collect::<Vec<_>>().iter().for_each(|key| engine.remember(key, None));
+        let stale =
+            engine.commit().recall_all(&prefix).filter(|(_, value)| is_stale(*value)).map(|(key, _)| key.to_vec());
+        stale.collect::<Vec<_>>().iter().for_each(|key| engine.commit_mut().remember(key, None));
     }
 
     /// Another store is behind the link's addresses, so nothing that was known of the last one holds.
     pub fn start_afresh(&self, cx: &mut Context<'_>) {
-        self.forget_where(cx.engine, LedgerTopic::Received, |_| true);
-        self.forget_where(cx.engine, LedgerTopic::Mirror, |_| true);
+        self.forget_where(cx.engine, FactKind::Received, |_| true);
+        self.forget_where(cx.engine, FactKind::Mirror, |_| true);
         let reason = "the upstream has another store than before, so what the last one held for this link is gone";
         cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason.into())));
     }
@@ -122,21 +123,24 @@ impl Mirrors {
     }
 
     pub fn has_unsynced(&self, engine: &Engine) -> bool {
-        self.acks.iter().any(|(ticket, _)| !engine.log.is_synced(*ticket))
+        self.acks.iter().any(|(batch, _)| !engine.is_synced(*batch))
     }
 
     /// Subscribes for every feed, and removes the durable mirrors whose feeds went while the link was down.
     pub fn open_all(&mut self, cx: &mut Context<'_>) {
-        cx.engine.mirrored_feeds().into_iter().for_each(|feed| self.open(cx, feed));
-        let prefix = LedgerTopic::Mirror.key(&[self.name.as_bytes()]);
-        let known =
-            cx.engine.recall_all(&prefix).map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..]).into_owned());
+        cx.engine.catalog().mirrored_feeds().into_iter().for_each(|feed| self.open(cx, feed));
+        let prefix = FactKind::Mirror.key(&[self.name.as_bytes()]);
+        let known = cx
+            .engine
+            .commit()
+            .recall_all(&prefix)
+            .map(|(key, _)| String::from_utf8_lossy(&key[prefix.len()..]).into_owned());
         for known in known.collect::<Vec<_>>() {
             let Some((name, destination)) = known.trim_end_matches('\0').split_once('\0') else { continue };
             if !self.live.contains_key(name) {
                 // RabbitMQ removes only a subscription that is live.
                 if self.dialect == Dialect::RabbitMq {
-                    cx.reply(|bytes| bytes.extend(self.subscription(name, destination, true, &[])));
+                    cx.write(|bytes| bytes.extend(self.subscription(name, destination, true, &[])));
                 }
                 self.remove_when_synced(cx, name, destination);
             }
@@ -144,16 +148,16 @@ impl Mirrors {
     }
 
     pub fn open(&mut self, cx: &mut Context<'_>, feed: FeedKey) {
-        for mirror in cx.engine.mirrors(feed).iter_mut().filter(|mirror| mirror.link == self.link) {
+        for mirror in cx.engine.mirrors_mut(feed).iter_mut().filter(|mirror| mirror.link == self.link) {
             mirror.is_nack_final = self.dialect == Dialect::ActiveMq;
         }
-        for mirror in cx.engine.mirrors(feed).to_vec() {
+        for mirror in cx.engine.catalog().mirrors(feed).to_vec() {
             if mirror.link != self.link || self.live.contains_key(&mirror.name) {
                 continue;
             }
             let (receipt, prefetch) = (
                 format!("{}{}", char::from(SUBSCRIBED), mirror.name),
-                mirror.loans.map(|(count, _)| count.to_string()),
+                mirror.borrows.map(|(count, _)| count.to_string()),
             );
             let mut extra = Vec::from([("receipt", receipt.as_str())]);
             extra.extend(mirror.selector.as_deref().map(|selector| ("selector", selector)));
@@ -164,17 +168,17 @@ impl Mirrors {
                     ("activemq.prefetchSize", prefetch),
                 ]);
                 extra.extend(
-                    mirror.loans.filter(|(_, is_exclusive)| *is_exclusive).map(|_| ("activemq.exclusive", "true")),
+                    mirror.borrows.filter(|(_, is_exclusive)| *is_exclusive).map(|_| ("activemq.exclusive", "true")),
                 );
             }
             let frame = self.subscription(&mirror.name, &mirror.destination, mirror.is_durable, &extra);
             let key = self.mirror_key(&mirror.name, &mirror.destination);
-            if mirror.is_durable && cx.engine.recall(&key) <= Some(0) {
+            if mirror.is_durable && cx.engine.commit().recall(&key) <= Some(0) {
                 // Stored before it is asked for, so that it is removed even if a crash takes its feed.
-                cx.engine.remember(&key, Some(0));
-                self.wanted.push_back((cx.engine.log.hurry_all(), mirror.name.clone(), frame));
+                cx.engine.commit_mut().remember(&key, Some(0));
+                self.wanted.push_back((cx.engine.commit_mut().log_mut().hurry_all(), mirror.name.clone(), frame));
             } else {
-                cx.reply(|bytes| bytes.extend(frame));
+                cx.write(|bytes| bytes.extend(frame));
             }
             self.live.insert(mirror.name.clone(), Live { feed, mirror, is_confirmed: false, upstream_id: None });
         }
@@ -208,15 +212,15 @@ impl Mirrors {
         while let Some(index) = last_of_feed(&self.live) {
             let (name, Live { mirror, .. }) = self.live.remove_index(index);
             self.make_wanted(cx, |wanted| wanted == name);
-            if mirror.loans.is_some() {
+            if mirror.borrows.is_some() {
                 self.after_outbox(cx, Step::Unsubscribe(name));
-                self.return_loans(cx, false);
+                self.return_borrowed(cx, false);
                 continue;
             }
             self.send_acks(cx);
             // ActiveMQ removes only a subscription that is detached.
             if !mirror.is_durable || self.dialect == Dialect::ActiveMq {
-                cx.reply(|bytes| frame::write(bytes, "UNSUBSCRIBE", [("id", name.as_str())], b""));
+                cx.write(|bytes| frame::write(bytes, "UNSUBSCRIBE", [("id", name.as_str())], b""));
             }
             if mirror.is_durable {
                 self.remove_when_synced(cx, &name, &mirror.destination);
@@ -226,23 +230,23 @@ impl Mirrors {
 
     /// Until the end of its feed is synced, a crash would bring the feed back with nothing collecting for it upstream.
     fn remove_when_synced(&mut self, cx: &mut Context<'_>, name: &str, destination: &str) {
-        self.unwanted.push_back((cx.engine.log.hurry_all(), name.into(), destination.into()));
+        self.unwanted.push_back((cx.engine.commit_mut().log_mut().hurry_all(), name.into(), destination.into()));
     }
 
     /// Asks for the mirrors that are stored, or else `cannot_wait`.
     fn make_wanted(&mut self, cx: &mut Context<'_>, cannot_wait: impl Fn(&str) -> bool) {
-        self.wanted.retain(|(ticket, name, frame)| {
+        self.wanted.retain(|(batch, name, frame)| {
             // A store that is too full to write is emptied by sending, which may wait for the mirrors.
-            let is_due = cx.engine.log.is_synced(*ticket) || cx.engine.log.stuck().is_some() || cannot_wait(name);
+            let is_due = cx.engine.is_synced(*batch) || cx.engine.log().stuck().is_some() || cannot_wait(name);
             if is_due {
-                cx.reply(|bytes| bytes.extend_from_slice(frame));
+                cx.write(|bytes| bytes.extend_from_slice(frame));
             }
             !is_due
         });
     }
 
     fn remove_unwanted(&mut self, cx: &mut Context<'_>) {
-        while let Some((_, name, to)) = self.unwanted.pop_front_if(|(ticket, ..)| cx.engine.log.is_synced(*ticket)) {
+        while let Some((_, name, to)) = self.unwanted.pop_front_if(|(batch, ..)| cx.engine.is_synced(*batch)) {
             self.remove(cx, &name, &to);
         }
     }
@@ -250,10 +254,10 @@ impl Mirrors {
     fn remove(&mut self, cx: &mut Context<'_>, name: &str, destination: &str) {
         let (receipt, key) = (format!("{}{name}", char::from(REMOVED)), self.mirror_key(name, destination));
         let headers = [("id", name), ("receipt", &receipt)].into_iter().chain(self.durable_headers(name));
-        cx.reply(|bytes| frame::write(bytes, "UNSUBSCRIBE", headers, b""));
+        cx.write(|bytes| frame::write(bytes, "UNSUBSCRIBE", headers, b""));
         // Another broker closes the connection if it has no such subscription, so it is asked only once.
         if self.dialect != Dialect::Mantou {
-            cx.engine.remember(&key, None);
+            cx.engine.commit_mut().remember(&key, None);
         }
         self.removing.insert(name.into(), key);
     }
@@ -263,11 +267,11 @@ impl Mirrors {
         match kind {
             ACKED => {
                 while let Some((_, id)) = self.acked.pop_front_if(|(number, _)| Some(*number) <= parse_decimal(id)) {
-                    cx.engine.remember(&self.received_key(&id), None);
+                    cx.engine.commit_mut().remember(&self.received_key(&id), None);
                 }
             }
             REMOVED => {
-                self.removing.remove(name).into_iter().for_each(|key| cx.engine.remember(&key, None));
+                self.removing.remove(name).into_iter().for_each(|key| cx.engine.commit_mut().remember(&key, None));
                 cx.wires.events.push_back(Event::Link(self.link, LinkEvent::StatusChanged));
             }
             SUBSCRIBED => self.establish(cx, name, receipt.escaped("created").is_some()),
@@ -286,7 +290,7 @@ impl Mirrors {
         let Some(Live { feed, mirror, is_confirmed, upstream_id }) = self.live.get_mut(name) else { return };
         *is_confirmed = true;
         cx.engine
-            .mirrors(*feed)
+            .mirrors_mut(*feed)
             .iter_mut()
             .filter(|own| own.name == name && own.link == self.link)
             .for_each(|own| own.is_established = true);
@@ -295,9 +299,9 @@ impl Mirrors {
         }
         let (destination, found) = (mirror.destination.clone(), upstream_id.unwrap_or(NO_ID));
         let key = self.mirror_key(name, &destination);
-        let known = cx.engine.recall(&key).unwrap_or(0);
+        let known = cx.engine.commit().recall(&key).unwrap_or(0);
         if known != found {
-            cx.engine.remember(&key, Some(found));
+            cx.engine.commit_mut().remember(&key, Some(found));
         }
         if known > 0 && (is_new || (known != found && known.min(found) > NO_ID)) {
             let reason = format!("the upstream no longer had the durable subscription to {destination}");
@@ -328,9 +332,9 @@ impl Mirrors {
     /// The upstream has taken back its loans, and dropped the mirrors that are not durable.
     pub fn lose(&self, engine: &mut Engine) {
         for live in self.live.values().filter(|live| !live.mirror.is_durable) {
-            engine.discard_loans(live.feed);
+            engine.discard_borrowed(live.feed);
             engine
-                .mirrors(live.feed)
+                .mirrors_mut(live.feed)
                 .iter_mut()
                 .filter(|own| own.link == self.link)
                 .for_each(|own| own.is_established = false);

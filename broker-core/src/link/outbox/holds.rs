@@ -4,9 +4,10 @@
 //! the engine deliver it again, ahead of all that is newer.
 
 use super::{Entry, Outbox};
-use crate::log::Ticket;
+use crate::engine::{Effect, Settle, Settlement};
+use crate::log::BatchId;
 use crate::pieces::Sender;
-use crate::stomp::Context;
+use crate::session::Context;
 use alloc::{
     collections::{BTreeMap, BTreeSet},
     vec::Vec,
@@ -21,7 +22,7 @@ pub(super) struct Hold {
     /// A message that must have its answer first.
     pub awaits_seq: Option<u64>,
     /// A dead letter must be stored before later messages go, or after a crash it would pass for their duplicate.
-    pub ticket: Ticket,
+    pub batch: BatchId,
     pub until_ms: u64,
 }
 
@@ -57,14 +58,14 @@ impl Outbox {
         if self.holds.is_empty() || self.recalled_seq.is_some() {
             return None;
         }
-        let (now_ms, log) = (cx.now_ms(), &cx.engine.log);
+        let (now_ms, log) = (cx.now_ms(), cx.engine.log());
         // Each recall reads its message again, so large ones are recalled one at a time, and only if they can go.
         let (mut recalled, mut has_large) = (Vec::new(), false);
         let (entries, sender) = (&self.entries, self.sender.as_ref());
         self.holds.retain(|destination, hold| {
             let is_answered = hold.awaits_seq.and_then(|seq| entries.get(&seq)).is_none_or(|entry| entry.is_deferred);
             // A store that is too full to write is emptied by sending.
-            if !is_answered || now_ms < hold.until_ms || !(log.is_synced(hold.ticket) || log.stuck().is_some()) {
+            if !is_answered || now_ms < hold.until_ms || !(log.is_synced(hold.batch) || log.stuck().is_some()) {
                 return true;
             }
             hold.awaits_seq = None;
@@ -89,7 +90,7 @@ impl Outbox {
         });
         self.recalled_seq = recalled.iter().copied().max();
         for entry in recalled.into_iter().filter_map(|seq| self.take(seq)).collect::<Vec<_>>() {
-            cx.engine.put_back(cx.id, entry.id);
+            cx.engine.settle(cx.id, &Settle::new(entry.id, Settlement::Unseen), Effect::Final);
         }
         self.holds.values().map(|hold| hold.until_ms).filter(|&at_ms| at_ms > now_ms).min()
     }

@@ -11,13 +11,16 @@ pub(super) use send::put_via;
 pub(super) use suspicion::Suspicion;
 
 use super::dialect::{Dialect, error_of, reason};
-use crate::engine::{Delivery, Engine, FOLLOWS, MessageId, Runs, Verdict, unwrap_reply_address};
-use crate::log::Ticket;
+use super::spelling::destination_of;
+use crate::engine::{Delivery, Effect, Engine, FOLLOWS, MessageId, Runs, Settle, Settlement};
+use crate::log::BatchId;
 use crate::map::{Map, Secret};
-use crate::pieces::{Line, Progress, Sender, lifetime};
-use crate::stomp::Context;
+use crate::message::headers;
+use crate::pieces::{Progress, Sender, lifetime};
+use crate::port::Writer;
+use crate::session::Context;
 use crate::stomp::frame::{Frame, parse_decimal};
-use crate::{Event, LinkError, LinkEvent, headers};
+use crate::{Event, LinkError, LinkEvent};
 use alloc::{
     collections::{BTreeMap, VecDeque},
     string::String,
@@ -71,13 +74,13 @@ pub(super) struct Outbox {
     /// `None` unless the upstream takes pieces.
     pub sender: Option<Sender>,
     /// What must be stored before anything goes; `None` once sending has begun.
-    start: Option<Ticket>,
+    start: Option<BatchId>,
     is_careful: bool,
     /// By sequence number.
     entries: BTreeMap<u64, Entry>,
     entry_bytes: u64,
     /// The batches that will delete receipted messages here, each with the oldest of those. A crash would resend them.
-    deletions: VecDeque<(Ticket, u64)>,
+    deletions: VecDeque<(BatchId, u64)>,
     holds: Map<Vec<u8>, Hold>,
     /// The last of the messages that were recalled, until it has come again.
     recalled_seq: Option<u64>,
@@ -92,11 +95,11 @@ impl Outbox {
         Self {
             link,
             dialect,
-            store_id: engine.store_id.clone(),
-            runs: engine.runs(),
-            may_name_producers: engine.config.is_personal,
+            store_id: engine.store_id().into(),
+            runs: Runs::read(engine.commit()),
+            may_name_producers: engine.config().is_personal,
             sender,
-            start: Some(engine.log.hurry_all()),
+            start: Some(engine.commit_mut().log_mut().hurry_all()),
             is_careful: false,
             entries: BTreeMap::new(),
             entry_bytes: 0,
@@ -126,9 +129,9 @@ impl Outbox {
     pub fn advance(&mut self, cx: &mut Context<'_>, may_start: bool, suspicion: &Suspicion) -> Option<u64> {
         self.is_careful = suspicion.is_careful();
         // A store that is too full to write is emptied by sending.
-        let is_stored = |ticket| cx.engine.log.is_synced(ticket) || cx.engine.log.stuck().is_some();
-        self.deletions.retain(|&(ticket, _)| !is_stored(ticket));
-        if self.start.take_if(|ticket| may_start && is_stored(*ticket)).is_some() {
+        let is_stored = |batch| cx.engine.is_synced(batch) || cx.engine.log().stuck().is_some();
+        self.deletions.retain(|&(batch, _)| !is_stored(batch));
+        if self.start.take_if(|batch| may_start && is_stored(*batch)).is_some() {
             cx.engine.open_outbox(cx.id, self.link);
         }
         let deadline_ms = self.recall(cx);
@@ -142,12 +145,14 @@ impl Outbox {
     }
 
     /// Sends a message, or defers it.
-    pub fn deliver(&mut self, line: &mut Line<'_>, delivery: &Delivery<'_>) {
+    pub fn deliver(&mut self, writer: &mut Writer<'_>, delivery: &Delivery<'_>) {
         let (message, seq) = (delivery.message, delivery.id.seq);
-        let (destination, body_bytes) = (message.destination, message.body.len());
+        let (destination, block, body) =
+            (&destination_of(message)[..], delivery.view().headers(), delivery.view().body());
+        let body_bytes = body.len();
         self.recalled_seq.take_if(|last| *last <= seq);
         let (mut publish_id, mut follows_seq) = (None, None);
-        for (name, value) in headers::lines(message.headers) {
+        for (name, value) in headers::lines(&block) {
             if name == b"publish-id" {
                 publish_id.get_or_insert_with(|| String::from_utf8_lossy(&headers::unescape(value)).into_owned());
             } else if name == FOLLOWS.as_bytes() {
@@ -160,9 +165,9 @@ impl Outbox {
         // The upstream may forget an id once a later one has reached the same destination.
         let first_seq = if self.dialect == Dialect::Mantou && !is_held { self.runs.of(seq).0 } else { 0 };
         let older = self.last_sent(destination, first_seq);
-        let deletion = self.deletions.iter().rfind(|(_, oldest)| *oldest < first_seq).map(|&(ticket, _)| ticket);
+        let deletion = self.deletions.iter().rfind(|(_, oldest)| *oldest < first_seq).map(|&(batch, _)| batch);
         let is_deferred = is_held || older.is_some() || deletion.is_some();
-        let pieces = if is_deferred { None } else { self.send(line, delivery) };
+        let pieces = if is_deferred { None } else { self.send(writer, delivery, [destination, &block, &body]) };
         let entry = Entry {
             id: delivery.id,
             destination: destination.into(),
@@ -177,12 +182,17 @@ impl Outbox {
         if is_deferred {
             let hold = self.defer(destination, seq);
             hold.awaits_seq = hold.awaits_seq.max(older);
-            hold.ticket = hold.ticket.max(deletion.unwrap_or_default());
+            hold.batch = hold.batch.max(deletion.unwrap_or_default());
         }
     }
 
     /// Gives the name of the body, if that goes in pieces.
-    fn send(&mut self, line: &mut Line<'_>, delivery: &Delivery<'_>) -> Option<u64> {
+    fn send(
+        &mut self,
+        writer: &mut Writer<'_>,
+        delivery: &Delivery<'_>,
+        [destination, block, body]: [&[u8]; 3],
+    ) -> Option<u64> {
         let message = delivery.message;
         let (first_seq, producer_id) = self.runs.of(message.seq);
         let unfinished = self.entries.keys().take(1).chain(self.deletions.iter().map(|(_, oldest)| oldest));
@@ -191,20 +201,23 @@ impl Outbox {
         let tells = self.sender.is_some() && (oldest_seq < first_seq || self.blockage.is_some());
         let send = Send {
             message,
+            destination,
+            block,
+            body,
             dialect: self.dialect,
             store_id: &self.store_id,
             producer_id,
-            skips: !self.barred.is_empty() && self.barred.remove(message.destination).is_some(),
+            skips: !self.barred.is_empty() && self.barred.remove(destination).is_some(),
             oldest_seq: tells.then_some(oldest_seq),
             may_name_producer: self.may_name_producers,
         };
         if let Some(sender) = &mut self.sender {
-            return sender.send(line, message.destination, delivery, |bytes| send.write(bytes));
+            return sender.send(writer, destination, delivery, |bytes| send.write(bytes));
         }
-        let left_ms = message.expires_at_ms.map(|at_ms| at_ms.saturating_sub(line.now.unix_ms));
+        let left_ms = message.expires_at_ms.map(|at_ms| at_ms.saturating_sub(writer.now.unix_ms));
         // ActiveMQ reads only `expires`.
         let relative = (self.dialect != Dialect::ActiveMq).then_some("expiration");
-        line.write(|bytes| {
+        writer.write(|bytes| {
             let start = bytes.len();
             send.write(bytes);
             left_ms.inspect(|&left_ms| lifetime::put_time_left(bytes, start, left_ms, relative));
@@ -225,7 +238,7 @@ impl Outbox {
     fn finish(&mut self, cx: &mut Context<'_>, seq: u64) -> Option<Entry> {
         let entry = self.take(seq)?;
         if let Some((sender, name)) = self.sender.as_mut().zip(entry.pieces) {
-            sender.drop_body(&mut cx.line(), name);
+            sender.drop_body(&mut cx.writer(), name);
         }
         Some(entry)
     }
@@ -239,10 +252,10 @@ impl Outbox {
 
     pub fn confirm(&mut self, cx: &mut Context<'_>, id: &[u8], suspicion: &mut Suspicion) {
         let Some(entry) = self.sent(id).and_then(|seq| self.finish(cx, seq)) else { return };
-        cx.engine.acknowledge(cx.id, entry.id, Verdict::Ack, false);
-        match (cx.engine.log.latest_ticket(), self.deletions.back_mut()) {
-            (ticket, Some((last, oldest))) if *last == ticket => *oldest = entry.id.seq.min(*oldest),
-            (ticket, _) => self.deletions.push_back((ticket, entry.id.seq)),
+        cx.engine.settle(cx.id, &Settle::new(entry.id, Settlement::Ack), Effect::Final);
+        match (cx.engine.log().latest_batch(), self.deletions.back_mut()) {
+            (batch, Some((last, oldest))) if *last == batch => *oldest = entry.id.seq.min(*oldest),
+            (batch, _) => self.deletions.push_back((batch, entry.id.seq)),
         }
         if let Some(id) = entry.publish_id {
             let total = entry.body_bytes as u64;
@@ -260,7 +273,7 @@ impl Outbox {
         let (destination, pieces) = (destination.clone(), *pieces);
         if let Some(sender) = &mut self.sender {
             pieces.inspect(|&name| sender.note_whole(name));
-            if let Some(later) = sender.cancel(&mut cx.line(), &destination) {
+            if let Some(later) = sender.cancel(&mut cx.writer(), &destination) {
                 self.defer(&destination, later);
             }
         }
@@ -269,7 +282,7 @@ impl Outbox {
         }
         if error.escaped("retry") == Some(b"false") {
             self.dead_letter(cx, seq, reason(error));
-            self.hold(&destination).ticket = cx.engine.log.hurry_all();
+            self.hold(&destination).batch = cx.engine.commit_mut().log_mut().hurry_all();
             return;
         }
         let is_blocked = error.escaped("code") != Some(b"out-of-order");
@@ -300,8 +313,12 @@ impl Outbox {
 
     fn dead_letter(&mut self, cx: &mut Context<'_>, seq: u64, reason: String) {
         let Some(Entry { id, destination, publish_id, .. }) = self.finish(cx, seq) else { return };
-        cx.engine.reject(cx.id, id, &reason);
-        let destination = String::from_utf8_lossy(&unwrap_reply_address(&destination).unwrap_or(destination)).into();
+        cx.engine.settle(
+            cx.id,
+            &Settle { reason: Some(&reason), ..Settle::new(id, Settlement::Reject) },
+            Effect::Final,
+        );
+        let destination = String::from_utf8_lossy(&destination).into();
         self.tell(cx, LinkEvent::DeadLettered { id: publish_id.unwrap_or_default(), destination, reason });
     }
 

@@ -1,12 +1,13 @@
 //! Writes the SEND that takes a message upstream.
 
 use super::RECEIPT;
-use crate::engine::{FOLLOWS, to_own_queue, unwrap_reply_address};
-use crate::headers;
+use crate::engine::FOLLOWS;
 use crate::link::dialect::Dialect;
+use crate::link::spelling::to_own_queue;
+use crate::message::headers;
 use crate::message::{Flags, Message};
+use crate::stomp::envelope::VIA;
 use crate::stomp::frame;
-use crate::stomp::send::VIA;
 use alloc::vec::Vec;
 
 /// `ID,SEQ`: how a message went up from the store that a page has moved it out of.
@@ -14,6 +15,10 @@ const FIRST_PRODUCER: &[u8] = b"mantou-producer";
 
 pub(super) struct Send<'a> {
     pub message: &'a Message<'a>,
+    pub destination: &'a [u8],
+    /// Its properties as text, and its body as other protocols see it.
+    pub block: &'a [u8],
+    pub body: &'a [u8],
     pub dialect: Dialect,
     pub store_id: &'a str,
     pub producer_id: &'a str,
@@ -31,17 +36,13 @@ impl Send<'_> {
         let mut seq = itoa::Buffer::new();
         let seq = seq.format(message.seq).as_bytes();
         bytes.extend_from_slice(b"SEND\n");
-        headers::put(
-            bytes,
-            "destination",
-            unwrap_reply_address(message.destination).as_deref().unwrap_or(message.destination),
-        );
+        headers::put(bytes, "destination", self.destination);
         bytes.extend_from_slice(b"receipt:");
         bytes.push(RECEIPT);
         bytes.extend_from_slice(seq);
         bytes.extend_from_slice(if message.is_persistent() { b"\npersistent:true\n" } else { b"\npersistent:false\n" });
         let (mut via, mut producer) = (None, (self.producer_id.as_bytes(), seq));
-        for (name, value) in headers::lines(message.headers) {
+        for (name, value) in headers::lines(self.block) {
             match name {
                 _ if name == VIA.as_bytes() => via = Some(value),
                 _ if name == FOLLOWS.as_bytes() => {}
@@ -70,10 +71,10 @@ impl Send<'_> {
         }
         put_via(bytes, via, self.store_id);
         // ActiveMQ gives a message with a length to its Java consumers as bytes, and one without as text.
-        if dialect != Dialect::ActiveMq || message.body.contains(&0) || str::from_utf8(message.body).is_err() {
-            headers::put_number(bytes, "content-length", message.body.len() as u64);
+        if dialect != Dialect::ActiveMq || self.body.contains(&0) || str::from_utf8(self.body).is_err() {
+            headers::put_number(bytes, "content-length", self.body.len() as u64);
         }
-        frame::finish(bytes, message.body);
+        frame::finish(bytes, self.body);
     }
 }
 

@@ -4,7 +4,7 @@ use super::Files;
 use crate::config::Config;
 use crate::log::manifest::{Manifest, StreamSummary};
 use crate::log::record::{self, Kind};
-use crate::log::{Log, News, Scope};
+use crate::log::{BatchNotes, Log, News};
 use crate::map::Secret;
 use crate::store::{Fault, FileId, FileKind, Operation, Outcome};
 use alloc::vec::Vec;
@@ -83,7 +83,7 @@ impl Rebuilder {
         while let Some(request) = log.poll_request() {
             log.handle(request.id, Outcome::Done(files.perform(request.file, request.operation)?))?;
             if let Some(News::Recovered(_, notes)) = log.poll_news() {
-                log.seal(Scope::Everything, &notes);
+                log.seal(BatchNotes::Everything, &notes);
             }
             while log.has_checkpoint_work() {
                 log.work_on_checkpoints();

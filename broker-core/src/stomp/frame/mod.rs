@@ -1,17 +1,17 @@
 //! Reads and writes one frame.
 
 mod decoder;
-mod likeness;
 
 pub use decoder::{Decoded, Decoder};
 
 use crate::excerpt::Excerpt;
-use crate::headers;
+use crate::message::headers;
 use crate::refusal::{Code, Refusal};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
-use core::ops::Range;
-use likeness::Likeness;
 use memchr::{memchr, memchr_iter, memchr3};
+
+/// What is sent to show that a connection is alive.
+pub(crate) const HEART_BEAT: &[u8] = b"\n";
 
 /// One frame. Its headers are as they were sent, so still escaped.
 #[derive(Clone, Debug, Default)]
@@ -26,13 +26,10 @@ pub struct Frame<'a> {
     pub raw: &'a [u8],
     /// Whether its head has a backslash or a carriage return.
     pub has_specials: bool,
-    /// Whether its head is that of the frame just before it, but for its length, its receipt and an ack's id.
-    pub is_repeat: bool,
     /// The index of its `receipt` header.
     receipt: Option<usize>,
     /// The index of its `content-length` header, if it is of a kind that has a body.
     length: Option<usize>,
-    likeness: Likeness<'a>,
 }
 
 impl<'a> Frame<'a> {
@@ -48,19 +45,18 @@ impl<'a> Frame<'a> {
         self.receipt.map(|index| self.headers[index].1)
     }
 
+    /// Whether it says how long its body is.
+    #[inline]
+    pub(crate) fn has_length(&self) -> bool {
+        self.length.is_some()
+    }
+
     /// This frame with other headers, which are escaped as in STOMP 1.2.
     pub(crate) fn with_headers(&self, headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Self {
         let headers: Vec<_> = headers.collect();
-        let receipt = headers.iter().position(|(name, _)| *name == b"receipt");
-        Self {
-            command: self.command,
-            headers,
-            body: self.body,
-            raw: self.raw,
-            has_specials: true,
-            receipt,
-            ..Self::default()
-        }
+        let index_of = |wanted: &[u8]| headers.iter().position(|(name, _)| *name == wanted);
+        let (receipt, length) = (index_of(b"receipt"), index_of(b"content-length"));
+        Self { command: self.command, headers, body: self.body, raw: self.raw, has_specials: true, receipt, length }
     }
 
     /// The first value of a header, with STOMP 1.2's escapes undone.
@@ -82,9 +78,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     fn parse(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Parsed {
-        let repeated = self.likeness.find(bytes, &mut self.headers).filter(|&length| length <= limits.head_bytes);
-        self.is_repeat = repeated.is_some();
-        let body_start = match repeated.map_or_else(|| self.parse_head(bytes, limits), Ok) {
+        let body_start = match self.parse_head(bytes, limits) {
             Ok(body_start) => body_start,
             Err(parsed) => return parsed,
         };
@@ -122,7 +116,6 @@ impl<'a> Frame<'a> {
     /// Gives where the body starts.
     fn parse_head(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Result<usize, Parsed> {
         self.headers.clear();
-        self.likeness.forget();
         (self.receipt, self.length) = (None, None);
         let window = &bytes[..bytes.len().min(limits.head_bytes)];
         let (mut start, mut bad_line, mut is_whole) = (0, None, false);
@@ -145,7 +138,7 @@ impl<'a> Frame<'a> {
                     let reason = format!("the frame has more than {} headers, the limit", limits.headers);
                     return Err(Parsed::Bad(Code::TooLarge.because(reason)));
                 }
-                self.note_header(name, end - value.len()..end);
+                self.note_header(name);
                 self.headers.push((name, value));
             } else {
                 bad_line = Some(line);
@@ -157,15 +150,12 @@ impl<'a> Frame<'a> {
         if !is_whole || (self.has_specials && head.contains(&0)) {
             return Err(diagnose_head(head, bad_line, limits));
         }
-        if !self.has_specials {
-            self.likeness.remember(head);
-        }
         Ok(start)
     }
 
-    /// Marks the header that is about to be added, if it is one that differs from frame to frame.
+    /// Marks the header that is about to be added, if it is one that every frame is asked for.
     #[inline]
-    fn note_header(&mut self, name: &[u8], value: Range<usize>) {
+    fn note_header(&mut self, name: &[u8]) {
         let index = self.headers.len();
         match (name, self.command) {
             // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
@@ -173,10 +163,8 @@ impl<'a> Frame<'a> {
                 _ = self.length.get_or_insert(index)
             }
             (b"receipt", _) => _ = self.receipt.get_or_insert(index),
-            (b"id", b"ACK") | (b"receipt-id", b"RECEIPT") => {}
-            _ => return,
+            _ => {}
         }
-        self.likeness.let_vary(index, value);
     }
 }
 

@@ -1,0 +1,121 @@
+//! What an operator can see and do.
+//!
+//! An [`Operator`] works on a broker in short steps, between its turns, so that clients never wait long for it. It
+//! leaves nothing half done between two steps, so its futures may be dropped at any time. A command answers only once
+//! its change is synced.
+
+mod browse;
+mod clients;
+mod diagnosis;
+mod exchanges;
+mod listing;
+mod moves;
+mod queues;
+mod reports;
+mod survey;
+mod topics;
+
+pub use clients::{ConnectionSort, SubscriptionSort};
+pub use exchanges::{BindingSort, ExchangeSort};
+pub use listing::{Listing, Order};
+pub use moves::Action;
+pub use queues::QueueSort;
+pub use reports::*;
+pub use survey::Survey;
+pub use topics::TopicSort;
+
+use super::Engine;
+use super::routing::parse_destination;
+use crate::Broker;
+use crate::excerpt::Excerpt;
+use crate::pattern::Space;
+use crate::refusal::{Code, Refusal};
+use alloc::{format, vec::Vec};
+use core::task::Poll;
+
+/// How many entries of a list one step looks at.
+const ENTRIES_A_STEP: usize = 4096;
+
+type Result<T> = core::result::Result<T, Refusal>;
+
+/// A host's way to its broker.
+pub trait Driver {
+    /// Calls `step` before each of the broker's turns, the first of them soon, until it is ready.
+    ///
+    /// It fails with [`Code::Shutdown`] if the broker stops first.
+    fn until<T: Send + 'static>(
+        &self,
+        step: impl FnMut(&mut Broker) -> Poll<T> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> + Send;
+}
+
+/// Looks at a broker and steers it, through a [`Driver`].
+#[derive(Clone, Debug)]
+pub struct Operator<D>(pub D);
+
+impl<D: Driver> Operator<D> {
+    async fn step<T: Send + 'static>(&self, work: impl FnOnce(&mut Broker) -> T + Send + 'static) -> Result<T> {
+        let mut work = Some(work);
+        self.0.until(move |broker| work.take().map_or(Poll::Pending, |work| Poll::Ready(work(broker)))).await
+    }
+
+    async fn poll_engine<T: Send + 'static>(
+        &self,
+        mut step: impl FnMut(&mut Engine) -> Poll<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.until(move |broker| step(&mut broker.engine)).await
+    }
+
+    /// Visits `ids` a few thousand at a time. What an id names may be gone by its turn.
+    async fn fold<Id: Send + 'static, S: Send + 'static>(
+        &self,
+        ids: Vec<Id>,
+        mut state: S,
+        visit: impl Fn(&Broker, Id, &mut S) + Copy + Send + 'static,
+    ) -> Result<S> {
+        let mut ids = ids.into_iter();
+        while ids.len() > 0 {
+            (ids, state) = self
+                .step(move |broker| {
+                    ids.by_ref().take(ENTRIES_A_STEP).for_each(|id| visit(broker, id, &mut state));
+                    (ids, state)
+                })
+                .await?;
+        }
+        Ok(state)
+    }
+
+    /// Makes a change, and waits until it is stored.
+    async fn change<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Engine) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let result = self.step(|broker| work(&mut broker.engine)).await??;
+        self.sync().await.map(|()| result)
+    }
+
+    /// Waits until all that has changed so far is stored.
+    async fn sync(&self) -> Result<()> {
+        let mut batch = None;
+        let synced = move |Engine { log, .. }: &mut Engine| {
+            let batch = *batch.get_or_insert_with(|| log.hurry_all());
+            match log.stuck() {
+                _ if log.is_synced(batch) => Poll::Ready(Ok(())),
+                Some(cause) => {
+                    let reason = format!("the store has no room, so a restart may undo this change: {cause}");
+                    Poll::Ready(Err(Code::StoreRefused.because(reason)))
+                }
+                None => Poll::Pending,
+            }
+        };
+        self.poll_engine(synced).await?
+    }
+}
+
+/// The space and the name of one destination that an operator has typed.
+fn one_destination(destination: &str) -> Result<(Space, &str)> {
+    if destination.contains([',', '\0']) {
+        return Err(Code::Invalid.because(format!("{} cannot hold a comma or a NUL", Excerpt(destination))));
+    }
+    parse_destination(destination)
+}

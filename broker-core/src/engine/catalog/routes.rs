@@ -1,0 +1,218 @@
+//! Finds where an address leads.
+
+use super::Catalog;
+use super::router::Hop;
+use super::selections::SelectionKey;
+use super::temporary::ReplyName;
+use crate::engine::backlogs::{Backlogs, Target};
+use crate::engine::clients::Client;
+use crate::engine::commit::Commit;
+use crate::engine::definitions::{GENERATED_PREFIX, Queue, is_outbox};
+use crate::engine::keys::{BacklogKey, FeedKey};
+use crate::excerpt::Excerpt;
+use crate::lists::sort;
+use crate::message::{Address, Name, View};
+use crate::pattern::{Space, check_name};
+use crate::refusal::{Code, Refusal};
+use crate::topology::{Bound, Exchange, ExchangeKind};
+use alloc::{collections::BTreeSet, format, vec::Vec};
+
+/// Where one address leads, as of one generation of the catalog.
+#[derive(Debug, Default)]
+pub(crate) struct Destinations {
+    /// These take every message.
+    pub targets: Vec<Target>,
+    /// These take a message if they accept it, as do the candidates in `selections`.
+    selective: Vec<FeedKey>,
+    selections: Vec<SelectionKey>,
+    /// Whether a headers exchange was passed, so that this holds for one message only.
+    pub depends_on_properties: bool,
+    /// Whether the address is a queue that does not exist. Making one is no new generation, so this must not be kept.
+    pub lacks_queue: bool,
+    /// For a topic, the index of its count.
+    pub topic: Option<usize>,
+    /// For a local queue, which it is.
+    pub queue: Option<BacklogKey>,
+}
+
+impl Destinations {
+    pub fn clear(&mut self) {
+        self.targets.clear();
+        self.selective.clear();
+        self.selections.clear();
+        (self.depends_on_properties, self.lacks_queue, self.topic, self.queue) = (false, false, None, None);
+    }
+
+    #[inline]
+    pub fn has_selective(&self) -> bool {
+        !self.selective.is_empty() || !self.selections.is_empty()
+    }
+
+    /// A message goes to a place once, however many routes lead there.
+    pub fn remove_repeats(&mut self) {
+        fn distinct<T: Ord>(items: &mut Vec<T>) {
+            sort(items);
+            items.dedup();
+        }
+        distinct(&mut self.targets);
+        distinct(&mut self.selective);
+        distinct(&mut self.selections);
+    }
+}
+
+/// What a route is being found for.
+pub(crate) struct Sending<'a> {
+    pub address: Address<'a>,
+    pub message: View<'a, 'a>,
+    /// Whose temporary queues it can name, and who pays for a new queue.
+    pub sender: Option<&'a Client>,
+    pub creates_queue: bool,
+}
+
+impl Catalog {
+    /// Adds where an address leads to `found`. The caller has checked the sender's permission.
+    pub fn find_route(
+        &mut self,
+        backlogs: &mut Backlogs,
+        commit: &mut Commit,
+        sending: &Sending<'_>,
+        found: &mut Destinations,
+    ) -> Result<(), Refusal> {
+        match (sending.address, sending.sender) {
+            (Address::Temporary(name), Some(client)) => {
+                let (queue, _) = self.open_temporary_queue(backlogs, commit, client, name.as_str())?;
+                found.targets.push(Target::Backlog(queue));
+            }
+            (Address::Temporary(_), None) => return Err(Code::Invalid.because("a temporary queue is a connection's")),
+            (Address::Reply(name), _) => self.find_reply_route(commit, name, found)?,
+            (Address::Queue(name), _) => self.find_queue_route(backlogs, commit, sending, name.as_str(), found)?,
+            (Address::Topic(_) | Address::Exchange(..), _) => self.find_exchange_route(backlogs, sending, found)?,
+        }
+        Ok(())
+    }
+
+    /// The queue that a reply address names by its ordinary name, as AMQP's `reply_to` does.
+    pub fn queue_for_reply(&self, name: Name<'_>) -> Option<BacklogKey> {
+        let is_local = self.links_sharing(Space::Queue, name.as_str()).next().is_none() && !is_outbox(name.as_str());
+        self.queue(name.as_str()).filter(|_| is_local && ReplyName::parse(name).is_none())
+    }
+
+    /// A late reply goes nowhere.
+    fn find_reply_route(&self, commit: &Commit, name: Name<'_>, found: &mut Destinations) -> Result<(), Refusal> {
+        if let Some(name) = ReplyName::parse(name) {
+            found.targets.extend(self.private.find_by_reply_name(&name).map(Target::Backlog));
+        } else if let Some(queue) = self.queue_for_reply(name) {
+            found.targets.push(Target::Backlog(queue));
+        } else if self.outboxes.is_empty() {
+            found.lacks_queue = true;
+        } else {
+            found.targets.push(Target::Backlog(self.outboxes[self.link_that_signed(commit, name)?]));
+        }
+        Ok(())
+    }
+
+    fn find_queue_route(
+        &mut self,
+        backlogs: &mut Backlogs,
+        commit: &mut Commit,
+        sending: &Sending<'_>,
+        name: &str,
+        found: &mut Destinations,
+    ) -> Result<(), Refusal> {
+        check_name(name)?;
+        if is_outbox(name) {
+            let reason = format!("the queue {} is an outbox, which only its link fills", Excerpt(name));
+            return Err(Code::Invalid.because(reason));
+        }
+        let existing = self.queue(name);
+        // A shared queue lives upstream, and only once. New messages stay behind any that it has here from before.
+        if let Some(link) = self.links_sharing(Space::Queue, name).next() {
+            let stranded = existing.filter(|key| self.stranded.contains_key(key));
+            found.targets.push(Target::Backlog(stranded.unwrap_or(self.outboxes[link])));
+            return Ok(());
+        }
+        found.queue = match existing {
+            None if name.starts_with("ActiveMQ.Statistics.") => {
+                return Err(Code::Invalid.because("there is no statistics plugin; use the admin API or the metrics"));
+            }
+            None if sending.creates_queue && !name.starts_with(GENERATED_PREFIX) => {
+                let owner = sending.sender.and_then(Client::account);
+                Some(self.create_queue(backlogs, commit, Queue::named(name), owner, None)?)
+            }
+            existing => existing,
+        };
+        found.lacks_queue |= found.queue.is_none();
+        found.targets.extend(found.queue.map(Target::Backlog));
+        Ok(())
+    }
+
+    fn find_exchange_route(
+        &mut self,
+        backlogs: &Backlogs,
+        sending: &Sending<'_>,
+        found: &mut Destinations,
+    ) -> Result<(), Refusal> {
+        let ((exchange, key), (space, name)) =
+            sending.address.exchange_and_key().zip(sending.address.subject()).expect("it is a topic or an exchange");
+        check_name(&name)?;
+        let before = found.targets.len();
+        found.targets.extend(self.links_sharing(space, &name).map(|link| Target::Backlog(self.outboxes[link])));
+        match self.exchange(exchange) {
+            Ok(declared) if declared.internal && sending.sender.is_some() => {
+                let reason = format!("the exchange {} is internal, so only exchanges send to it", Excerpt(exchange));
+                return Err(Code::Forbidden.because(reason));
+            }
+            Ok(_) => self.follow(backlogs, exchange, key, &sending.message, found),
+            // A shared exchange need only exist upstream.
+            Err(_) if found.targets.len() > before => Exchange::check_name(exchange)?,
+            Err(refusal) => return Err(refusal),
+        }
+        if space == Space::Topic && found.topic.is_none() {
+            found.topic = self.topics.index_of(key);
+        }
+        Ok(())
+    }
+
+    /// Follows a routing key through an exchange, and once through each exchange that this leads to.
+    fn follow(&self, backlogs: &Backlogs, first: &str, key: &str, message: &View<'_, '_>, found: &mut Destinations) {
+        let (mut next, mut left, mut seen) = (self.exchanges.entries.index_of(first), Vec::new(), BTreeSet::new());
+        let mut hops = Vec::new();
+        while let Some(index) = next.take().or_else(|| left.pop()) {
+            let Some((_, entry)) = self.exchanges.entries.get_index(index) else { continue };
+            let Some(exchange) = entry.declared.as_ref().map(|declared| &declared.exchange) else { continue };
+            let mut go_on_to = |name: &str| {
+                left.extend(self.exchanges.entries.index_of(name).filter(|&index| name != first && seen.insert(index)));
+            };
+            entry.router.collect(exchange.kind, key, &mut hops);
+            if exchange.kind == ExchangeKind::Headers {
+                found.depends_on_properties = true;
+                hops.retain(|hop| match hop {
+                    Hop::Binding(binding) => binding.headers.as_ref().is_none_or(|wanted| wanted.matches(message)),
+                    Hop::Feed(_) | Hop::Selection(_) => true,
+                });
+            }
+            exchange.alternate.as_deref().filter(|_| hops.is_empty()).into_iter().for_each(&mut go_on_to);
+            for hop in hops.drain(..) {
+                match hop {
+                    Hop::Binding(binding) => match &binding.to {
+                        Bound::Queue(name) => found.targets.push(Target::Backlog(self.queues[name.as_str()])),
+                        Bound::Exchange(name) => go_on_to(name),
+                    },
+                    Hop::Feed(feed) if backlogs.feed(feed).is_selective() => found.selective.push(feed),
+                    Hop::Feed(feed) => found.targets.push(Target::Feed(feed)),
+                    Hop::Selection(selection) => found.selections.push(selection),
+                }
+            }
+        }
+    }
+
+    /// The feeds of a route that may want this message, beside its targets.
+    pub fn candidates<'a>(
+        &'a self,
+        route: &'a Destinations,
+        message: &'a View<'_, '_>,
+    ) -> impl Iterator<Item = FeedKey> {
+        let selected = route.selections.iter().flat_map(|&selection| self.selections.candidates(selection, message));
+        route.selective.iter().copied().chain(selected)
+    }
+}

@@ -1,0 +1,98 @@
+//! Who may send and subscribe where. Every route to a message asks here.
+
+use super::Client;
+use crate::Principal;
+use crate::config::{Overflow, Settings};
+use crate::engine::definitions::{GENERATED_PREFIX, subject_of, virtual_topic};
+use crate::excerpt::Excerpt;
+use crate::pattern::{Pattern, Space, parse_destination};
+use crate::refusal::{Code, Refusal};
+use alloc::format;
+
+pub(crate) fn expired() -> Refusal {
+    Code::Expired.because("the token has expired; renew it with a SEND to /auth/renew, or connect again")
+}
+
+impl Client {
+    #[inline]
+    pub fn check_not_expired(&self) -> Result<(), Refusal> {
+        if self.has_expired { Err(expired()) } else { Ok(()) }
+    }
+
+    fn has(&self, patterns: fn(&Principal) -> &[Pattern], allows: impl Fn(&Pattern) -> bool) -> bool {
+        self.principal.as_ref().is_none_or(|user| patterns(user).iter().any(allows))
+    }
+
+    /// Whoever knows a name that the broker made up was told it in order to send there.
+    pub fn may_send(&self, space: Space, name: &str) -> bool {
+        (space == Space::Queue && name.starts_with(GENERATED_PREFIX))
+            || self.has(|user| &user.send, |allowed| allowed.matches(space, name))
+    }
+
+    /// `pattern` may have wildcards, and all that it matches must be allowed.
+    pub fn may_send_to_all(&self, space: Space, pattern: &str) -> bool {
+        self.has(|user| &user.send, |allowed| allowed.covers(space, pattern))
+    }
+
+    pub fn may_send_to_any(&self, space: Space, pattern: &str) -> bool {
+        self.has(|user| &user.send, |allowed| allowed.overlaps(space, pattern))
+    }
+
+    /// `pattern` may have wildcards, and all that it matches must be allowed.
+    pub fn may_subscribe(&self, space: Space, pattern: &str) -> bool {
+        // A virtual topic's queue is only another way to read the topic.
+        let topic = virtual_topic(pattern).filter(|_| space == Space::Queue);
+        self.has(|user| &user.subscribe, |allowed| allowed.covers(space, pattern))
+            && topic.is_none_or(|topic| self.may_subscribe(Space::Topic, topic))
+    }
+
+    pub fn may_subscribe_to_any(&self, space: Space, pattern: &str) -> bool {
+        self.has(|user| &user.subscribe, |allowed| allowed.overlaps(space, pattern))
+    }
+
+    pub fn check_send(&self, space: Space, name: &str) -> Result<(), Refusal> {
+        self.check(self.may_send(space, name), "send to", space, name)
+    }
+
+    pub fn check_send_to_all(&self, exchange: &str) -> Result<(), Refusal> {
+        let (space, every_key) = subject_of(exchange, "#");
+        self.check(self.may_send_to_all(space, &every_key), "send to", space, &every_key)
+    }
+
+    pub fn check_subscribe(&self, space: Space, pattern: &str) -> Result<(), Refusal> {
+        self.check(self.may_subscribe(space, pattern), "subscribe to", space, pattern)
+    }
+
+    /// A subscriber that has sends refused when it is full can stop a topic, which only its senders may.
+    pub fn check_veto(&self, arguments: &Settings, exchange: &str, key: &str) -> Result<(), Refusal> {
+        let (space, name) = subject_of(exchange, key);
+        let is_allowed = arguments.overflow != Some(Overflow::Reject) || self.may_send_to_all(space, &name);
+        self.check(is_allowed, "ask for reject-publish on (which needs send on)", space, &name)
+    }
+
+    /// A responder sends wherever `reply-to` points, with its own permissions, so it must be a place of the sender's.
+    pub fn check_reply_to(&self, space: Space, name: &str) -> Result<(), Refusal> {
+        // A queue's consumer may as well have its replies there. A topic's other subscribers would get them too.
+        let is_allowed = self.may_send(space, name) || (space == Space::Queue && self.may_subscribe(space, name));
+        self.check(is_allowed, "ask for replies to", space, name)
+    }
+
+    /// A client may have dead letters sent only where it could send them itself.
+    pub fn check_dead_letter_target(&self, arguments: &Settings) -> Result<(), Refusal> {
+        let Some(target) = arguments.dead_letter.as_deref().filter(|target| !target.is_empty()) else { return Ok(()) };
+        if let Some(exchange) = arguments.keyless_dead_letter_exchange() {
+            // Each message brings its own key, so every key must be allowed.
+            return self.check_send_to_all(exchange);
+        }
+        let (space, name) = parse_destination(target)?;
+        self.check_send(space, name)
+    }
+
+    pub fn check(&self, is_allowed: bool, action: &str, space: Space, name: &str) -> Result<(), Refusal> {
+        if is_allowed {
+            return Ok(());
+        }
+        let (user, destination) = (Excerpt(self.user()), format!("{}{name}", space.prefix()));
+        Err(Code::Forbidden.because(format!("the user {user} has no permission to {action} {}", Excerpt(&destination))))
+    }
+}

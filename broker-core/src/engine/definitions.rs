@@ -1,0 +1,133 @@
+//! What defines a queue, a durable subscription and a feed. These are stored, so a field keeps its number for good.
+
+use crate::message::Address;
+use crate::pattern::Space;
+use alloc::{borrow::Cow, string::String};
+use minicbor::{Decode, Encode};
+
+/// Where dead letters go by default.
+pub(crate) const DEAD_LETTER_QUEUE: &str = "DLQ";
+pub(crate) const OUTBOX_PREFIX: &str = "mantou.outbox.";
+/// How the names that the broker makes up for clients begin. Nobody can guess one, and no client may choose one.
+pub(crate) const GENERATED_PREFIX: &str = "amq.gen-";
+
+/// Whether the broker keeps this queue for a link. No policy or wildcard touches it, and nobody may send to it.
+pub(crate) fn is_outbox(queue: &str) -> bool {
+    queue.starts_with(OUTBOX_PREFIX)
+}
+
+/// The topic that a queue named `Consumer.NAME.VirtualTopic.T` collects.
+pub(crate) fn virtual_topic(queue: &str) -> Option<&str> {
+    let (_, topic) = queue.strip_prefix("Consumer.")?.split_once('.')?;
+    topic.starts_with("VirtualTopic.").then_some(topic)
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct Queue {
+    #[n(0)]
+    pub name: String,
+    /// An operator or a client declared it, so it stays though empty.
+    #[cbor(n(1), default)]
+    pub is_declared: bool,
+    /// It goes when its last consumer does.
+    #[cbor(n(2), default)]
+    pub auto_delete: bool,
+    /// For an outbox, the upstream login that filled it.
+    #[n(3)]
+    pub login: Option<String>,
+    /// Neither it nor its messages outlive the broker.
+    #[cbor(skip)]
+    pub is_transient: bool,
+}
+
+impl Queue {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+/// What tells one durable subscription from all others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(map)]
+pub struct DurableName {
+    /// Whose it is; empty where the broker has no users. The broker sets it.
+    #[n(0)]
+    pub(crate) user: String,
+    /// Among what its name is unique.
+    #[n(1)]
+    pub scope: DurableScope,
+    /// Its name.
+    #[n(2)]
+    pub name: String,
+}
+
+/// Among what a durable subscription's name is unique, beside its user.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum DurableScope {
+    /// This client id. It takes one consumer at a time.
+    #[n(0)]
+    ClientId(#[n(0)] String),
+    /// This destination, or any in a removal that leaves it empty. Its consumers share its messages.
+    #[n(1)]
+    Destination(#[n(0)] String),
+    /// Nothing else. Its consumers share its messages.
+    #[n(2)]
+    Shared,
+}
+
+/// Where a feed's messages come from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub(crate) enum Source {
+    #[n(0)]
+    Exchange {
+        #[n(0)]
+        exchange: String,
+        #[n(1)]
+        key: String,
+    },
+    /// A queue upstream, which one subscription borrows from.
+    #[n(1)]
+    Upstream {
+        #[n(0)]
+        queue: String,
+        /// Keeps the feeds of two subscriptions apart.
+        #[n(1)]
+        subscription: u64,
+        #[n(2)]
+        prefetch: u32,
+        #[n(3)]
+        is_exclusive: bool,
+    },
+}
+
+impl Source {
+    /// What policies and permissions know it as.
+    pub fn subject(&self) -> Option<(Space, Cow<'_, str>)> {
+        let Self::Exchange { exchange, key } = self else { return None };
+        Some(subject_of(exchange, key))
+    }
+}
+
+/// What policies and permissions know an exchange's key as.
+pub(crate) fn subject_of<'a>(exchange: &'a str, key: &'a str) -> (Space, Cow<'a, str>) {
+    Address::exchange(exchange.into(), key.into()).subject().expect("topics and exchanges have subjects")
+}
+
+/// All that decides which messages a feed gets.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[cbor(map)]
+pub(crate) struct FeedName {
+    #[n(0)]
+    pub source: Source,
+    #[n(1)]
+    pub selector: Option<String>,
+    /// The identity of a client whose own messages it leaves out.
+    #[n(2)]
+    pub except: Option<String>,
+    #[cbor(n(3), default)]
+    pub is_durable: bool,
+    /// Whether links mirror it as a plain subscription, although it is durable here.
+    #[cbor(n(4), default)]
+    pub has_plain_mirrors: bool,
+}

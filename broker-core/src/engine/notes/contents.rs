@@ -1,0 +1,99 @@
+//! What a journal's notes add up to: all that a store holds but for its messages.
+
+use super::{BacklogNote, FactNote, LaneNote, Note, v1};
+use crate::log::record;
+use crate::map::{Map, Secret};
+use crate::topology::{Binding, Exchange};
+use alloc::{borrow::Cow, string::String, vec::Vec};
+
+pub(crate) struct Contents {
+    /// The store's id, and the next sequence number as of the snapshot.
+    pub store: Option<(String, u64)>,
+    /// By name, each with its owner.
+    pub exchanges: Map<String, (Exchange, Option<Cow<'static, str>>)>,
+    pub bindings: Map<Binding, ()>,
+    pub backlogs: Map<u64, BacklogNote<'static>>,
+    pub facts: Map<Vec<u8>, FactNote<'static>>,
+    /// Each user's bytes in each stream. A later entry replaces an earlier one.
+    pub charges: Vec<(u64, Cow<'static, str>, u64)>,
+}
+
+/// The notes in a row of note records of any format version. One that cannot be read is `None`.
+pub(crate) fn read_notes(records: &[u8]) -> impl Iterator<Item = Option<Note<'static>>> {
+    let mut upgrade = v1::Upgrade::default();
+    record::records(records).flat_map(move |record| {
+        let (current, upgraded) = match record.map(|(_, record)| record.body) {
+            Ok(body) if v1::is_note(body) => upgrade.read(body).map_or((Some(None), Vec::new()), |all| (None, all)),
+            body => (Some(body.ok().and_then(|body| minicbor::decode(body).ok())), Vec::new()),
+        };
+        current.into_iter().chain(upgraded.into_iter().map(Some))
+    })
+}
+
+impl Contents {
+    pub fn new(secret: Secret) -> Self {
+        Self {
+            store: None,
+            exchanges: secret.map(),
+            bindings: secret.map(),
+            backlogs: secret.map(),
+            facts: secret.map(),
+            charges: Vec::new(),
+        }
+    }
+
+    /// Adds up note records that begin with a snapshot, unless they contradict themselves.
+    pub fn read(secret: Secret, records: &[u8]) -> Option<Self> {
+        let mut contents = Self::new(secret);
+        read_notes(records).try_for_each(|note| contents.apply(note?)).map(|()| contents)
+    }
+
+    /// Gives `None` for a note that settles messages of an unknown lane.
+    pub fn apply(&mut self, note: Note<'static>) -> Option<()> {
+        match note {
+            Note::Store { id, next_seq } => self.store = Some((id.into_owned(), next_seq)),
+            Note::Exchange { name, declared: Some(exchange), owner } => {
+                self.exchanges.insert(name.into_owned(), (exchange.into_owned(), owner));
+            }
+            Note::Exchange { name, declared: None, .. } => drop(self.exchanges.remove(&*name)),
+            Note::Binding { binding, is_bound: true } => drop(self.bindings.insert(binding.into_owned(), ())),
+            Note::Binding { binding, is_bound: false } => drop(self.bindings.remove(&*binding)),
+            Note::Backlog(note) => drop(self.backlogs.insert(note.id, *note)),
+            Note::Removed { backlog } => drop(self.backlogs.remove(&backlog)),
+            Note::Settled { backlog, stream, positions, body_bytes } => {
+                let lane = self.lane(backlog, stream)?;
+                positions.iter().for_each(|range| lane.settled.to_mut().insert_range(range.clone()));
+                lane.settled_bytes = lane.settled_bytes.saturating_add(body_bytes);
+            }
+            Note::Nacked { backlog, stream, position, nacks } => {
+                self.lane(backlog, stream).into_iter().for_each(|lane| lane.nacks.push((position, nacks)));
+            }
+            Note::Fact { key, fact: Some(fact) } => drop(self.facts.insert(key.into_owned(), fact)),
+            Note::Fact { key, fact: None } => drop(self.facts.remove(&*key)),
+            Note::Charge { stream, user, bytes } => self.charges.push((stream, user, bytes)),
+        }
+        Some(())
+    }
+
+    /// Note records that add up to this.
+    pub fn into_snapshot(self) -> Vec<u8> {
+        let records = &mut Vec::new();
+        if let Some((id, next_seq)) = self.store {
+            Note::Store { id: id.into(), next_seq }.put(records);
+        }
+        for (name, (exchange, owner)) in self.exchanges {
+            Note::Exchange { name: name.into(), declared: Some(Cow::Owned(exchange)), owner }.put(records);
+        }
+        self.backlogs.into_values().for_each(|note| Note::Backlog(note.into()).put(records));
+        for (binding, ()) in self.bindings {
+            Note::Binding { binding: Cow::Owned(binding), is_bound: true }.put(records);
+        }
+        self.facts.into_iter().for_each(|(key, fact)| Note::Fact { key: key.into(), fact: Some(fact) }.put(records));
+        self.charges.into_iter().for_each(|(stream, user, bytes)| Note::Charge { stream, user, bytes }.put(records));
+        core::mem::take(records)
+    }
+
+    fn lane(&mut self, backlog: u64, stream: u64) -> Option<&mut LaneNote<'static>> {
+        self.backlogs.get_mut(&backlog)?.lanes.iter_mut().find(|lane| lane.stream == stream)
+    }
+}

@@ -1,0 +1,87 @@
+//! Declares and deletes exchanges and bindings, for clients.
+
+use super::queues::missing;
+use crate::ConnectionId;
+use crate::engine::Engine;
+use crate::engine::accounts::Quota;
+use crate::engine::catalog::Declarer;
+use crate::engine::definitions::{is_outbox, subject_of};
+use crate::excerpt::Excerpt;
+use crate::pattern::check_name;
+use crate::refusal::{Code, Refusal};
+use crate::topology::{Binding, Bound, Exchange};
+use alloc::format;
+
+impl Engine {
+    pub fn declare_exchange(&mut self, id: ConnectionId, exchange: &Exchange) -> Result<(), Refusal> {
+        let (client, name) = (&self.clients[id], &exchange.name);
+        client.check_not_expired()?;
+        Exchange::check_name(name)?;
+        let (space, every_key) = subject_of(name, "#");
+        let is_allowed = client.may_send_to_any(space, &every_key) || client.may_subscribe_to_any(space, &every_key);
+        client.check(is_allowed, "declare (which needs send or subscribe on)", space, &every_key)?;
+        match self.catalog.exchange(name) {
+            Ok(existing) if existing == exchange => {}
+            Ok(_) => {
+                return Err(Code::Conflict.because(format!("the exchange {} was declared otherwise", Excerpt(name))));
+            }
+            Err(_) => {
+                if let Some(alternate) = &exchange.alternate {
+                    // It hands what others send to the alternate's readers, under any key.
+                    client.check_send_to_all(alternate)?;
+                    client.check_subscribe(space, &every_key)?;
+                }
+                let owner = client.account().cloned();
+                owner.as_ref().map_or(Ok(()), |owner| owner.check(Quota::Destinations, 1, &self.config.limits))?;
+                self.catalog.add_exchange(&mut self.commit, exchange.clone(), Declarer::User, owner);
+            }
+        }
+        self.depend_on_all(id);
+        Ok(())
+    }
+
+    pub fn delete_exchange(&mut self, id: ConnectionId, name: &str, if_unused: bool) -> Result<(), Refusal> {
+        self.clients[id].check_not_expired()?;
+        if self.catalog.exchange(name).is_err() {
+            return Ok(());
+        }
+        self.catalog.check_manage_exchange(&self.clients[id], name)?;
+        self.catalog.check_deletable(name)?;
+        if if_unused && self.catalog.binding_count(name) > 0 {
+            return Err(Code::Conflict.because(format!("the exchange {} is in use", Excerpt(name))));
+        }
+        self.catalog.remove_exchange(&mut self.backlogs, &mut self.commit, name);
+        self.depend_on_all(id);
+        Ok(())
+    }
+
+    pub fn bind(&mut self, id: ConnectionId, binding: Binding) -> Result<(), Refusal> {
+        self.clients[id].check_not_expired()?;
+        check_name(&binding.key)?;
+        self.catalog.check_bind(&self.backlogs, &self.clients[id], &binding)?;
+        match &binding.to {
+            Bound::Queue(name) => {
+                _ = self.catalog.queue(name).filter(|_| !is_outbox(name)).ok_or_else(|| missing(name))?
+            }
+            Bound::Exchange(name) => _ = self.catalog.exchange(name)?,
+        }
+        self.catalog.add_binding(&mut self.backlogs, &mut self.commit, binding, Declarer::User);
+        self.depend_on_all(id);
+        Ok(())
+    }
+
+    pub fn unbind(&mut self, id: ConnectionId, binding: &Binding) -> Result<(), Refusal> {
+        let client = &self.clients[id];
+        client.check_not_expired()?;
+        match &binding.to {
+            Bound::Queue(name) => self.catalog.check_manage(&self.backlogs, client, name),
+            Bound::Exchange(name) => self.catalog.check_manage_exchange(client, name),
+        }?;
+        if self.catalog.declarer_of(binding) == Some(Declarer::Config) {
+            return Err(Code::Forbidden.because("the binding is in the config file, or follows from its queue's name"));
+        }
+        self.catalog.remove_binding(&mut self.backlogs, &mut self.commit, binding);
+        self.depend_on_all(id);
+        Ok(())
+    }
+}

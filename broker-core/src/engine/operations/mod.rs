@@ -1,0 +1,19 @@
+//! What the layers above can ask of the [`Engine`](super::Engine). Each operation calls the parts in order, and keeps
+//! no state of its own.
+
+mod batches;
+mod connections;
+mod durables;
+mod exchanges;
+mod links;
+mod logins;
+mod publishing;
+mod queues;
+mod restore;
+mod settling;
+mod subscribing;
+mod subscriptions;
+mod turn;
+
+pub(crate) use links::OutboxMark;
+pub use logins::SetAsideOutbox;

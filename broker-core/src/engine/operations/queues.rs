@@ -1,0 +1,170 @@
+//! Declares, purges and deletes queues.
+
+use crate::ConnectionId;
+use crate::config::Settings;
+use crate::engine::definitions::{GENERATED_PREFIX, Queue, is_outbox, virtual_topic};
+use crate::engine::{BacklogKey, DeleteIf, Engine, QueueOptions, QueueStatus, ReplyName};
+use crate::excerpt::Excerpt;
+use crate::pattern::{Space, check_name};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, string::String};
+
+pub(super) fn missing(name: &str) -> Refusal {
+    Code::NotFound.because(format!("there is no queue {}", Excerpt(name)))
+}
+
+/// Refuses a name that no client may give to a queue.
+pub(super) fn check_queue_name(name: &str) -> Result<(), Refusal> {
+    check_name(name)?;
+    if name.is_empty() || name.contains('\0') || is_outbox(name) {
+        return Err(Code::Invalid.because(format!("{} is no name for a queue", Excerpt(name))));
+    }
+    Ok(())
+}
+
+impl Engine {
+    /// Removes a backlog, and counts and logs the messages that go with it. Its consumers are told.
+    pub fn discard(&mut self, key: BacklogKey, reason: &str) {
+        let refusal = Code::Closed.because(format!("what this subscription takes from was removed: {reason}"));
+        self.discard_with(key, reason, &refusal);
+    }
+
+    /// As `discard`, where the consumers are to be told in these words.
+    pub fn discard_with(&mut self, key: BacklogKey, reason: &str, refusal: &Refusal) {
+        let Self { catalog, backlogs, commit, consumers, .. } = self;
+        let messages = backlogs[key].depth(commit.log()).messages().saturating_sub(backlogs[key].leaving().messages);
+        backlogs.report_discard(key, messages, reason);
+        consumers.detach_all(backlogs, commit, key, Some(refusal));
+        catalog.remove(backlogs, commit, key);
+    }
+
+    pub fn open_temporary_queue(&mut self, id: ConnectionId, name: &str) -> Result<ReplyName, Refusal> {
+        let opened = self.catalog.open_temporary_queue(&mut self.backlogs, &mut self.commit, &self.clients[id], name);
+        opened.map(|(_, reply_name)| reply_name)
+    }
+
+    pub fn is_temporary_queue_used(&self, id: ConnectionId, name: &str) -> bool {
+        self.catalog.temporary_queue(id, name).is_some_and(|key| self.backlogs[key].has_consumers())
+    }
+
+    pub fn delete_temporary_queue(&mut self, id: ConnectionId, name: &str) -> Result<(), Refusal> {
+        if self.is_temporary_queue_used(id, name) {
+            return Err(Code::InUse.because(format!("the temporary queue {} has a consumer", Excerpt(name))));
+        }
+        self.catalog.temporary_queue(id, name).inspect(|&key| self.discard(key, "its client deleted it"));
+        Ok(())
+    }
+
+    pub fn declare_queue(
+        &mut self,
+        id: ConnectionId,
+        name: Option<&str>,
+        options: &QueueOptions,
+    ) -> Result<QueueStatus, Refusal> {
+        self.clients[id].check_not_expired()?;
+        let status = match name {
+            Some(name) if self.catalog.queue(name).is_some() => self.queue_status(id, name)?,
+            Some(name) => {
+                self.check_may_create(id, name, options)?;
+                self.create_declared_queue(id, name.into(), options)?
+            }
+            None => {
+                let name = format!("{GENERATED_PREFIX}{:016x}{:016x}", self.commit.random(), self.commit.random());
+                self.create_declared_queue(id, name, options)?
+            }
+        };
+        // An exclusive queue goes with its connection, so it is all one whether it would outlive the broker.
+        if status.options
+            != (QueueOptions { is_transient: options.is_transient || options.is_exclusive, ..options.clone() })
+        {
+            let code = if status.options.is_exclusive == options.is_exclusive { Code::Conflict } else { Code::Locked };
+            return Err(code.because(format!("the queue {} was declared otherwise", Excerpt(&status.name))));
+        }
+        let key = self.catalog.queue(&status.name).expect("it was just found or made");
+        if !self.backlogs[key].queue().is_some_and(|queue| queue.is_declared) {
+            self.backlogs.redefine_queue(&mut self.commit, key, |queue| queue.is_declared = true);
+        }
+        self.clients[id].depend_on(self.backlogs[key].defined_in());
+        Ok(status)
+    }
+
+    /// A plain, lasting queue is what a send would make. Any other can lose others' messages, which only its readers may.
+    fn check_may_create(&self, id: ConnectionId, name: &str, options: &QueueOptions) -> Result<(), Refusal> {
+        check_queue_name(name)?;
+        if name.starts_with(GENERATED_PREFIX) {
+            return Err(Code::Forbidden.because(format!("only the broker makes names such as {}", Excerpt(name))));
+        }
+        let client = &self.clients[id];
+        let is_plain = *options == QueueOptions::default() && virtual_topic(name).is_none();
+        if is_plain && client.may_send(Space::Queue, name) {
+            Ok(())
+        } else {
+            client.check_subscribe(Space::Queue, name)
+        }
+    }
+
+    fn create_declared_queue(
+        &mut self,
+        id: ConnectionId,
+        name: String,
+        options: &QueueOptions,
+    ) -> Result<QueueStatus, Refusal> {
+        let QueueOptions { is_transient, is_exclusive, auto_delete, ref arguments } = *options;
+        let Self { catalog, backlogs, commit, clients, .. } = self;
+        clients[id].check_dead_letter_target(arguments)?;
+        let is_transient = is_transient || is_exclusive;
+        let queue = Queue { name, is_declared: true, auto_delete, login: None, is_transient };
+        let key = catalog.create_queue(backlogs, commit, queue, clients[id].account(), is_exclusive.then_some(id))?;
+        backlogs.set_arguments(commit, key, arguments.clone());
+        backlogs.note_redefined(commit, key);
+        Ok(self.status_of(key))
+    }
+
+    pub fn queue_status(&mut self, id: ConnectionId, name: &str) -> Result<QueueStatus, Refusal> {
+        let client = &self.clients[id];
+        client.check_not_expired()?;
+        self.catalog.check_not_locked(client, name)?;
+        if !client.may_send(Space::Queue, name) {
+            self.catalog.check_consume(&self.backlogs, client, name)?;
+        }
+        let key = self.catalog.queue(name).filter(|_| !is_outbox(name)).ok_or_else(|| missing(name))?;
+        self.backlogs.mark_used(&self.commit, key);
+        Ok(self.status_of(key))
+    }
+
+    fn status_of(&self, key: BacklogKey) -> QueueStatus {
+        let backlog = &self.backlogs[key];
+        let &Queue { ref name, is_transient, auto_delete, .. } = backlog.queue().expect("it is a queue");
+        let (is_exclusive, arguments) = (self.catalog.private_to(key).is_some(), Settings::clone(backlog.arguments()));
+        QueueStatus {
+            name: name.clone(),
+            options: QueueOptions { is_transient, is_exclusive, auto_delete, arguments },
+            ready: backlog.depth(self.commit.log()).ready,
+            consumers: self.consumers.count(key),
+        }
+    }
+
+    pub fn purge_queue(&mut self, id: ConnectionId, name: &str) -> Result<u64, Refusal> {
+        self.clients[id].check_not_expired()?;
+        self.catalog.check_consume(&self.backlogs, &self.clients[id], name)?;
+        let key = self.catalog.queue(name).filter(|_| !is_outbox(name)).ok_or_else(|| missing(name))?;
+        let count = self.backlogs.purge_ready(&mut self.commit, key);
+        self.backlogs.report_discard(key, count, "a client purged it");
+        self.depend_on_all(id);
+        Ok(count)
+    }
+
+    pub fn delete_queue(&mut self, id: ConnectionId, name: &str, only: DeleteIf) -> Result<u64, Refusal> {
+        self.clients[id].check_not_expired()?;
+        self.catalog.check_manage(&self.backlogs, &self.clients[id], name)?;
+        let Some(key) = self.catalog.queue(name).filter(|_| !is_outbox(name)) else { return Ok(0) };
+        let QueueStatus { ready, consumers, .. } = self.status_of(key);
+        if (only.unused && consumers > 0) || (only.empty && ready > 0) {
+            let state = if only.unused && consumers > 0 { "in use" } else { "not empty" };
+            return Err(Code::Conflict.because(format!("the queue {} is {state}", Excerpt(name))));
+        }
+        self.discard(key, "a client deleted it");
+        self.depend_on_all(id);
+        Ok(ready)
+    }
+}

@@ -1,0 +1,141 @@
+//! Rebuilds the parts from the notes that recovery found, and from the config.
+
+use crate::engine::backlogs::RetainedFact;
+use crate::engine::catalog::{BUILT_IN, Declarer};
+use crate::engine::commit::{Fact, FactKind};
+use crate::engine::notes::{BacklogNote, Contents, Definition, FactNote};
+use crate::engine::{BacklogKey, Engine, publish};
+use crate::excerpt::Excerpt;
+use crate::log::Keeping;
+use crate::pattern::{Space, parse_destination};
+use crate::refusal::{Code, Refusal};
+use crate::selector::Selector;
+use crate::store::{Fault, FileId};
+use crate::topology::{Binding, Bound, Exchange};
+use alloc::{format, rc::Rc, vec::Vec};
+
+impl Engine {
+    /// `notes` are the note records of `file`, which begin with a snapshot.
+    pub(super) fn restore(&mut self, file: FileId, notes: &[u8]) -> Result<(), Fault> {
+        let (damaged, misconfigured) = (|| Fault::Damaged { file, offset: 0 }, |it: Refusal| Fault::Config(it.message));
+        let Contents { store, exchanges, bindings, backlogs, facts, charges } =
+            Contents::read(self.secret, notes).ok_or_else(damaged)?;
+        let is_new = store.is_none();
+        self.commit.restore(store).ok_or_else(damaged)?;
+        facts.into_iter().for_each(|(key, fact)| self.restore_fact(&key, fact));
+        self.declare_configured_exchanges().map_err(misconfigured)?;
+        for (exchange, owner) in exchanges.into_values() {
+            // Where the config now declares one of these, the config stands.
+            if self.catalog.exchange(&exchange.name).is_err() {
+                let owner = owner.map(|user| self.accounts.open(&user));
+                self.catalog.add_exchange(&mut self.commit, exchange, Declarer::User, owner);
+            }
+        }
+        self.backlogs.create_own(&mut self.commit);
+        // A durable subscription gets a new stream for non-persistent messages, whose id must be no stored one's.
+        for lane in backlogs.values().flat_map(|note| &note.lanes) {
+            self.commit.log_mut().open_stream(lane.stream, Keeping::Journal);
+        }
+        let mut abandoned = Vec::new();
+        backlogs.into_values().try_for_each(|note| self.restore_backlog(note, &mut abandoned)).ok_or_else(damaged)?;
+        self.backlogs.remove_unread_streams(&mut self.commit);
+        bindings.into_iter().for_each(|(binding, ())| self.restore_binding(binding));
+        for (id, user, bytes) in charges {
+            if let Some(stream) = self.commit.log().find_stream(id) {
+                self.backlogs.restore_charge(stream, &self.accounts.open(&user), bytes);
+            }
+        }
+        for key in abandoned {
+            self.discard(key, "it is auto-delete, and its last consumer went with the broker");
+        }
+        self.declare_configured_bindings().map_err(misconfigured)?;
+        if !is_new {
+            self.check_owner()?;
+        }
+        self.prepare_links();
+        self.commit.finish_recovery();
+        Ok(())
+    }
+
+    fn prepare_links(&mut self) {
+        if !self.config.links.is_empty() {
+            self.catalog.open_outboxes(&mut self.backlogs, &mut self.commit);
+            let has_unsent = self.unsent_messages() > 0;
+            publish::begin_run(&mut self.commit, has_unsent);
+            self.catalog.make_reply_keys(&mut self.commit);
+            self.catalog.find_stranded(&mut self.backlogs, &self.commit);
+        }
+    }
+
+    fn restore_fact(&mut self, key: &[u8], FactNote { value, expires_at_ms, owner }: FactNote<'_>) {
+        let is_lasting = || RetainedFact::topic_of(key).is_some() && RetainedFact(value).is_persistent();
+        if !FactKind::Retained.is_kind_of(key) || is_lasting() {
+            let owner = owner.map(|user| self.accounts.open(&user));
+            self.commit.restore_fact(key, Fact { value, expires_at_ms, owner });
+        }
+    }
+
+    /// Gives `None` if the note cannot be true.
+    fn restore_backlog(&mut self, note: BacklogNote<'static>, abandoned: &mut Vec<BacklogKey>) -> Option<()> {
+        let Self { catalog, backlogs, commit, accounts, .. } = self;
+        let owner = note.owner.as_ref().map(|user| accounts.open(user));
+        let key = match &note.definition {
+            Definition::Queue(queue) => {
+                catalog.queue(&queue.name).is_none().then_some(())?;
+                let key = catalog.add_queue(backlogs, commit, queue.clone().into_owned(), owner);
+                abandoned.extend((queue.auto_delete && note.unused_since_ms.is_none()).then_some(key));
+                key
+            }
+            Definition::Durable(name, feed) => {
+                catalog.durable(name).is_none().then_some(())?;
+                let selector = feed.selector.as_deref().map(Selector::parse).transpose().ok()?.map(Rc::new);
+                let stream = commit.log_mut().open_stream(note.lanes.first()?.stream, Keeping::Journal);
+                let feed = catalog.open_feed(backlogs, commit, feed.clone().into_owned(), selector, Some(stream));
+                (backlogs.feed(feed).main_stream() == stream).then_some(())?;
+                catalog.add_durable(backlogs, commit, name.clone().into_owned(), feed, owner)
+            }
+            Definition::Delayed => backlogs.delayed(),
+            Definition::Retained => backlogs.retained(),
+        };
+        backlogs.restore(commit, key, note)
+    }
+
+    fn restore_binding(&mut self, binding: Binding) {
+        if !matches!(&binding.to, Bound::Queue(name) if self.catalog.queue(name).is_none()) {
+            self.catalog.add_binding(&mut self.backlogs, &mut self.commit, binding, Declarer::User);
+        }
+    }
+
+    /// Declares the exchanges that every start has: the built-in ones and those of the config.
+    fn declare_configured_exchanges(&mut self) -> Result<(), Refusal> {
+        let built_in = BUILT_IN.map(|(name, kind)| Exchange::new(name, kind));
+        for exchange in built_in.into_iter().chain(self.config.exchanges.clone()) {
+            Exchange::check_spellable_name(&exchange.name)?;
+            match self.catalog.exchange(&exchange.name) {
+                Ok(existing) if *existing == exchange => {}
+                Ok(_) => {
+                    let reason = format!("the exchange {} is of another kind", Excerpt(&exchange.name));
+                    return Err(Code::InUse.because(reason));
+                }
+                Err(_) => self.catalog.add_exchange(&mut self.commit, exchange, Declarer::Config, None),
+            }
+        }
+        Ok(())
+    }
+
+    fn declare_configured_bindings(&mut self) -> Result<(), Refusal> {
+        let Self { config, catalog, backlogs, commit, .. } = self;
+        for configured in &config.bindings {
+            catalog.exchange(&configured.exchange)?;
+            let (Space::Queue, queue) = parse_destination(&configured.queue)? else {
+                return Err(
+                    Code::Invalid.because(format!("a binding needs a queue, not {}", Excerpt(&configured.queue)))
+                );
+            };
+            catalog.open_unowned_queue(backlogs, commit, queue);
+            let binding = Binding::of_queue(&configured.exchange, &configured.key, queue);
+            catalog.add_binding(backlogs, commit, binding, Declarer::Config);
+        }
+        Ok(())
+    }
+}

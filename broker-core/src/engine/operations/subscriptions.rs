@@ -1,0 +1,50 @@
+//! What a client can do with a subscription that is open. A handle that is stale or another's finds nothing.
+
+use crate::ConnectionId;
+use crate::engine::backlogs::Kind;
+use crate::engine::{Engine, SubscriptionId};
+use crate::message::Address;
+
+impl Engine {
+    pub fn unsubscribe(&mut self, client: ConnectionId, id: SubscriptionId) {
+        if self.consumers.is_own(client, id) {
+            self.consumers.close(&mut self.backlogs, &mut self.commit, id);
+            self.remove_abandoned();
+        }
+    }
+
+    pub fn cancel(&mut self, client: ConnectionId, id: SubscriptionId) {
+        if self.consumers.is_own(client, id) {
+            self.consumers.cancel(&mut self.backlogs, &mut self.commit, id);
+            self.remove_abandoned();
+        }
+    }
+
+    /// Removes what lasts only while it is used, and has just lost its last consumer.
+    pub(super) fn remove_abandoned(&mut self) {
+        while let Some(key) = self.consumers.poll_abandoned() {
+            match self.backlogs.get(key).map(|backlog| backlog.kind()) {
+                Some(Kind::Queue(_)) => self.discard(key, "it is auto-delete, and its last consumer left"),
+                Some(_) => self.catalog.remove(&mut self.backlogs, &mut self.commit, key),
+                None => {}
+            }
+        }
+    }
+
+    pub fn set_credit(&mut self, client: ConnectionId, id: SubscriptionId, credit: Option<u64>) {
+        if self.consumers.is_own(client, id) {
+            self.consumers.set_credit(&mut self.backlogs, &self.commit, id, credit);
+        }
+    }
+
+    pub fn drain(&mut self, client: ConnectionId, id: SubscriptionId) {
+        if self.consumers.is_own(client, id) {
+            self.consumers.drain(id);
+        }
+    }
+
+    pub fn is_subscribed_to(&self, client: ConnectionId, id: SubscriptionId, address: Address<'_>) -> bool {
+        let Some((space, name)) = address.subject().filter(|_| self.consumers.is_own(client, id)) else { return false };
+        self.consumers.subscription(id).sources().iter().any(|source| source.0 == space && source.1 == name)
+    }
+}

@@ -1,0 +1,238 @@
+//! Turns dying messages into dead letters, which say where they came from and why.
+
+use super::{Origin, Parts, Plan, Publisher, admit};
+use crate::engine::backlogs::{Backlog, Backlogs, Failure, Kind, Span, Target, steps_for};
+use crate::engine::commit::Effect;
+use crate::engine::definitions::DEAD_LETTER_QUEUE;
+use crate::engine::keys::BacklogKey;
+use crate::log::BatchId;
+use crate::message::{Address, Death, Edit, Encoding, Flags, Message, Properties, View};
+use crate::positions::Positions;
+use crate::refusal::{Code, Refusal};
+use alloc::collections::BTreeMap;
+use alloc::string::{String, ToString};
+use alloc::{format, vec::Vec};
+use core::slice;
+
+/// However it goes round, a message that has died this often ends in the default dead-letter queue.
+const MOST_DEATHS: u64 = 100;
+/// How many messages [`SentLetters`] remembers before it starts afresh.
+const MOST_REMEMBERED: u64 = 1 << 17;
+/// All the properties that deaths add.
+pub(crate) const DEATH_HEADERS: [&str; 8] = [
+    "dead-letter-reason",
+    "dead-letter-queue",
+    "dead-letter-count",
+    "dead-letter-path",
+    "original-destination",
+    "original-expiration",
+    "x-first-death-reason",
+    "x-first-death-queue",
+];
+
+/// The topics' messages that have lately died by themselves in a durable subscription. However many subscriptions share
+/// such a message, each dead-letter destination gets it once.
+#[derive(Debug, Default)]
+pub(super) struct SentLetters {
+    /// Sequence numbers, by destination.
+    seqs: BTreeMap<Option<String>, Positions>,
+    count: u64,
+    /// The batch of the last letter.
+    batch: BatchId,
+}
+
+/// How often a message has been dead-lettered. No client can make that up.
+fn deaths_so_far(message: &Message<'_>, view: &View<'_, '_>) -> u64 {
+    // Release 0.1.0 kept only the property, which STOMP drops from what clients send.
+    let is_trusted = !message.deaths.is_empty() || message.properties.encoding == Encoding::TEXT;
+    view.text("dead-letter-count").filter(|_| is_trusted).and_then(|count| count.parse().ok()).unwrap_or(0)
+}
+
+/// Where a dead letter was first sent, spelt out.
+pub(crate) fn first_address(message: &Message<'_>, view: &View<'_, '_>) -> Option<String> {
+    view.text("original-destination").filter(|_| deaths_so_far(message, view) > 0)
+}
+
+/// The parts that a dead letter has in place of its message's.
+struct Letter {
+    properties: Vec<u8>,
+    deaths: Vec<u8>,
+    /// The queues where it had died before, since a consumer last had it.
+    path: Option<String>,
+    is_going_round: bool,
+}
+
+impl Letter {
+    fn new(message: &Message<'_>, view: &View<'_, '_>, source: &str, failure: &Failure, now_ms: u64) -> Self {
+        let (reason, count) = (failure.reason, deaths_so_far(message, view).saturating_add(1));
+        let path = view.text("dead-letter-path").filter(|_| reason.is_automatic() && count > 1);
+        let new_path = path.as_ref().map_or(source.into(), |path| format!("{path},{source}"));
+        let (address, count_text) = (message.address.to_string(), count.to_string());
+        let expiry = view.text("expires").or_else(|| view.text("expiration"));
+        let mut edits: Vec<Edit<'_>> = [("expires", None), ("expiration", None)].into();
+        if count == 1 {
+            let first = ["original-destination", "x-first-death-reason", "x-first-death-queue"];
+            edits.extend(first.into_iter().zip([&address, reason.name(), source].map(Some)));
+        }
+        edits.extend(expiry.as_deref().map(|expiry| ("original-expiration", Some(expiry))));
+        edits.extend([
+            ("dead-letter-reason", Some(failure.words.as_deref().unwrap_or(reason.name()))),
+            ("dead-letter-queue", Some(source)),
+            ("dead-letter-count", Some(&count_text)),
+            ("dead-letter-path", reason.is_automatic().then_some(&new_path)),
+        ]);
+        let mut deaths = Death::read_all(message.deaths);
+        let death = match deaths.iter().position(|death| death.queue == source && death.reason == reason) {
+            Some(index) => deaths.remove(index),
+            None => Death {
+                queue: source.into(),
+                reason,
+                count: 0,
+                time_ms: now_ms,
+                exchange: message.address.exchange_and_key().map_or("", |(exchange, _)| exchange).into(),
+                routing_keys: [message.address.name().as_str().into()].into(),
+                original_expiration: view.text("expiration"),
+            },
+        };
+        deaths.insert(0, Death { count: death.count.saturating_add(1), ..death });
+        let is_going_round = count >= MOST_DEATHS || is_on(path.as_deref(), source);
+        Self { properties: view.edit(&edits), deaths: Death::write_all(&deaths), path, is_going_round }
+    }
+
+    fn of<'a>(&'a self, message: &Message<'a>, address: Address<'a>) -> Message<'a> {
+        let properties = Properties { bytes: &self.properties, ..message.properties };
+        let mut letter =
+            Message { address, more_keys: &[], expires_at_ms: None, properties, deaths: &self.deaths, ..*message };
+        letter.flags.set(Flags::RETAIN, false);
+        letter
+    }
+
+    /// Whether it would go back to where it has died by itself, and to other places too. Each copy would then make more
+    /// copies, long before any one of them had gone round.
+    fn would_multiply(&self, backlogs: &Backlogs, source: BacklogKey, targets: &[Target]) -> bool {
+        let has_died_in = |key| backlogs[key].queue().is_some_and(|queue| is_on(self.path.as_deref(), &queue.name));
+        self.path.is_some()
+            && targets.iter().any(|&target| match target {
+                Target::Backlog(key) => targets.len() > 1 && has_died_in(key),
+                Target::Feed(feed) => backlogs[source].feed() == Some(feed),
+            })
+    }
+}
+
+fn is_on(path: Option<&str>, queue: &str) -> bool {
+    path.is_some_and(|path| path.split(',').any(|seen| seen == queue))
+}
+
+fn name_of(backlog: &Backlog) -> &str {
+    match backlog.kind() {
+        Kind::Queue(queue) => &queue.name,
+        Kind::Durable(name, _) => &name.name,
+        _ => "",
+    }
+}
+
+impl Publisher {
+    /// Dead-letters a backlog's dying messages, as far as there is room. The rest stay where they are.
+    #[inline]
+    pub fn send_dead_letters(&mut self, parts: &mut Parts<'_>, key: BacklogKey, steps: &mut u32) {
+        while *steps > 0
+            && parts.backlogs[key].has_dying()
+            && let Some((place, failure)) = parts.backlogs.first_dying(key)
+        {
+            *steps -= 1;
+            let Some(copy) = parts.backlogs.copy(parts.commit, key, place) else {
+                if parts.backlogs.fetch(parts.commit, key, place, false) { continue } else { return }
+            };
+            let message = copy.message();
+            *steps = steps.saturating_sub(steps_for(&message));
+            match self.dead_letter_once(parts, Span::one(key, place, message.body.len() as u64), &message, &failure) {
+                Ok(()) => parts.backlogs.pass_dying(key),
+                Err(_) if parts.commit.log().is_busy() => return parts.backlogs.wake_after_sync(key),
+                Err(_) => return parts.backlogs.postpone_dying(parts.commit, key),
+            }
+        }
+    }
+
+    fn dead_letter_once(
+        &mut self,
+        parts: &mut Parts<'_>,
+        span: Span,
+        message: &Message<'_>,
+        failure: &Failure,
+    ) -> Result<(), Refusal> {
+        let backlog = &parts.backlogs[span.backlog];
+        if backlog.feed().is_none() || !failure.reason.is_automatic() {
+            return self.dead_letter(parts, span, message, failure);
+        }
+        let (destination, sent) = (backlog.settings().dead_letter.clone(), &self.sent_letters);
+        if sent.seqs.get(&destination).is_some_and(|seqs| seqs.contains(message.seq)) {
+            let effect = if parts.commit.log().is_synced(sent.batch) { Effect::Final } else { Effect::Tentative };
+            parts.backlogs.settle_as(parts.commit, span, effect);
+            return Ok(());
+        }
+        self.dead_letter(parts, span, message, failure)?;
+        let sent = &mut self.sent_letters;
+        if sent.count == MOST_REMEMBERED {
+            *sent = SentLetters::default();
+        }
+        sent.seqs.entry(destination).or_default().insert(message.seq);
+        (sent.count, sent.batch) = (sent.count + 1, parts.commit.log().latest_batch());
+        Ok(())
+    }
+
+    fn dead_letter(
+        &mut self,
+        parts: &mut Parts<'_>,
+        span: Span,
+        message: &Message<'_>,
+        failure: &Failure,
+    ) -> Result<(), Refusal> {
+        let (backlog, view) = (&parts.backlogs[span.backlog], message.view(&parts.config.codecs));
+        let letter = Letter::new(message, &view, name_of(backlog), failure, parts.commit.now().unix_ms);
+        let settings = backlog.settings().clone();
+        let address = match settings.keyless_dead_letter_exchange() {
+            Some(exchange) => Some(Address::exchange(exchange.into(), message.address.name())),
+            None => settings.dead_letter.as_deref().and_then(|destination| Address::parse(destination).ok()),
+        };
+        let address = address.filter(|_| !letter.is_going_round);
+        let wanted = address.and_then(|address| self.plan_letter(parts, span.backlog, message, &letter, address));
+        let last_resort = |parts: &mut Parts<'_>| {
+            let address = Address::Queue(DEAD_LETTER_QUEUE.into());
+            Plan::to_dead_letter_queue(parts, Origin::COPY, letter.of(message, address))
+        };
+        let is_too_large =
+            |admitted: &Result<(), Refusal>| admitted.as_ref().is_err_and(|it| it.code == Code::TooLarge);
+        let admit = |parts: &mut Parts<'_>, plan| (admit(parts, slice::from_ref(&plan), slice::from_ref(&span)), plan);
+        let wanted = wanted.map(|plan| admit(parts, plan)).filter(|(admitted, _)| !is_too_large(admitted));
+        let (admitted, plan) = wanted.unwrap_or_else(|| {
+            let plan = last_resort(parts);
+            admit(parts, plan)
+        });
+        // One that could never fit even there would hold up all that die after it.
+        if !is_too_large(&admitted) {
+            admitted?;
+        }
+        plan.replace(parts, span);
+        parts.backlogs.counters_mut().dead_lettered += 1;
+        Ok(())
+    }
+
+    /// The plan for a dead letter to its backlog's own destination, unless that would lose it or do harm.
+    fn plan_letter<'a>(
+        &mut self,
+        parts: &mut Parts<'_>,
+        source: BacklogKey,
+        message: &Message<'a>,
+        letter: &'a Letter,
+        address: Address<'a>,
+    ) -> Option<Plan<'a>> {
+        let copy = letter.of(message, address);
+        let route = self.route(parts, &Origin::COPY, &copy, true).ok()?;
+        let is_clients_choice = parts.backlogs[source].arguments().dead_letter.is_some();
+        if is_clients_choice && self.evades_plugins(parts.backlogs, source, message.address, route) {
+            return None;
+        }
+        let plan = self.plan(parts, Origin::COPY, copy, true).ok()?;
+        (!plan.targets.is_empty() && !letter.would_multiply(parts.backlogs, source, &plan.targets)).then_some(plan)
+    }
+}

@@ -1,0 +1,149 @@
+//! The first and the last step of the way in.
+
+use super::{Origin, Parts, Publisher};
+use crate::config::Settings;
+use crate::engine::accounts::Account;
+use crate::engine::backlogs::{Span, Target};
+use crate::engine::commit::Effect;
+use crate::engine::definitions::DEAD_LETTER_QUEUE;
+use crate::engine::keys::BacklogKey;
+use crate::excerpt::Excerpt;
+use crate::message::{Address, Flags, Message};
+use crate::refusal::{Code, Refusal};
+use alloc::{boxed::Box, format};
+use smallvec::SmallVec;
+
+/// A message, and where it is to go. It holds until the catalog next loses something.
+#[derive(Debug)]
+pub(super) struct Plan<'a> {
+    pub message: Message<'a>,
+    pub origin: Origin,
+    /// Distinct.
+    pub targets: SmallVec<[Target; 4]>,
+    /// Whose quota it counts against.
+    pub payer: Option<Account>,
+    /// The queue that its address names.
+    pub queue: Option<BacklogKey>,
+    /// What that queue's arguments become with it.
+    pub arguments: Option<Box<Settings>>,
+    /// The index of its topic's count.
+    topic: Option<usize>,
+}
+
+impl<'a> Plan<'a> {
+    /// A plan that has no targets yet.
+    #[inline]
+    fn new(parts: &mut Parts<'_>, origin: Origin, message: Message<'a>) -> Self {
+        let payer = match origin.client {
+            Some(id) => parts.clients[id].account().cloned(),
+            None if origin.is_charged && parts.config.authenticate => {
+                message.view(&parts.config.codecs).text("user-id").map(|user| parts.accounts.open(&user))
+            }
+            None => None,
+        };
+        Self { message, origin, targets: SmallVec::new(), payer, queue: None, arguments: None, topic: None }
+    }
+
+    /// The plan for a message whose one target is known, whatever its address.
+    pub fn to(parts: &mut Parts<'_>, origin: Origin, message: Message<'a>, target: Target) -> Self {
+        Self { targets: [target][..].into(), ..Self::new(parts, origin, message) }
+    }
+
+    /// The plan for a message that has had its receipt, and has nowhere else to go.
+    pub fn to_dead_letter_queue(parts: &mut Parts<'_>, origin: Origin, message: Message<'a>) -> Self {
+        let queue = parts.catalog.open_unowned_queue(parts.backlogs, parts.commit, DEAD_LETTER_QUEUE);
+        Self::to(parts, origin, message, Target::Backlog(queue))
+    }
+
+    /// The same plan for a message that differs in what no route looks at.
+    pub fn with_message<'b>(&mut self, message: Message<'b>) -> Plan<'b> {
+        let (targets, arguments) = (core::mem::take(&mut self.targets), self.arguments.take());
+        let Self { origin, queue, topic, .. } = *self;
+        Plan { message, origin, targets, payer: self.payer.take(), queue, arguments, topic }
+    }
+
+    /// Deposits it and settles the taken message that it stands for. One batch has both, so a crash cannot part them.
+    pub fn replace(mut self, parts: &mut Parts<'_>, taken: Span) {
+        let effect = deposit(parts, &mut self, Effect::Final);
+        parts.backlogs.settle_as(parts.commit, taken, effect);
+    }
+
+    /// Has it set the arguments of its queue, if its sender may.
+    pub fn add_arguments(&mut self, parts: &Parts<'_>, arguments: &Settings) -> Result<(), Refusal> {
+        if let Some((queue, id)) = self.queue.zip(self.origin.client) {
+            let merged = parts.catalog.merge_arguments(parts.backlogs, &parts.clients[id], queue, arguments)?;
+            self.arguments = merged.map(Box::new);
+        }
+        Ok(())
+    }
+
+    /// Refuses a mandatory message that has nowhere to go.
+    pub fn check_routed(&self) -> Result<(), Refusal> {
+        if !self.targets.is_empty() {
+            return Ok(());
+        }
+        let address = format!("{}", self.message.address);
+        Err(Code::Unroutable
+            .because(format!("the message is mandatory, and {} has no route for it", Excerpt(&address))))
+    }
+}
+
+impl Publisher {
+    /// Finds the targets that want a message. With `creates_queue`, a queue that it names is made if need be.
+    #[inline]
+    pub(super) fn plan<'a>(
+        &mut self,
+        parts: &mut Parts<'_>,
+        origin: Origin,
+        message: Message<'a>,
+        creates_queue: bool,
+    ) -> Result<Plan<'a>, Refusal> {
+        let index = self.route(parts, &origin, &message, creates_queue)?;
+        let (route, mut plan) = (&self.routes[index].destinations, Plan::new(parts, origin, message));
+        (plan.queue, plan.topic) = (route.queue, route.topic);
+        if message.schedule.is_some() {
+            if matches!(message.address, Address::Temporary(_)) {
+                return Err(Code::Invalid.because("a message to one's own /temp-queue/ cannot be delayed"));
+            }
+            plan.targets.push(Target::Backlog(parts.backlogs.delayed()));
+            return Ok(plan);
+        }
+        route.targets.iter().for_each(|&target| plan.targets.push(target));
+        if route.has_selective() {
+            let (codecs, sender) = (&self.config.codecs, origin.client.map_or("", |id| parts.clients[id].identity()));
+            let view = message.view(codecs);
+            let accepting = parts.catalog.candidates(route, &view);
+            let accepting = accepting.filter(|&feed| parts.backlogs.feed(feed).accepts(&message, codecs, sender));
+            plan.targets.extend(accepting.map(Target::Feed));
+        }
+        if message.flags.has(Flags::RETAIN) && matches!(message.address, Address::Topic(_)) {
+            plan.targets.push(Target::Backlog(parts.backlogs.retained()));
+        }
+        Ok(plan)
+    }
+}
+
+/// Carries out a plan that has been admitted, and gives its message a sequence number. The message is tentative if it is
+/// to be stored, or if `effect` is.
+#[inline]
+pub(super) fn deposit(parts: &mut Parts<'_>, plan: &mut Plan<'_>, effect: Effect) -> Effect {
+    let Parts { backlogs, catalog, clients, commit, .. } = parts;
+    if plan.origin.is_new {
+        let counters = backlogs.counters_mut();
+        counters.published += 1;
+        counters.unroutable += u64::from(plan.targets.is_empty());
+        plan.topic.inspect(|&topic| catalog.count_publish(topic, commit.now().monotonic_ms));
+    }
+    let arguments = plan.queue.zip(plan.arguments.take());
+    let has_redefined = arguments.map(|(queue, arguments)| backlogs.set_arguments(commit, queue, *arguments)).is_some();
+    let effect = backlogs.append(commit, &mut plan.message, &plan.targets, effect, plan.payer.as_ref());
+    if let Some(client) = plan.origin.client.map(|id| &mut clients[id]) {
+        if effect == Effect::Tentative || has_redefined {
+            client.depend_on(commit.log_mut().touch());
+        }
+        if client.held_acks().is_some() && (commit.log().is_store_full() || commit.log().is_temp_full()) {
+            backlogs.add_excess(plan.message.body.len() as u64);
+        }
+    }
+    effect
+}

@@ -1,0 +1,207 @@
+//! Keeps the routes that were used lately, so that most messages cost one hash and one comparison.
+//!
+//! A kept route is only what the catalog found. It holds until the catalog's generation changes.
+
+use super::plugins::Watcher;
+use super::{Origin, Parts, Publisher};
+use crate::engine::catalog::{Destinations, Sending};
+use crate::excerpt::Excerpt;
+use crate::message::{Address, Message};
+use crate::refusal::{Code, Refusal};
+use alloc::{format, string::String, vec, vec::Vec};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
+
+const MOST_ROUTES: usize = 16_384;
+/// So many that few addresses share both of their slots with others.
+const SLOTS_A_ROUTE: usize = 4;
+const FEWEST_SLOTS: usize = 64;
+/// Only a reply address, which may wrap an upstream's, can be anywhere near this long.
+const LONGEST_NAME_BYTES: usize = 16 << 10;
+
+/// What tells one kept route from another.
+#[derive(Clone, Copy)]
+struct Key<'a> {
+    /// The kind of address, and whether a client sends there, which an internal exchange does not allow.
+    kind: u8,
+    exchange: &'a [u8],
+    name: &'a [u8],
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    fn new(address: Address<'a>, origin: &Origin) -> Self {
+        let (kind, exchange, name) = address.to_parts();
+        Self { kind: kind << 1 | u8::from(origin.client.is_some()), exchange, name }
+    }
+
+    #[inline]
+    fn hash(self) -> u64 {
+        let exchange = if self.exchange.is_empty() { 0 } else { xxh3_64(self.exchange).rotate_left(7) };
+        xxh3_64(self.name) ^ exchange ^ (u64::from(self.kind) << 1)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Route {
+    hash: u64,
+    /// That of the catalog when it was found, or 0 if it holds for one message only.
+    generation: u64,
+    /// The last permissions that were seen to allow it.
+    grant: Option<u64>,
+    kind: u8,
+    /// The exchange's name, then the address's own.
+    names: SmallVec<[u8; 36]>,
+    pub destinations: Destinations,
+    pub watchers: Vec<Watcher>,
+}
+
+impl Route {
+    #[inline]
+    fn is_for(&self, key: Key<'_>, hash: u64) -> bool {
+        (self.hash, self.kind) == (hash, key.kind)
+            && self.names.split_at_checked(key.exchange.len()) == Some((key.exchange, key.name))
+    }
+}
+
+/// A cache and no map: an address that finds both its slots taken displaces another, so no choice of names is slow.
+#[derive(Debug)]
+pub(super) struct Routes {
+    /// The first is for the routes that cannot be kept.
+    routes: Vec<Route>,
+    /// Indexes of routes. An address has a pair of neighbouring slots.
+    slots: Vec<u16>,
+    next_to_replace: usize,
+}
+
+impl Default for Routes {
+    fn default() -> Self {
+        Self { routes: vec![Route::default()], slots: vec![0; FEWEST_SLOTS], next_to_replace: 0 }
+    }
+}
+
+impl core::ops::Index<usize> for Routes {
+    type Output = Route;
+
+    #[inline]
+    fn index(&self, index: usize) -> &Route {
+        &self.routes[index]
+    }
+}
+
+impl Routes {
+    #[inline]
+    fn slots_of(&self, hash: u64) -> [usize; 2] {
+        let first = hash as usize & (self.slots.len() - 1);
+        [first, first ^ 1]
+    }
+
+    #[inline]
+    fn find(&self, key: Key<'_>, hash: u64) -> Option<usize> {
+        let mut indexes = self.slots_of(hash).into_iter().map(|slot| usize::from(self.slots[slot]));
+        indexes.find(|&index| index > 0 && self.routes[index].is_for(key, hash))
+    }
+
+    /// Makes a place for an address that has none.
+    fn add(&mut self, key: Key<'_>, hash: u64) -> usize {
+        let index = if self.routes.len() < MOST_ROUTES {
+            self.routes.push(Route::default());
+            self.routes.len() - 1
+        } else {
+            self.next_to_replace = self.next_to_replace % (MOST_ROUTES - 1) + 1;
+            self.next_to_replace
+        };
+        let route = &mut self.routes[index];
+        (route.hash, route.kind, route.generation) = (hash, key.kind, 0);
+        route.names.clear();
+        route.names.extend_from_slice(key.exchange);
+        route.names.extend_from_slice(key.name);
+        if self.slots.len() < SLOTS_A_ROUTE * self.routes.len() {
+            self.slots = vec![0; 2 * self.slots.len()];
+            (1..index).for_each(|index| self.link(index));
+        }
+        self.link(index);
+        index
+    }
+
+    fn link(&mut self, index: usize) {
+        let [first, second] = self.slots_of(self.routes[index].hash);
+        let holder = usize::from(self.slots[first]);
+        let is_taken = holder > 0 && holder != index && self.slots_of(self.routes[holder].hash).contains(&first);
+        self.slots[if is_taken { second } else { first }] = index as u16;
+    }
+}
+
+impl Publisher {
+    /// Finds where a message's address leads, if its origin may send there. Gives the route's index.
+    #[inline]
+    pub(super) fn route(
+        &mut self,
+        parts: &mut Parts<'_>,
+        origin: &Origin,
+        message: &Message<'_>,
+        creates_queue: bool,
+    ) -> Result<usize, Refusal> {
+        let key = Key::new(message.address, origin);
+        let hash = key.hash();
+        let kept = self.routes.find(key, hash).filter(|_| message.more_keys.is_empty());
+        let Some(index) = kept.filter(|&index| self.routes[index].generation == parts.catalog.generation()) else {
+            let can_be_kept = message.more_keys.is_empty() && !matches!(message.address, Address::Temporary(_));
+            check_address(message.address)?;
+            let index = if can_be_kept { kept.unwrap_or_else(|| self.routes.add(key, hash)) } else { 0 };
+            return self.find_route(parts, origin, message, creates_queue, index).map(|()| index);
+        };
+        let route = &mut self.routes.routes[index];
+        if let Some(client) = origin.client.filter(|_| origin.needs_permission).map(|id| &parts.clients[id])
+            && route.grant != Some(client.grant())
+        {
+            parts.catalog.check_send(client, message.address)?;
+            route.grant = Some(client.grant());
+        }
+        Ok(index)
+    }
+
+    fn find_route(
+        &mut self,
+        parts: &mut Parts<'_>,
+        origin: &Origin,
+        message: &Message<'_>,
+        creates_queue: bool,
+        index: usize,
+    ) -> Result<(), Refusal> {
+        let (route, sender) = (&mut self.routes.routes[index], origin.client.map(|id| &parts.clients[id]));
+        let checked = sender.filter(|_| origin.needs_permission);
+        (route.generation, route.grant) = (0, checked.map(|client| client.grant()));
+        route.destinations.clear();
+        route.watchers.clear();
+        let addresses =
+            || [message.address].into_iter().chain(message.further_keys().map(|key| message.address.with_name(key)));
+        for address in addresses() {
+            check_address(address)?;
+            checked.map_or(Ok(()), |client| parts.catalog.check_send(client, address))?;
+            let sending = Sending { address, message: message.view(&self.config.codecs), sender, creates_queue };
+            parts.catalog.find_route(parts.backlogs, parts.commit, &sending, &mut route.destinations)?;
+        }
+        route.destinations.remove_repeats();
+        self.plugins.find_watchers(parts.backlogs, addresses(), route);
+        if !route.destinations.depends_on_properties && !route.destinations.lacks_queue {
+            route.generation = parts.catalog.generation();
+        }
+        Ok(())
+    }
+}
+
+/// Refuses what could not be stored, or could not be shown to the consumers of every protocol.
+fn check_address(address: Address<'_>) -> Result<(), Refusal> {
+    let (_, exchange, name) = address.to_parts();
+    let Some(text) = [exchange, name].into_iter().find(|text| str::from_utf8(text).is_err() || text.contains(&0))
+    else {
+        if name.len() <= LONGEST_NAME_BYTES && exchange.len() <= usize::from(u8::MAX) {
+            return Ok(());
+        }
+        let text = format!("{address}");
+        return Err(Code::Invalid.because(format!("the destination {} is too long", Excerpt(&text))));
+    };
+    let text = String::from_utf8_lossy(text);
+    Err(Code::Invalid.because(format!("the destination {} must be UTF-8 text, with no NUL", Excerpt(&text))))
+}

@@ -15,7 +15,7 @@ extern crate alloc;
 #[cfg(any(test, feature = "openapi"))]
 extern crate std;
 
-// pub mod admin;
+pub mod admin;
 mod broker;
 pub mod config;
 mod engine;

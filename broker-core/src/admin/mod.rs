@@ -15,6 +15,7 @@ mod reports;
 mod survey;
 mod topics;
 
+pub use crate::engine::Counters;
 pub use clients::{ConnectionSort, SubscriptionSort};
 pub use exchanges::{BindingSort, ExchangeSort};
 pub use listing::{Listing, Order};
@@ -24,11 +25,10 @@ pub use reports::*;
 pub use survey::Survey;
 pub use topics::TopicSort;
 
-use super::Engine;
-use super::routing::parse_destination;
 use crate::Broker;
+use crate::engine::Engine;
 use crate::excerpt::Excerpt;
-use crate::pattern::Space;
+use crate::pattern::{Space, parse_destination};
 use crate::refusal::{Code, Refusal};
 use alloc::{format, vec::Vec};
 use core::task::Poll;
@@ -97,7 +97,8 @@ impl<D: Driver> Operator<D> {
     /// Waits until all that has changed so far is stored.
     async fn sync(&self) -> Result<()> {
         let mut batch = None;
-        let synced = move |Engine { log, .. }: &mut Engine| {
+        let synced = move |engine: &mut Engine| {
+            let log = engine.commit_mut().log_mut();
             let batch = *batch.get_or_insert_with(|| log.hurry_all());
             match log.stuck() {
                 _ if log.is_synced(batch) => Poll::Ready(Ok(())),
@@ -117,5 +118,5 @@ fn one_destination(destination: &str) -> Result<(Space, &str)> {
     if destination.contains([',', '\0']) {
         return Err(Code::Invalid.because(format!("{} cannot hold a comma or a NUL", Excerpt(destination))));
     }
-    parse_destination(destination)
+    Ok(parse_destination(destination)?)
 }

@@ -1,16 +1,13 @@
 //! Deletes and moves messages, and sends dead letters back. A move is stored in one batch, so a crash cannot split it.
 
-use super::browse::Cursor;
+use super::browse::{Cursor, find_message, message_at};
 use super::{Driver, Operator, Result, Retried, one_destination};
-use crate::engine::Engine;
-use crate::engine::backlog::{BacklogKey, Place, Span};
-use crate::engine::dead_letters::{DEATH_HEADERS, origin_of};
-use crate::engine::routing::{Route, Target};
-use crate::excerpt::Excerpt;
-use crate::message::headers;
-use crate::message::{Flags, Message};
+use crate::engine::backlogs::{Place, Span};
+use crate::engine::publish::{DEATH_HEADERS, Parts, first_address};
+use crate::engine::{BacklogKey, Engine};
+use crate::message::{Address, Message, Properties};
 use crate::refusal::{Code, Wait};
-use alloc::{format, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 use core::task::{Poll, ready};
 
 /// How many dead letters one step looks at.
@@ -39,11 +36,11 @@ struct Retrying {
 impl<D: Driver> Operator<D> {
     /// Deletes or moves one message that no consumer holds.
     pub async fn act_on_message(&self, queue: String, id: String, action: Action) -> Result<()> {
-        let act = move |engine: &mut Engine| {
-            let (key, place) = ready!(engine.find_message(&queue, &id))?;
-            engine.act(key, place, &action).map_ok(|()| (key, place))
+        let step = move |engine: &mut Engine| {
+            let (key, place) = ready!(find_message(engine, &queue, &id))?;
+            act(engine, key, place, &action).map_ok(|()| (key, place))
         };
-        let (key, place) = self.poll_engine(act).await??;
+        let (key, place) = self.poll_engine(step).await??;
         self.confirm(key, [place].into()).await
     }
 
@@ -67,8 +64,8 @@ impl<D: Driver> Operator<D> {
     async fn confirm(&self, key: BacklogKey, places: Vec<Place>) -> Result<()> {
         self.sync().await?;
         let have_left = move |engine: &Engine| {
-            let Some(backlog) = engine.backlogs.get(key) else { return true };
-            places.iter().all(|place| backlog.lanes[usize::from(place.lane)].settled.contains(place.position))
+            let Some(backlog) = engine.backlogs().get(key) else { return true };
+            places.iter().all(|&place| backlog.lane(place).settled().contains(place.position))
         };
         let refusal = || Code::StoreRefused.because("the store has no room, so the message stays where it was");
         self.step(move |broker| have_left(&broker.engine)).await?.then_some(()).ok_or_else(refusal)
@@ -84,8 +81,9 @@ impl Retrying {
                 self.is_done = true;
                 break;
             };
-            if origin_of(&engine.message_at(self.cursor.queue, place)).is_some() {
-                match engine.act(self.cursor.queue, place, &Action::Retry) {
+            let message = message_at(engine, self.cursor.queue, place);
+            if first_address(&message, &message.view(&engine.config().codecs)).is_some() {
+                match act(engine, self.cursor.queue, place, &Action::Retry) {
                     Poll::Pending => return !self.moved.is_empty(),
                     Poll::Ready(Ok(())) => {
                         self.outcome.messages += 1;
@@ -103,63 +101,45 @@ impl Retrying {
     }
 }
 
-impl Engine {
-    /// Acts on a message that is in memory. It is pending while the store catches up.
-    fn act(&mut self, key: BacklogKey, place: Place, action: &Action) -> Poll<Result<()>> {
-        if self.backlogs[key].lanes[usize::from(place.lane)].taken.contains(place.position) {
-            let reason = "a consumer holds the message, or is about to get it again; close its connection first";
-            return Poll::Ready(Err(Code::InUse.because(reason)));
-        }
-        let found = self.message_at(key, place);
-        let span = Span::one(key, place, found.body.len() as u64);
-        let mut block = Vec::new();
-        let (destination, died_in) = match action {
-            Action::Delete => {
-                self.backlogs[key].take(place, span.body_bytes);
-                self.settle(&span);
-                self.report_discard(key, 1, "an operator deleted the message");
-                return Poll::Ready(Ok(()));
-            }
-            Action::Move(destination) => {
-                block.extend_from_slice(found.headers);
-                let (space, name) = one_destination(destination)?;
-                (format!("{}{name}", space.prefix()), None)
-            }
-            Action::Retry => {
-                headers::copy_without(&mut block, found.headers, &DEATH_HEADERS);
-                let origin = origin_of(&found).ok_or_else(|| Code::Invalid.because("the message is no dead letter"))?;
-                let queue = headers::get(found.headers, "x-first-death-queue");
-                (origin, queue.and_then(|name| self.queues.get(str::from_utf8(&name).ok()?).copied()))
-            }
-        };
-        let (body, mut flags) = (found.body.to_vec(), found.flags);
-        flags.set(Flags::RETAIN, false);
-        let (priority, expires_at_ms, group) = (found.priority, found.expires_at_ms, found.group);
-        let (destination, headers, body) = (destination.as_bytes(), &block[..], &body[..]);
-        let message =
-            Message { flags, priority, expires_at_ms, group, destination, headers, body, ..Message::default() };
-        match self.find_room(&message, died_in) {
-            Err(refusal) if refusal.wait == Wait::ForStore => return Poll::Pending,
-            result => result?,
-        }
-        self.backlogs[key].take(place, span.body_bytes);
-        self.move_message(span, &message);
-        Poll::Ready(Ok(()))
+/// Acts on a message that is in memory. It is pending while the store catches up.
+fn act(engine: &mut Engine, key: BacklogKey, place: Place, action: &Action) -> Poll<Result<()>> {
+    if engine.backlogs()[key].lane(place).is_taken(place.position) {
+        let reason = "a consumer holds the message, or is about to get it again; close its connection first";
+        return Poll::Ready(Err(Code::InUse.because(reason)));
     }
+    let copy = engine.backlogs().copy(engine.commit(), key, place).expect("it was found in memory in this step");
+    let message = Message { more_keys: &[], ..copy.message() };
+    let span = Span::one(key, place, message.body.len() as u64);
+    let result = match action {
+        Action::Delete => {
+            delete(engine, &span);
+            Ok(())
+        }
+        Action::Move(destination) => {
+            let (space, name) = one_destination(destination)?;
+            engine.move_message(span, Message { address: Address::in_space(space, name), ..message }, None)
+        }
+        Action::Retry => send_back(engine, span, message),
+    };
+    match result {
+        Err(refusal) if refusal.wait == Wait::ForStore => Poll::Pending,
+        result => Poll::Ready(result),
+    }
+}
 
-    /// Chooses a message's targets, if they can take it. Where `died_in` is one, the others have had their copies.
-    fn find_room(&mut self, message: &Message<'_>, died_in: Option<BacklogKey>) -> Result<()> {
-        let mut route = Route::default();
-        self.resolve(&mut route, None, message.destination)?;
-        if let Some(queue) = died_in.map(Target::Backlog).filter(|queue| route.targets.contains(queue)) {
-            route.targets = [queue].into();
-        }
-        self.choose(None, message, &route);
-        if self.scratch.chosen.is_empty() {
-            let reason = format!("nobody would get a message to {}", Excerpt(message.destination()));
-            return Err(Code::Unroutable.because(reason));
-        }
-        self.check_nothing_is_dropped(message)?;
-        self.admit(message, &mut Vec::new())
-    }
+fn delete(engine: &mut Engine, span: &Span) {
+    let Parts { backlogs, commit, .. } = engine.parts();
+    backlogs[span.backlog].take(span.first(), span.body_bytes);
+    backlogs.settle(commit, span);
+    backlogs.report_discard(span.backlog, 1, "an operator deleted the message");
+}
+
+/// Moves a dead letter to where it was first sent, without what its deaths have added.
+fn send_back(engine: &mut Engine, span: Span, letter: Message<'_>) -> Result<()> {
+    let view = letter.view(&engine.config().codecs);
+    let origin = first_address(&letter, &view).ok_or_else(|| Code::Invalid.because("the message is no dead letter"))?;
+    let died_in = view.text("x-first-death-queue").and_then(|name| engine.catalog().queue(&name));
+    let bytes = view.edit(&DEATH_HEADERS.map(|name| (name, None)));
+    let properties = Properties { bytes: &bytes, ..letter.properties };
+    engine.move_message(span, Message { address: Address::parse(&origin)?, properties, deaths: &[], ..letter }, died_in)
 }

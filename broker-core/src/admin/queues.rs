@@ -1,16 +1,18 @@
 //! Lists, creates, pauses, purges and deletes queues.
 
 use super::clients::connection_name;
+use super::diagnosis::diagnose;
+use super::exchanges::{bindings_to, describe_binding};
 use super::listing::{Listing, Rank, Sieve};
 use super::{Consumer, Driver, Operator, Page, Queue, QueueDetail, Result, one_destination, reports};
 use crate::Broker;
-use crate::config::{Binding, Settings};
-use crate::engine::backlog::{Backlog, BacklogKey};
-use crate::engine::queues::is_system_queue;
-use crate::engine::routing::parse_destination;
-use crate::engine::{Engine, Notice};
+use crate::config::Settings;
+use crate::engine::backlogs::Backlog;
+use crate::engine::definitions::is_outbox;
+use crate::engine::publish::Parts;
+use crate::engine::{BacklogKey, Engine};
 use crate::excerpt::Excerpt;
-use crate::pattern::{Space, has_wildcard};
+use crate::pattern::{Space, has_wildcard, parse_destination};
 use crate::refusal::Code;
 use alloc::{format, string::String};
 #[cfg(feature = "openapi")]
@@ -38,9 +40,14 @@ pub enum QueueSort {
 impl<D: Driver> Operator<D> {
     /// Lists the queues.
     pub async fn queues(&self, listing: Listing, sort: QueueSort) -> Result<Page<Queue>> {
-        let keys = self.step(|broker| broker.engine.queues.values().copied().collect()).await?;
-        self.list(listing, keys, move |broker, &key, sieve| broker.engine.rank_queue(key, sort, sieve), describe_queue)
-            .await
+        let keys = self.step(|broker| queue_keys(&broker.engine).collect()).await?;
+        self.list(
+            listing,
+            keys,
+            move |broker, &key, sieve| rank_queue(&broker.engine, key, sort, sieve),
+            describe_queue,
+        )
+        .await
     }
 
     /// One queue, with what is attached to it.
@@ -52,11 +59,10 @@ impl<D: Driver> Operator<D> {
     pub async fn create_queue(&self, queue: String, arguments: Option<Settings>) -> Result<QueueDetail> {
         arguments.as_ref().map_or(Ok(()), check_arguments)?;
         let create = move |broker: &mut Broker| {
-            let engine = &mut broker.engine;
-            let key = engine.open_named_queue(&queue)?;
-            engine.backlogs[key].queue_mut().into_iter().for_each(|queue| queue.is_declared = true);
-            engine.note_redefined(key);
-            arguments.into_iter().for_each(|arguments| engine.set_arguments(key, arguments));
+            let key = open_named_queue(&mut broker.engine, &queue)?;
+            let Parts { backlogs, commit, .. } = broker.engine.parts();
+            backlogs.redefine_queue(commit, key, |queue| queue.is_declared = true);
+            arguments.into_iter().for_each(|arguments| backlogs.set_arguments(commit, key, arguments));
             detail(broker, &queue)
         };
         let created = self.step(create).await??;
@@ -66,11 +72,9 @@ impl<D: Driver> Operator<D> {
     /// Stops a queue's deliveries, or lets them go on.
     pub async fn set_paused(&self, queue: String, is_paused: bool) -> Result<()> {
         self.change(move |engine| {
-            let key = engine.find_queue(&queue)?;
-            engine.backlogs[key].is_paused = is_paused;
-            engine.note_redefined(key);
-            engine.watch_idleness(key);
-            engine.wake(key);
+            let key = find_queue(engine, &queue)?;
+            let Parts { backlogs, commit, .. } = engine.parts();
+            backlogs.set_paused(commit, key, is_paused);
             Ok(())
         })
         .await
@@ -79,9 +83,10 @@ impl<D: Driver> Operator<D> {
     /// Discards a queue's messages, even those that consumers hold, and tells how many there were.
     pub async fn purge(&self, queue: String) -> Result<u64> {
         self.change(move |engine| {
-            let key = engine.find_queue(&queue)?;
-            let messages = engine.purge(key);
-            engine.report_discard(key, messages, "an operator purged it");
+            let key = find_queue(engine, &queue)?;
+            let Parts { backlogs, commit, .. } = engine.parts();
+            let messages = backlogs.purge(commit, key);
+            backlogs.report_discard(key, messages, "an operator purged it");
             Ok(messages)
         })
         .await
@@ -89,68 +94,65 @@ impl<D: Driver> Operator<D> {
 
     /// Deletes a queue. Those who consume it by name are disconnected, or they would wait for ever.
     pub async fn delete_queue(&self, queue: String) -> Result<()> {
-        self.change(move |engine| engine.delete_queue(&queue)).await
+        self.change(move |engine| {
+            let (key, quoted) = (find_queue(engine, &queue)?, Excerpt(&queue));
+            if engine.catalog().outboxes().contains(&key) {
+                return Err(Code::InUse.because(format!("{quoted} is a link's outbox, which can only be purged")));
+            }
+            let refusal = Code::Closed.because(format!("an operator deleted the queue {quoted}"));
+            engine.discard_with(key, "an operator deleted it", &refusal);
+            Ok(())
+        })
+        .await
     }
 }
 
-impl Engine {
-    pub(super) fn find_queue(&self, destination: &str) -> Result<BacklogKey> {
-        let name = queue_name(parse_destination(destination)?, destination)?;
-        let missing = || Code::NotFound.because(format!("there is no queue {}", Excerpt(&format!("/queue/{name}"))));
-        self.queues.get(name).copied().ok_or_else(missing)
-    }
+pub(super) fn queue_keys(engine: &Engine) -> impl Iterator<Item = BacklogKey> {
+    engine.catalog().queues().map(|(_, key)| key)
+}
 
-    /// Finds or creates the queue that an operator names.
-    pub(super) fn open_named_queue(&mut self, destination: &str) -> Result<BacklogKey> {
-        let name = queue_name(one_destination(destination)?, destination)?;
-        let invalid = |why| Err(Code::Invalid.because(format!("{} {why}", Excerpt(destination))));
-        if has_wildcard(name) {
-            invalid("has a wildcard, so it names no single queue")
-        } else if is_system_queue(name) {
-            invalid("is an outbox, which only its link sets up")
-        } else {
-            Ok(self.open_unowned_queue(name))
-        }
-    }
+pub(super) fn find_queue(engine: &Engine, destination: &str) -> Result<BacklogKey> {
+    let name = queue_name(parse_destination(destination)?, destination)?;
+    let missing = || Code::NotFound.because(format!("there is no queue {}", Excerpt(&format!("/queue/{name}"))));
+    engine.catalog().queue(name).ok_or_else(missing)
+}
 
-    fn delete_queue(&mut self, destination: &str) -> Result<()> {
-        let (key, quoted) = (self.find_queue(destination)?, Excerpt(destination));
-        if self.outboxes.contains(&key) {
-            return Err(Code::InUse.because(format!("{quoted} is a link's outbox, which can only be purged")));
-        }
-        for &consumer in &self.backlogs[key].consumers {
-            let subscription = &self.subscriptions[self.consumers[consumer].subscription];
-            if subscription.sources.iter().any(|(space, name)| *space != Space::Queue || !has_wildcard(name)) {
-                let refusal = Code::Closed.because(format!("an operator deleted the queue {quoted}"));
-                self.notices.push_back(Notice::Evict(subscription.client, refusal));
-            }
-        }
-        self.discard_backlog(key, "an operator deleted it");
-        Ok(())
+/// Finds or creates the queue that an operator names.
+pub(super) fn open_named_queue(engine: &mut Engine, destination: &str) -> Result<BacklogKey> {
+    let name = queue_name(one_destination(destination)?, destination)?;
+    let invalid = |why| Err(Code::Invalid.because(format!("{} {why}", Excerpt(destination))));
+    if has_wildcard(name) {
+        invalid("has a wildcard, so it names no single queue")
+    } else if is_outbox(name) {
+        invalid("is an outbox, which only its link sets up")
+    } else {
+        let Parts { catalog, backlogs, commit, .. } = engine.parts();
+        Ok(catalog.open_unowned_queue(backlogs, commit, name))
     }
+}
 
-    fn rank_queue(&self, key: BacklogKey, sort: QueueSort, sieve: &mut Sieve) -> Option<Rank> {
-        let backlog = self.backlogs.get(key)?;
-        let name = &backlog.queue()?.name;
-        sieve.within(&[Space::Queue.prefix(), name])?;
-        let depth = || backlog.depth(&self.log);
-        let number = match sort {
-            QueueSort::Name => return sieve.by_text(name),
-            QueueSort::Ready => depth().ready,
-            QueueSort::Unacked => depth().taken,
-            QueueSort::Consumers => backlog.consumers.len() as u64,
-            QueueSort::Bytes => depth().bytes(),
-            QueueSort::OldestAgeMs => self.oldest_age_ms(backlog).unwrap_or(0),
-            QueueSort::Stuck => self.diagnose(backlog, depth()).map_or(0, |_| 1 + depth().ready),
-        };
-        sieve.by_number(number, name)
-    }
+fn rank_queue(engine: &Engine, key: BacklogKey, sort: QueueSort, sieve: &mut Sieve) -> Option<Rank> {
+    let backlog = engine.backlogs().get(key)?;
+    let name = &backlog.queue()?.name;
+    sieve.within(&[Space::Queue.prefix(), name])?;
+    let depth = || backlog.depth(engine.log());
+    let number = match sort {
+        QueueSort::Name => return sieve.by_text(name),
+        QueueSort::Ready => depth().ready,
+        QueueSort::Unacked => depth().taken,
+        QueueSort::Consumers => engine.consumers().count(key),
+        QueueSort::Bytes => depth().bytes(),
+        QueueSort::OldestAgeMs => oldest_age_ms(engine, backlog).unwrap_or(0),
+        QueueSort::Stuck => diagnose(engine, key, depth()).map_or(0, |_| 1 + depth().ready),
+    };
+    sieve.by_number(number, name)
+}
 
-    pub(super) fn oldest_age_ms(&self, backlog: &Backlog) -> Option<u64> {
-        let holding = backlog.lanes.iter().filter(|lane| lane.settled.floor() < lane.end(&self.log));
-        let sent_ms = holding.filter_map(|lane| self.log.timestamp_ms(lane.stream, lane.settled.floor())).min()?;
-        Some(self.now.unix_ms.saturating_sub(sent_ms))
-    }
+pub(super) fn oldest_age_ms(engine: &Engine, backlog: &Backlog) -> Option<u64> {
+    let log = engine.log();
+    let holding = backlog.lanes().iter().filter(|lane| lane.settled().floor() < lane.end(log));
+    let sent_ms = holding.filter_map(|lane| log.timestamp_ms(lane.stream(), lane.settled().floor())).min()?;
+    Some(engine.now().unix_ms.saturating_sub(sent_ms))
 }
 
 fn queue_name<'a>((space, name): (Space, &'a str), destination: &str) -> Result<&'a str> {
@@ -169,46 +171,39 @@ fn check_arguments(arguments: &Settings) -> Result<()> {
     target.map(one_destination).transpose().map(drop)
 }
 
-pub(super) fn describe_backlog(broker: &Broker, backlog: &Backlog) -> reports::Backlog {
-    let (engine, depth) = (&broker.engine, backlog.depth(&broker.engine.log));
+pub(super) fn describe_backlog(broker: &Broker, key: BacklogKey) -> reports::Backlog {
+    let (engine, backlog) = (&broker.engine, &broker.engine.backlogs()[key]);
+    let depth = backlog.depth(engine.log());
     reports::Backlog {
         ready: depth.ready,
         unacked: depth.taken,
         bytes: depth.bytes(),
-        consumers: backlog.consumers.len() as u64,
-        oldest_age_ms: engine.oldest_age_ms(backlog),
-        stuck: engine.diagnose(backlog, depth).map(|diagnosis| diagnosis.explain(broker)),
+        consumers: engine.consumers().count(key),
+        oldest_age_ms: oldest_age_ms(engine, backlog),
+        stuck: diagnose(engine, key, depth).map(|diagnosis| diagnosis.explain(broker)),
     }
 }
 
 pub(super) fn describe_queue(broker: &Broker, key: BacklogKey) -> Option<Queue> {
-    let backlog = broker.engine.backlogs.get(key)?;
-    Some(Queue {
-        name: format!("/queue/{}", backlog.queue()?.name),
-        backlog: describe_backlog(broker, backlog),
-        paused: backlog.is_paused,
-        published: backlog.counters.published,
-        acked: backlog.counters.acked,
-    })
+    let backlog = broker.engine.backlogs().get(key)?;
+    let (name, (published, acked)) = (format!("/queue/{}", backlog.queue()?.name), backlog.traffic());
+    Some(Queue { name, backlog: describe_backlog(broker, key), paused: backlog.is_paused(), published, acked })
 }
 
 fn detail(broker: &Broker, destination: &str) -> Result<QueueDetail> {
     let engine = &broker.engine;
-    let key = engine.find_queue(destination)?;
-    let (backlog, queue) = (&engine.backlogs[key], describe_queue(broker, key).expect("the key is a queue's"));
-    let attached = backlog.consumers.iter().take(DETAILS).map(|&consumer| {
-        let subscription = &engine.subscriptions[engine.consumers[consumer].subscription];
-        Consumer {
-            connection: connection_name(broker, subscription.client),
-            subscription: subscription.name.clone(),
-            selector: subscription.selector.as_ref().map(|selector| selector.text().into()),
-            unacked: subscription.in_flight.into(),
-            prefetch: subscription.prefetch.into(),
-        }
+    let key = find_queue(engine, destination)?;
+    let attached = engine.consumers().of(key).take(DETAILS).map(|(_, subscription)| Consumer {
+        connection: connection_name(broker, subscription.client()),
+        subscription: subscription.name().into(),
+        selector: subscription.selector().map(|selector| selector.text().into()),
+        unacked: subscription.in_flight().into(),
+        prefetch: subscription.prefetch().into(),
     });
-    let bindings = backlog.queue().into_iter().flat_map(|queue| &queue.bindings).take(DETAILS);
-    let bindings =
-        bindings.map(|it| Binding { exchange: it.exchange.clone(), key: it.key.clone(), queue: queue.name.clone() });
-    let (attached, bindings) = (attached.collect(), bindings.collect());
-    Ok(QueueDetail { queue, attached, bindings, settings: Settings::clone(&backlog.settings) })
+    Ok(QueueDetail {
+        queue: describe_queue(broker, key).expect("the key is a queue's"),
+        attached: attached.collect(),
+        bindings: bindings_to(engine, key).take(DETAILS).map(|binding| describe_binding(binding)).collect(),
+        settings: engine.backlogs()[key].settings().clone(),
+    })
 }

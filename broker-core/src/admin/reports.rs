@@ -1,5 +1,6 @@
 //! What an operator is told. With the `openapi` feature, these comments are the API's documentation.
 
+use super::Counters;
 use crate::config::{Binding, ExchangeKind, Settings};
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
@@ -162,6 +163,8 @@ pub struct Connection {
     pub id: String,
     /// Where it comes from.
     pub peer: String,
+    /// What it speaks, such as `STOMP`.
+    pub protocol: String,
     /// Who has logged in on it, or nothing.
     pub user: String,
     /// The `client-id` of its CONNECT.
@@ -198,26 +201,6 @@ pub struct Usage {
     pub used_bytes: u64,
     /// The limit.
     pub limit_bytes: u64,
-}
-
-/// What has happened to messages since the broker started.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Counters {
-    /// Taken from producers.
-    pub published: u64,
-    /// Sent to consumers.
-    pub delivered: u64,
-    /// Acked by consumers.
-    pub acked: u64,
-    /// Removed because their time was up.
-    pub expired: u64,
-    /// Moved to a dead-letter queue.
-    pub dead_lettered: u64,
-    /// Discarded: by a policy such as `drop-oldest`, by an operator, or with their queue or durable subscription.
-    pub dropped: u64,
-    /// Sent to a topic or an exchange that had nobody to give them to.
-    pub unroutable: u64,
 }
 
 /// A queue or durable subscription that keeps messages.

@@ -1,10 +1,11 @@
 //! Sums up the whole broker, in one pass over its queues and durable subscriptions.
 
-use super::clients::describe_durable;
-use super::queues::describe_queue;
+use super::clients::{describe_durable, durable_keys};
+use super::diagnosis::diagnose;
+use super::queues::{describe_queue, queue_keys};
 use super::{Driver, Holder, Link, Operator, Plugin, Queue, Result, Subscription, Totals, Usage};
 use crate::Broker;
-use crate::engine::backlog::{BacklogKey, Kind};
+use crate::engine::{BacklogKey, backlogs::Kind};
 use alloc::{collections::BinaryHeap, format, vec::Vec};
 use core::cmp::Reverse;
 
@@ -59,8 +60,8 @@ struct Tally {
 impl Tally {
     fn add(broker: &Broker, key: BacklogKey, tally: &mut Self) {
         let (engine, totals) = (&broker.engine, &mut tally.totals);
-        let Some(backlog) = engine.backlogs.get(key) else { return };
-        let depth = backlog.depth(&engine.log);
+        let Some(backlog) = engine.backlogs().get(key) else { return };
+        let depth = backlog.depth(engine.log());
         totals.ready += depth.ready;
         totals.unacked += depth.taken;
         if depth.bytes() > 0 {
@@ -70,7 +71,7 @@ impl Tally {
             return tally.durables.offer(key, depth.messages());
         }
         tally.queues.offer(key, depth.messages());
-        if engine.diagnose(backlog, depth).is_some() {
+        if diagnose(engine, key, depth).is_some() {
             totals.stuck_queues += 1;
             tally.stuck.offer(key, depth.ready);
         }
@@ -82,7 +83,7 @@ impl<D: Driver> Operator<D> {
     pub async fn survey(&self, most: usize) -> Result<Survey> {
         let start = |broker: &mut Broker| {
             let engine = &broker.engine;
-            (engine.queues.values().chain(engine.durables.values()).copied().collect(), gauges(broker))
+            (queue_keys(engine).chain(durable_keys(engine)).collect(), gauges(broker))
         };
         let (keys, totals) = self.step(start).await?;
         let [stuck, holders, queues, durables] = [NAMED, NAMED, most, most].map(Leaders::new);
@@ -100,8 +101,8 @@ impl<D: Driver> Operator<D> {
 /// The totals that need no pass over the backlogs.
 fn gauges(broker: &Broker) -> Totals {
     let engine = &broker.engine;
-    let (limits, (store, temp)) = (&engine.config.limits, engine.log.disk_bytes());
-    let links = engine.config.links.iter().enumerate().map(|(index, link)| {
+    let (limits, (store, temp)) = (&engine.config().limits, engine.log().disk_bytes());
+    let links = engine.config().links.iter().enumerate().map(|(index, link)| {
         let status = broker.link_status(index);
         Link { name: link.name.clone(), online: status.online, outbox: status.outbox }
     });
@@ -115,18 +116,18 @@ fn gauges(broker: &Broker) -> Totals {
         last_failure: statistics.last_failure.clone(),
     });
     Totals {
-        queues: engine.queues.len() as u64,
-        durables: engine.durables.len() as u64,
+        queues: engine.catalog().queues().len() as u64,
+        durables: engine.catalog().durables().len() as u64,
         connections: broker.client_connections().len() as u64,
-        delayed: engine.backlogs[engine.scheduler.backlog].depth(&engine.log).messages(),
+        delayed: engine.backlogs()[engine.backlogs().delayed()].depth(engine.log()).messages(),
         blocked_producers: broker.blocked_producers() as u64,
         memory: Usage {
-            used_bytes: engine.log.memory_bytes() + engine.log.overhead_bytes(),
+            used_bytes: engine.log().memory_bytes() + engine.log().overhead_bytes(),
             limit_bytes: limits.memory_bytes,
         },
         store: Usage { used_bytes: store, limit_bytes: limits.store_bytes },
         temp: Usage { used_bytes: temp, limit_bytes: limits.temp_bytes },
-        traffic: engine.counters,
+        traffic: engine.backlogs().counters(),
         links: links.collect(),
         plugins: plugins.collect(),
         ..Totals::default()
@@ -134,10 +135,10 @@ fn gauges(broker: &Broker) -> Totals {
 }
 
 fn describe_holder(broker: &Broker, key: BacklogKey) -> Option<Holder> {
-    let backlog = broker.engine.backlogs.get(key)?;
-    let (name, durable) = match &backlog.kind {
-        Kind::Durable { name, .. } => (name.name.clone(), true),
+    let backlog = broker.engine.backlogs().get(key)?;
+    let (name, durable) = match backlog.kind() {
+        Kind::Durable(name, _) => (name.name.clone(), true),
         _ => (format!("/queue/{}", backlog.queue()?.name), false),
     };
-    Some(Holder { name, durable, bytes: backlog.depth(&broker.engine.log).bytes() })
+    Some(Holder { name, durable, bytes: backlog.depth(broker.engine.log()).bytes() })
 }

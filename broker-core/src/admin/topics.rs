@@ -3,10 +3,8 @@
 use super::listing::{Listing, Sieve};
 use super::{Driver, Operator, Page, Result, Topic};
 use crate::Broker;
-use crate::engine::exchanges::TOPICS;
-use crate::engine::retained::topic_of_fact;
-use crate::engine::routing::Target;
-use crate::engine::{Engine, LedgerTopic};
+use crate::engine::backlogs::RetainedFact;
+use crate::engine::{Engine, FactKind};
 use crate::pattern::{Space, has_wildcard};
 use alloc::{format, string::String, vec::Vec};
 #[cfg(feature = "openapi")]
@@ -29,13 +27,13 @@ impl<D: Driver> Operator<D> {
     /// Lists the topics that were sent to lately or keep a message, and the patterns that are subscribed to.
     pub async fn topics(&self, listing: Listing, sort: TopicSort) -> Result<Page<Topic>> {
         let start = |Broker { engine, .. }: &mut Broker| {
-            let prefix = LedgerTopic::Retained.key(&[]);
-            let retained = engine.recall_all(&prefix).filter_map(|(key, _)| topic_of_fact(key)).map(String::from);
-            (engine.feeds.keys().collect(), engine.topics.keys().cloned().chain(retained).collect::<Vec<_>>())
+            let (catalog, prefix) = (engine.catalog(), FactKind::Retained.key(&[]));
+            let retained = engine.commit().recall_all(&prefix).filter_map(|(key, _)| RetainedFact::topic_of(key));
+            (catalog.feeds().collect(), catalog.counted_topics().chain(retained).map(String::from).collect::<Vec<_>>())
         };
         let (feeds, names) = self.step(start).await?;
         let add_pattern = |broker: &Broker, feed, names: &mut Vec<String>| {
-            let subject = broker.engine.feeds.get(feed).and_then(|feed| feed.name.source.subject());
+            let subject = broker.engine.backlogs().get_feed(feed).and_then(|feed| feed.name().source.subject());
             names.extend(subject.filter(|(space, _)| *space == Space::Topic).map(|(_, name)| name.into()));
         };
         let mut names = self.fold(feeds, names, add_pattern).await?;
@@ -45,41 +43,31 @@ impl<D: Driver> Operator<D> {
             sieve.within(&[Space::Topic.prefix(), name])?;
             let number = match sort {
                 TopicSort::Name => return sieve.by_text(name),
-                TopicSort::Subscribers => engine.audience(name).0,
-                TopicSort::Durables => engine.audience(name).1,
-                TopicSort::Published => engine.published_to(name),
+                TopicSort::Subscribers => audience(engine, name).0,
+                TopicSort::Durables => audience(engine, name).1,
+                TopicSort::Published => engine.catalog().published_to(name),
             };
             sieve.by_number(number, name)
         };
-        self.list(listing, names, rank, |broker, name| Some(broker.engine.describe_topic(&name))).await
+        self.list(listing, names, rank, |broker, name| Some(describe_topic(&broker.engine, &name))).await
     }
 }
 
-impl Engine {
-    fn describe_topic(&self, name: &str) -> Topic {
-        let (subscribers, durables) = self.audience(name);
-        let retained = self.recall(&LedgerTopic::Retained.key(&[name.as_bytes()])).is_some();
-        Topic { name: format!("/topic/{name}"), subscribers, durables, published: self.published_to(name), retained }
-    }
+fn describe_topic(engine: &Engine, name: &str) -> Topic {
+    let ((subscribers, durables), published) = (audience(engine, name), engine.catalog().published_to(name));
+    let retained = engine.commit().recall(&RetainedFact::key(name.as_bytes())).is_some();
+    Topic { name: format!("/topic/{name}"), subscribers, durables, published, retained }
+}
 
-    fn published_to(&self, topic: &str) -> u64 {
-        self.topics.get(topic).map_or(0, |traffic| traffic.published)
-    }
-
-    /// How many plain and how many durable subscriptions would get a topic's messages, or have this very pattern.
-    fn audience(&self, name: &str) -> (u64, u64) {
-        let mut targets = Vec::new();
-        self.exchanges[TOPICS].collect(name, &mut targets);
-        let is_pattern = has_wildcard(name);
-        targets.into_iter().fold((0, 0), |(plain, durable), target| {
-            let Target::Feed(feed) = target else { return (plain, durable + u64::from(!is_pattern)) };
-            let feed = &self.feeds[feed];
-            let count = self.readers.get(feed.transient).map_or(0, |readers| readers.backlogs.len() as u64);
-            match feed.name.source.subject() {
-                Some((_, pattern)) if is_pattern && pattern != name => (plain, durable),
-                _ if feed.name.is_durable => (plain, durable + count),
-                _ => (plain + count, durable),
-            }
-        })
-    }
+/// How many plain and how many durable subscriptions would get a topic's messages, or have this very pattern.
+fn audience(engine: &Engine, name: &str) -> (u64, u64) {
+    let ((feeds, bindings), is_pattern) = (engine.catalog().audience_of(name), has_wildcard(name));
+    feeds.into_iter().fold((0, if is_pattern { 0 } else { bindings }), |(plain, durable), key| {
+        let (feed, count) = (engine.backlogs().feed(key), engine.backlogs().subscribers(key) as u64);
+        match feed.name().source.subject() {
+            Some((_, pattern)) if is_pattern && pattern != name => (plain, durable),
+            _ if feed.is_durable() => (plain, durable + count),
+            _ => (plain + count, durable),
+        }
+    })
 }

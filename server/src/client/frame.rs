@@ -1,6 +1,6 @@
 //! What a client adds to the core's frame codec.
 
-use mantou_core::{headers, stomp::frame::Frame};
+use mantou_core::{message::headers, stomp::frame::Frame};
 use std::{borrow::Cow, str::FromStr};
 
 /// Makes `ack` the frame that acknowledges `message`.

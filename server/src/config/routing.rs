@@ -16,7 +16,7 @@ use serde::Deserialize;
 use std::{convert::Infallible, path::PathBuf, str::FromStr, time::Duration};
 use toml::Spanned;
 
-const BUILT_IN_EXCHANGES: [&str; 3] = ["amq.direct", "amq.fanout", "amq.topic"];
+const BUILT_IN_EXCHANGES: [&str; 5] = ["amq.direct", "amq.fanout", "amq.headers", "amq.match", "amq.topic"];
 const PLUGIN_TIME: Duration = Duration::from_millis(100);
 const PLUGIN_MEMORY_BYTES: u64 = 128 << 20;
 
@@ -97,7 +97,7 @@ pub(super) fn exchanges(tables: Vec<ExchangeTable>) -> Result<Vec<core::Exchange
         if name.get_ref().starts_with("amq.") || name.get_ref().contains('/') {
             return Err(Problem::at(&name, "an exchange's name has no `/`, and `amq.` is for the built-in ones"));
         }
-        Ok(core::Exchange { name: name.into_inner(), kind })
+        Ok(core::Exchange::new(name.into_inner(), kind))
     };
     tables.into_iter().map(resolve).collect()
 }

@@ -45,6 +45,7 @@
  * @typedef {object} Connection
  * @property {string} id
  * @property {string} peer
+ * @property {string} protocol
  * @property {string} user
  * @property {string | null} client_id
  * @property {number} subscriptions

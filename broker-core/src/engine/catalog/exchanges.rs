@@ -156,6 +156,17 @@ impl Catalog {
         self.generation += 1;
     }
 
+    /// Adds an exchange for the config or an operator, unless one of its kind is there already.
+    pub fn ensure_exchange(&mut self, commit: &mut Commit, exchange: Exchange, declarer: Declarer) -> Result<(), Refusal> {
+        Exchange::check_spellable_name(&exchange.name)?;
+        match self.exchanges.declared(&exchange.name) {
+            Some(existing) if existing.exchange.kind == exchange.kind => {}
+            Some(_) => return Err(Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(&exchange.name)))),
+            None => self.add_exchange(commit, exchange, declarer, None),
+        }
+        Ok(())
+    }
+
     /// Refuses to delete an exchange that a start would make again, or that subscribers would wait on for ever.
     pub fn check_deletable(&self, name: &str) -> Result<(), Refusal> {
         self.exchange(name)?;

@@ -110,15 +110,7 @@ impl Engine {
     fn declare_configured_exchanges(&mut self) -> Result<(), Refusal> {
         let built_in = BUILT_IN.map(|(name, kind)| Exchange::new(name, kind));
         for exchange in built_in.into_iter().chain(self.config.exchanges.clone()) {
-            Exchange::check_spellable_name(&exchange.name)?;
-            match self.catalog.exchange(&exchange.name) {
-                Ok(existing) if *existing == exchange => {}
-                Ok(_) => {
-                    let reason = format!("the exchange {} is of another kind", Excerpt(&exchange.name));
-                    return Err(Code::InUse.because(reason));
-                }
-                Err(_) => self.catalog.add_exchange(&mut self.commit, exchange, Declarer::Config, None),
-            }
+            self.catalog.ensure_exchange(&mut self.commit, exchange, Declarer::Config)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use crate::admin::{Admin, guard::Caller};
 use crate::runtime::Stopped;
 use axum::{Extension, Json, extract::State, http::StatusCode};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use mantou_core::{Principal, headers, pattern::Pattern};
+use mantou_core::{Principal, message::headers, pattern::Pattern};
 use std::collections::BTreeMap;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

@@ -8,7 +8,7 @@ use crate::printable::{printable, printable_json};
 use anyhow::{Context, ensure};
 use bodies::{Bodies, Source};
 use indicatif::ProgressBar;
-use mantou_core::headers;
+use mantou_core::message::headers;
 use std::{
     collections::VecDeque,
     io::{self, Write},

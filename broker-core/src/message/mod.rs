@@ -5,7 +5,7 @@ mod death;
 pub mod headers;
 mod properties;
 mod stored;
-mod v1;
+pub(crate) mod v1;
 mod view;
 
 pub use address::{Address, Name};

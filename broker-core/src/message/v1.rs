@@ -7,6 +7,11 @@ const HAS_EXPIRY: u8 = 32;
 const HAS_GROUP: u8 = 64;
 const HAS_SCHEDULE: u8 = 128;
 
+/// Today's group for one of 16 bits, so that a group's later messages go where its earlier ones do.
+pub(crate) fn group(short: u16, block: &[u8]) -> u32 {
+    headers::get(block, "JMSXGroupID").and_then(|name| Message::group_named(&name)).unwrap_or(short.into())
+}
+
 #[cold]
 pub(super) fn decode(mut bytes: &[u8]) -> Option<Message<'_>> {
     let bytes = &mut bytes;
@@ -20,14 +25,13 @@ pub(super) fn decode(mut bytes: &[u8]) -> Option<Message<'_>> {
     let block = bytes.split_off(..block_len as usize)?;
     let mut flags = Flags(bits & !(HAS_EXPIRY | HAS_GROUP | HAS_SCHEDULE));
     flags.set(Flags::UNDECLARED_QUEUE, destination.starts_with(Address::UNDECLARED_PREFIX));
-    let group_of = |short: u16| Message::group_named(&headers::get(block, "JMSXGroupID")?).or(Some(short.into()));
     Some(Message {
         seq,
         timestamp_ms,
         flags,
         priority,
         expires_at_ms,
-        group: short_group.and_then(group_of),
+        group: short_group.map(|short| group(short, block)),
         schedule,
         address: Address::parse_foreign(destination),
         properties: Properties::text(block),

@@ -1,6 +1,8 @@
 //! What a store holds, in terms that owe nothing to its format. An export is these, and then its messages.
 
-use crate::config::{Exchange, Settings};
+use super::spelling::{Destination, Id};
+use crate::config::Settings;
+use crate::topology::{Binding, Exchange};
 use alloc::{borrow::Cow, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +13,11 @@ pub enum Entry {
     /// A sequence number that no message has had, so that no `message-id` is ever given twice.
     NextSeq(u64),
     /// An exchange that was declared at run time.
-    Exchange(Exchange),
+    Exchange(ExchangeEntry),
     /// A queue, or a link's outbox.
     Queue(QueueEntry),
+    /// A binding that was made at run time. One to a queue follows that queue.
+    Binding(Binding),
     /// What the durable subscriptions with one pattern and selector share.
     Feed(FeedEntry),
     /// A durable subscription. It follows its feed, and comes before that feed's messages.
@@ -22,6 +26,17 @@ pub enum Entry {
     Producer(ProducerEntry),
     /// Something that a link remembers.
     LinkFact(LinkFact),
+}
+
+/// An exchange.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExchangeEntry {
+    /// Its name, its kind and its traits.
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    /// The user whom it counts against.
+    pub owner: Option<String>,
 }
 
 /// A queue.
@@ -34,9 +49,9 @@ pub struct QueueEntry {
     pub id: Option<u64>,
     /// What its creator or an operator set.
     pub settings: Settings,
-    /// Pairs of an exchange and a binding key.
+    /// Pairs of an exchange and a binding key, which is how release 0.1.0 wrote an [`Entry::Binding`].
     pub bindings: Vec<(String, String)>,
-    /// An operator made it, so it stays though empty.
+    /// An operator or a client declared it, so it stays though empty.
     pub declared: bool,
     /// It goes when its last consumer does.
     pub auto_delete: bool,
@@ -55,7 +70,7 @@ pub struct FeedEntry {
     /// What subscriptions and messages know it by.
     pub id: u64,
     /// A `/topic/` or `/exchange/` pattern.
-    pub destination: String,
+    pub destination: Destination,
     /// Which of those messages it takes.
     pub selector: Option<String>,
     /// The client whose own messages it leaves out.
@@ -99,11 +114,11 @@ pub struct SubscriptionEntry {
 #[serde(default, deny_unknown_fields)]
 pub struct ProducerEntry {
     /// Its `producer-id`.
-    pub id: String,
+    pub id: Id,
     /// Who sent with it.
     pub user: String,
     /// Where to.
-    pub destination: String,
+    pub destination: Id,
     /// Its highest `producer-seq`.
     pub seq: u64,
     /// When it is forgotten, in milliseconds since the Unix epoch.
@@ -117,7 +132,7 @@ pub struct LinkFact {
     /// `upstream`, `mirror`, `received`, `run`, `user` or `reply_key`.
     pub kind: String,
     /// The link's name, and what the fact is about.
-    pub key: Vec<String>,
+    pub key: Vec<Id>,
     /// What is remembered.
     pub value: u64,
 }

@@ -1,30 +1,29 @@
 //! Reads out all that a store holds, each message once however many wait for it.
 
-use super::entry::{Entry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
-use super::{destination_of, gaps};
-use crate::engine::contents::{Contents, StoredFact};
-use crate::engine::durables::Scope;
-use crate::engine::feeds::FeedName;
-use crate::engine::ledger::Topic;
-use crate::engine::notes::{BacklogNote, Definition, LaneNote};
-use crate::engine::publish::SEQ_RESERVE;
-use crate::engine::queues::is_system_queue;
+use super::entry::{
+    Entry, ExchangeEntry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry,
+};
+use super::{Id, gaps, pattern_of};
+use crate::engine::commit::{FactKind, SEQ_RESERVE};
+use crate::engine::definitions::{DurableScope, FeedName, is_outbox};
+use crate::engine::notes::{BacklogNote, Contents, Definition, FactNote, LaneNote};
+use crate::topology::{Binding, Bound};
 use crate::log::offline::{Files, Piece, Segment, Survey, pieces};
 use crate::map::Secret;
-use crate::message::Message;
+use crate::message::{Address, Message};
 use crate::positions::Positions;
 use crate::store::Fault;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 
 /// The facts that belong to links, by the names that they have in an export.
-pub(super) const LINK_TOPICS: [(&str, Topic); 6] = [
-    ("upstream", Topic::Upstream),
-    ("mirror", Topic::Mirror),
-    ("received", Topic::Received),
-    ("run", Topic::Run),
-    ("user", Topic::User),
-    ("reply_key", Topic::ReplyKey),
+pub(super) const LINK_FACTS: [(&str, FactKind); 6] = [
+    ("upstream", FactKind::Upstream),
+    ("mirror", FactKind::Mirror),
+    ("received", FactKind::Received),
+    ("run", FactKind::Run),
+    ("user", FactKind::User),
+    ("reply_key", FactKind::ReplyKey),
 ];
 
 /// Beyond any real position, and still exact in a reader whose numbers are floats.
@@ -71,7 +70,18 @@ impl Export {
         let mut feeds = BTreeSet::new();
         let backlogs = contents.backlogs.values().flat_map(move |backlog| backlog_entries(backlog, &mut feeds));
         let facts = contents.facts.iter().filter_map(|(key, fact)| fact_entry(key, fact));
-        next_seq.chain(contents.exchanges.iter().cloned().map(Entry::Exchange)).chain(backlogs.flatten()).chain(facts)
+        let exchanges = contents.exchanges.values().map(|(exchange, owner)| {
+            Entry::Exchange(ExchangeEntry { exchange: exchange.clone(), owner: owner.as_deref().map(String::from) })
+        });
+        let bindings = self.bindings().cloned().map(Entry::Binding);
+        next_seq.chain(exchanges).chain(backlogs.flatten()).chain(bindings).chain(facts)
+    }
+
+    /// Those that a start would make, which leaves out any whose queue is lost.
+    fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        let queues: BTreeSet<_> = self.contents.backlogs.values().filter_map(BacklogNote::queue_name).collect();
+        let is_lost = move |to: &Bound| matches!(to, Bound::Queue(name) if !queues.contains(name.as_str()));
+        self.contents.bindings.keys().filter(move |binding| !is_lost(&binding.to))
     }
 
     /// Visits the messages that anything waits for, in the order in which they were sent.
@@ -124,8 +134,8 @@ impl Export {
             Entry::NextSeq(_) | Entry::LinkFact(_) => true,
             // Using a queue makes it, and so does configuring a link or a binding.
             Entry::Queue(queue) => {
-                let is_outbox = is_system_queue(queue.name.trim_start_matches("/queue/"));
-                is_outbox || (!queue.declared && queue.bindings.is_empty() && queue.settings == Default::default())
+                let is_plain = !queue.declared && queue.settings == Default::default();
+                is_plain || queue.name.strip_prefix("/queue/").is_some_and(is_outbox)
             }
             _ => false,
         };
@@ -148,7 +158,7 @@ impl Export {
                         Holder::Feed(done)
                     }
                     (Definition::Durable(..), _) => Holder::Feed(lane.settled.clone().into_owned()),
-                    (Definition::Scheduled, _) => Holder::Delayed(&lane.settled),
+                    (Definition::Delayed, _) => Holder::Delayed(&lane.settled),
                     (Definition::Retained, _) => Holder::Retained(&lane.settled),
                 };
                 holders.insert(lane.stream, holder);
@@ -192,9 +202,13 @@ impl<'a> Holder<'a> {
 
 /// Whether a message is just where it would be taken to be if nothing were said.
 fn is_usual(message: &Message<'_>, places: &Places<'_>) -> bool {
-    let own_queue = [InQueue { name: message.destination().into(), ..InQueue::default() }];
+    let (Address::Queue(own), [InQueue { name, priority: 0, redelivered: false, nacks: 0 }]) =
+        (message.address, places.queues.as_slice())
+    else {
+        return false;
+    };
     let is_elsewhere = !places.feeds.is_empty() || places.retained || !places.retained_for.is_empty();
-    message.schedule.is_none() && places.queues == own_queue && !is_elsewhere
+    message.schedule.is_none() && name.strip_prefix("/queue/") == Some(own.as_str()) && !is_elsewhere
 }
 
 /// While a backlog has a consumer, all that it holds may have been delivered.
@@ -207,30 +221,24 @@ fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) ->
     let (id, paused, owner) = (Some(backlog.id), backlog.is_paused, backlog.owner.clone().map(Cow::into_owned));
     match (&backlog.definition, backlog.lanes.first()) {
         (Definition::Queue(queue), _) => {
-            let own = queue.bindings.iter().filter(|binding| !binding.is_implied);
-            let bindings = own.map(|binding| (binding.exchange.clone(), binding.key.clone())).collect();
-            let (name, login) = (format!("/queue/{}", queue.name), queue.login.clone());
-            let (declared, auto_delete) = (queue.is_declared, queue.auto_delete);
-            [
-                None,
-                Some(Entry::Queue(QueueEntry {
-                    name,
-                    id,
-                    settings,
-                    bindings,
-                    declared,
-                    auto_delete,
-                    paused,
-                    owner,
-                    login,
-                })),
-            ]
+            let queue = QueueEntry {
+                name: format!("/queue/{}", queue.name),
+                id,
+                settings,
+                bindings: Vec::new(),
+                declared: queue.is_declared,
+                auto_delete: queue.auto_delete,
+                paused,
+                owner,
+                login: queue.login.clone(),
+            };
+            [None, Some(Entry::Queue(queue))]
         }
         (Definition::Durable(name, feed), Some(lane)) => {
             let (client_id, destination) = match name.scope.clone() {
-                Scope::ClientId(client_id) => (Some(client_id), None),
-                Scope::Destination(destination) => (None, Some(destination)),
-                Scope::Shared => (None, None),
+                DurableScope::ClientId(client_id) => (Some(client_id), None),
+                DurableScope::Destination(destination) => (None, Some(destination)),
+                DurableScope::Shared => (None, None),
             };
             let subscription = SubscriptionEntry {
                 name: name.name.clone(),
@@ -257,23 +265,16 @@ fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) ->
 
 fn feed_entry(id: u64, feed: &FeedName) -> Entry {
     let FeedName { selector, except, has_plain_mirrors, .. } = feed.clone();
-    Entry::Feed(FeedEntry { id, destination: destination_of(feed), selector, except, plain_mirrors: has_plain_mirrors })
+    Entry::Feed(FeedEntry { id, destination: pattern_of(feed).into(), selector, except, plain_mirrors: has_plain_mirrors })
 }
 
 /// Retained messages need no entry, since each says so itself.
-fn fact_entry(key: &[u8], &(value, expires_at_ms, _): &StoredFact) -> Option<Entry> {
-    let (&topic, parts) = key.split_first()?;
-    let key: Vec<String> = String::from_utf8_lossy(parts).split_terminator('\0').map(String::from).collect();
-    if topic == Topic::Producer as u8 {
-        let [user, id, destination] = key.try_into().ok()?;
-        return Some(Entry::Producer(ProducerEntry {
-            id,
-            user,
-            destination,
-            seq: value,
-            expires_at_ms: Some(expires_at_ms),
-        }));
+fn fact_entry(key: &[u8], &FactNote { value, expires_at_ms, .. }: &FactNote<'_>) -> Option<Entry> {
+    let parts: Vec<Id> = key.get(1..)?.strip_suffix(&[0])?.split(|&byte| byte == 0).map(Id::from).collect();
+    if FactKind::Producer.is_kind_of(key) {
+        let [Id::Text(user), id, destination] = parts.try_into().ok()? else { return None };
+        return Some(Entry::Producer(ProducerEntry { id, user, destination, seq: value, expires_at_ms }));
     }
-    let (kind, _) = LINK_TOPICS.into_iter().find(|(_, known)| *known as u8 == topic)?;
-    Some(Entry::LinkFact(LinkFact { kind: kind.into(), key, value }))
+    let (kind, _) = LINK_FACTS.into_iter().find(|(_, kind)| kind.is_kind_of(key))?;
+    Some(Entry::LinkFact(LinkFact { kind: kind.into(), key: parts, value }))
 }

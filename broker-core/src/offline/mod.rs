@@ -9,26 +9,28 @@ mod import;
 mod inspection;
 mod report;
 mod rescue;
+mod spelling;
 mod tally;
 
 pub use crate::log::offline::Files;
 pub use archive::archived_messages;
-pub use entry::{Entry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
+pub use entry::{Entry, ExchangeEntry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
 pub use export::Export;
 pub use import::{Import, ImportError};
 pub use inspection::Inspection;
 pub use report::{Damage, Loss, Report};
+pub use spelling::{AddressParts, Destination, Id};
 
-use super::Engine;
-use super::backlog::Queue;
-use super::feeds::FeedName;
-use super::notes::{BacklogNote, Definition, LaneNote};
+use crate::engine::Engine;
+use crate::engine::definitions::{FeedName, Queue, Source};
+use crate::engine::notes::{BacklogNote, Definition, LaneNote};
+use crate::message::{Address, Message};
 use crate::log::offline::Rebuilder;
 use crate::map::Secret;
 use crate::positions::Positions;
 use crate::store::{Fault, Operation, Outcome};
 use crate::{Config, Time};
-use alloc::{borrow::Cow, format, string::String, vec::Vec};
+use alloc::{borrow::Cow, string::String, vec::Vec};
 use core::ops::Range;
 
 /// A backlog with no lanes yet.
@@ -38,7 +40,7 @@ fn new_backlog(id: u64, definition: Definition<'static>, now_ms: u64) -> Backlog
 }
 
 fn plain_queue(name: &str) -> Definition<'static> {
-    Definition::Queue(Cow::Owned(Queue { name: name.into(), ..Queue::default() }))
+    Definition::Queue(Cow::Owned(Queue::named(name)))
 }
 
 fn new_lane(stream: u64, settled: Positions) -> LaneNote<'static> {
@@ -47,8 +49,16 @@ fn new_lane(stream: u64, settled: Positions) -> LaneNote<'static> {
 }
 
 /// The pattern that a feed follows.
-fn destination_of(feed: &FeedName) -> String {
-    feed.source.subject().map(|(space, name)| format!("{}{name}", space.prefix())).unwrap_or_default()
+fn pattern_of(feed: &FeedName) -> Address<'_> {
+    match &feed.source {
+        Source::Exchange { exchange, key } => Address::exchange(exchange.as_str().into(), key.as_str().into()),
+        Source::Upstream { queue, .. } => Address::Queue(queue.as_str().into()),
+    }
+}
+
+/// The user whom a message counts against. Release 0.1.0 kept that in a header.
+fn sender_of(message: &Message<'_>) -> Option<String> {
+    message.view(&[]).text("user-id")
 }
 
 /// The ranges below `end` that `positions` leaves out.

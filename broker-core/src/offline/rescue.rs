@@ -1,14 +1,11 @@
 //! Adds up notes of which some may be lost, and finds a home for messages whose backlog was.
 
 use super::{new_backlog, new_lane, plain_queue};
-use crate::engine::contents::{Contents, read_notes};
-use crate::engine::notes::{Definition, Note};
-use crate::engine::publish::SEQ_RESERVE;
-use crate::engine::routing::parse_destination;
+use crate::engine::commit::SEQ_RESERVE;
+use crate::engine::notes::{Contents, Definition, Note, read_notes};
 use crate::log::offline::Survey;
 use crate::map::Secret;
-use crate::message::Message;
-use crate::pattern::Space;
+use crate::message::{Address, Message};
 use crate::positions::Positions;
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{format, string::String};
@@ -70,20 +67,17 @@ impl Rescue {
     pub fn adopt(&mut self, stream: u64, position: u64, first: &Message<'_>) -> u64 {
         let backlogs = &self.contents.backlogs;
         if self.queues.is_empty() {
-            self.queues.extend(backlogs.values().filter_map(|backlog| match &backlog.definition {
-                Definition::Queue(queue) => Some((queue.name.clone(), backlog.id)),
-                _ => None,
-            }));
+            self.queues.extend(backlogs.values().filter_map(|it| Some((it.queue_name()?.into(), it.id))));
         }
         let is_delayed =
-            first.schedule.is_some() && !backlogs.values().any(|it| matches!(it.definition, Definition::Scheduled));
-        let name = match parse_destination(first.destination()) {
-            Ok((Space::Queue, name)) => name.into(),
+            first.schedule.is_some() && !backlogs.values().any(|it| matches!(it.definition, Definition::Delayed));
+        let name = match first.address {
+            Address::Queue(name) if !name.as_str().is_empty() => name.as_str().into(),
             _ => format!("recovered.{stream}"),
         };
         let id = self.queues.get(&name).copied().filter(|_| !is_delayed).unwrap_or_else(|| {
             let id = self.unused_seq();
-            let definition = if is_delayed { Definition::Scheduled } else { plain_queue(&name) };
+            let definition = if is_delayed { Definition::Delayed } else { plain_queue(&name) };
             self.contents.backlogs.insert(id, new_backlog(id, definition, self.now_ms));
             self.queues.extend((!is_delayed).then_some((name, id)));
             id

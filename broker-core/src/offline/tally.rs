@@ -1,8 +1,7 @@
 //! Counts the messages that a stream really has, to make its lanes agree with them.
 
 use super::gaps;
-use crate::engine::contents::Contents;
-use crate::engine::notes::LaneNote;
+use crate::engine::notes::{Contents, LaneNote};
 use crate::log::StreamSummary;
 use crate::message::Message;
 use crate::positions::Positions;

@@ -4,13 +4,14 @@ use super::progress::{self, count};
 use super::remote::Remote;
 use crate::client::Session;
 use crate::config::{ServeArgs, Settings};
+use crate::protocol::CODECS;
 use anyhow::{Context, ensure};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use mantou_core::headers;
-use mantou_core::message::Message;
+use mantou_core::message::{Address, Message, headers};
 use mantou_core::offline::archived_messages;
-use mantou_core::pattern::{Pattern, split_destination};
+use mantou_core::pattern::Pattern;
 use mantou_core::store::{FileId, FileKind};
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -58,10 +59,10 @@ fn parse_time(text: &str) -> Result<Timestamp, jiff::Error> {
 impl Arguments {
     fn wants(&self, message: &Message) -> bool {
         let stored_ms = message.timestamp_ms as i64;
-        let is_named = |(space, name)| self.destinations.iter().any(|pattern| pattern.matches(space, name));
+        let is_named = |(space, name): (_, Cow<str>)| self.destinations.iter().any(|pattern| pattern.matches(space, &name));
         self.since.is_none_or(|since| since.as_millisecond() <= stored_ms)
             && self.until.is_none_or(|until| stored_ms < until.as_millisecond())
-            && (self.destinations.is_empty() || split_destination(message.destination()).is_ok_and(is_named))
+            && (self.destinations.is_empty() || message.address.subject().is_some_and(is_named))
     }
 
     fn folder(&self) -> anyhow::Result<PathBuf> {
@@ -146,6 +147,17 @@ async fn replay(
     Ok(found)
 }
 
+/// Refuses an address that a STOMP client cannot name, since the message would go somewhere else.
+fn spelling_of(address: Address<'_>) -> anyhow::Result<String> {
+    let spelt = address.to_string();
+    ensure!(
+        Address::parse(&spelt) == Ok(address) && !spelt.contains(','),
+        "STOMP cannot name {}; replay its messages with --into, or leave them out with --destination",
+        crate::printable::printable(&spelt)
+    );
+    Ok(spelt)
+}
+
 struct Sender {
     session: Session,
     frame: Vec<u8>,
@@ -155,15 +167,18 @@ struct Sender {
 
 impl Sender {
     async fn send(&mut self, message: &Message<'_>, into: Option<&str>) -> anyhow::Result<()> {
+        let destination = into.map_or_else(|| spelling_of(message.address), |into| Ok(into.into()))?;
+        let view = message.view(CODECS);
+        let body = view.body();
         self.sent += 1;
         let frame = &mut self.frame;
         frame.clear();
-        headers::put(frame, "destination", into.unwrap_or(message.destination()));
+        headers::put(frame, "destination", destination);
         headers::put_number(frame, "receipt", self.sent);
-        headers::put_number(frame, "content-length", message.body.len() as u64);
+        headers::put_number(frame, "content-length", body.len() as u64);
         headers::put_number(frame, "original-timestamp", message.timestamp_ms);
-        headers::copy_without(frame, message.headers, &STALE_HEADERS);
-        self.session.outbox().push(&[b"SEND\npersistent:true\n", frame, b"\n", message.body, b"\0"]);
+        headers::copy_without(frame, &view.headers(), &STALE_HEADERS);
+        self.session.outbox().push(&[b"SEND\npersistent:true\n", frame, b"\n", &body, b"\0"]);
         self.wait_until(|sender| {
             sender.sent - sender.receipted < WINDOW_MESSAGES && sender.session.outbox().bytes().len() < WINDOW_BYTES
         })

@@ -153,6 +153,12 @@ pub(crate) struct LaneNote<'a> {
     pub nacks: Vec<(u64, u32)>,
 }
 
+impl BacklogNote<'_> {
+    pub fn queue_name(&self) -> Option<&str> {
+        if let Definition::Queue(queue) = &self.definition { Some(&queue.name) } else { None }
+    }
+}
+
 impl Note<'_> {
     /// Appends it as a record.
     pub fn put(&self, records: &mut Vec<u8>) {

@@ -2,20 +2,17 @@
 
 use super::{Import, ImportError, check_number, require};
 use crate::config::Settings;
-use crate::engine::backlog::{Queue, QueueBinding};
-use crate::engine::durables::{DurableName, Scope};
-use crate::engine::exchanges::{check_exchange_name, exchange_and_key};
-use crate::engine::feeds::{FeedName, Source};
-use crate::engine::ledger::Topic;
-use crate::engine::notes::{BacklogNote, Definition, LaneNote};
-use crate::engine::offline::entry::{Entry, FeedEntry, LinkFact, ProducerEntry, QueueEntry, SubscriptionEntry};
-use crate::engine::offline::{export::LINK_TOPICS, new_lane};
-use crate::engine::routing::parse_destination;
+use crate::engine::commit::FactKind;
+use crate::engine::definitions::{DurableName, DurableScope, FeedName, Queue, Source};
+use crate::engine::notes::{BacklogNote, Definition, FactNote, LaneNote};
 use crate::excerpt::Excerpt;
-use crate::pattern::{Space, check_name};
+use crate::message::Address;
+use crate::offline::entry::{Entry, ExchangeEntry, FeedEntry, LinkFact, ProducerEntry, QueueEntry, SubscriptionEntry};
+use crate::offline::{Id, export::LINK_FACTS, new_lane};
+use crate::pattern::check_name;
 use crate::positions::Positions;
-use crate::refusal::Refusal;
 use crate::selector::Selector;
+use crate::topology::{Binding, Bound, Exchange};
 use alloc::{borrow::Cow, format, string::String, string::ToString, vec::Vec};
 
 impl Import {
@@ -23,67 +20,80 @@ impl Import {
     pub fn add_entry(&mut self, entry: Entry) -> Result<(), ImportError> {
         match entry {
             Entry::NextSeq(seq) => self.next_seq = self.next_seq.max(check_number(seq)?),
-            Entry::Exchange(exchange) => {
-                check_exchange_name(&exchange.name)?;
-                let is_new = self.contents.exchanges.iter().all(|other| other.name != exchange.name);
-                require(is_new, || twice("exchange", &exchange.name))?;
-                self.contents.exchanges.push(exchange);
-            }
+            Entry::Exchange(exchange) => self.add_exchange(exchange)?,
             Entry::Queue(queue) => _ = self.add_queue(queue)?,
+            Entry::Binding(binding) => self.add_binding(binding)?,
             Entry::Feed(feed) => self.add_feed(feed)?,
             Entry::Subscription(subscription) => self.add_subscription(subscription)?,
             Entry::Producer(ProducerEntry { id, user, destination, seq, expires_at_ms }) => {
-                require(!id.is_empty() && !destination.is_empty(), || {
-                    "a producer needs an id and a destination".into()
-                })?;
-                let key = fact_key(Topic::Producer, &[user.clone(), id, destination])?;
+                require(!id.as_bytes().is_empty(), || "a producer needs an id".into())?;
+                let key = fact_key(FactKind::Producer, &[Id::Text(user.clone()), id, destination])?;
                 let owner = (!user.is_empty()).then_some(user.into());
-                self.contents.facts.insert(key, (seq, expires_at_ms.unwrap_or(u64::MAX), owner));
+                self.contents.facts.insert(key, FactNote { value: seq, expires_at_ms, owner });
             }
             Entry::LinkFact(LinkFact { kind, key, value }) => {
-                let topic = LINK_TOPICS.into_iter().find(|(name, _)| *name == kind);
-                let (_, topic) =
-                    topic.ok_or_else(|| ImportError::Invalid(format!("no link has a {} fact", Excerpt(&kind))))?;
-                self.contents.facts.insert(fact_key(topic, &key)?, (value, u64::MAX, None));
+                let unknown = || ImportError::Invalid(format!("no link has a {} fact", Excerpt(&kind)));
+                let (_, kind) = LINK_FACTS.into_iter().find(|(name, _)| *name == kind).ok_or_else(unknown)?;
+                self.contents.facts.insert(fact_key(kind, &key)?, FactNote { value, expires_at_ms: None, owner: None });
             }
         }
         Ok(())
     }
 
+    fn add_exchange(&mut self, ExchangeEntry { exchange, owner }: ExchangeEntry) -> Result<(), ImportError> {
+        let name = exchange.name.clone();
+        Exchange::check_name(&name)?;
+        require(!exchange.transient, || "a transient exchange cannot be stored".into())?;
+        require(!self.contents.exchanges.contains_key(&name), || twice("exchange", &name))?;
+        self.contents.exchanges.insert(name, (exchange, owner.map(Cow::from)));
+        Ok(())
+    }
+
+    /// Its exchanges need not have come before, since the config may declare them.
+    fn add_binding(&mut self, binding: Binding) -> Result<(), ImportError> {
+        Exchange::check_name(&binding.exchange)?;
+        check_name(&binding.key)?;
+        match &binding.to {
+            Bound::Exchange(name) => Exchange::check_name(name)?,
+            Bound::Queue(name) => {
+                require(self.queues.contains_key(name), || format!("no queue {} has come before", Excerpt(name)))?;
+            }
+        }
+        self.contents.bindings.insert(binding, ());
+        Ok(())
+    }
+
     /// Returns the id of its backlog.
     pub(super) fn add_queue(&mut self, entry: QueueEntry) -> Result<u64, ImportError> {
-        let name = queue_name(&entry.name)?;
+        let name = queue_name(Address::parse(&entry.name)?)?;
         require(!self.queues.contains_key(name), || twice("queue", &entry.name))?;
-        let mut queue = Queue { name: name.into(), login: entry.login, ..Queue::default() };
-        (queue.is_declared, queue.auto_delete) = (entry.declared, entry.auto_delete);
-        for (exchange, key) in entry.bindings {
-            check_exchange_name(&exchange)?;
-            check_name(&key).map_err(Refusal::from)?;
-            queue.bindings.push(QueueBinding { exchange, key, is_implied: false });
-        }
+        let (is_declared, auto_delete) = (entry.declared, entry.auto_delete);
+        let queue = Queue { is_declared, auto_delete, login: entry.login, ..Queue::named(name) };
         let backlog = self.add_backlog(entry.id, Definition::Queue(Cow::Owned(queue)))?;
         configure(backlog, entry.settings, entry.paused, entry.owner);
         let id = backlog.id;
         self.queues.insert(name.into(), id);
+        entry.bindings.into_iter().try_for_each(|(from, key)| self.add_binding(Binding::of_queue(from, key, name)))?;
         Ok(id)
     }
 
     fn add_feed(&mut self, entry: FeedEntry) -> Result<(), ImportError> {
         let FeedEntry { id, destination, selector, except, plain_mirrors } = entry;
-        let (space, pattern) = parse_destination(&destination)?;
-        require(space != Space::Queue, || {
-            format!("a feed needs a topic or an exchange, not {}", Excerpt(&destination))
+        let pattern = destination.address()?;
+        let (exchange, key) = pattern.exchange_and_key().ok_or_else(|| {
+            ImportError::Invalid(format!("a feed needs a topic or an exchange, not {}", Excerpt(&pattern.to_string())))
         })?;
+        Exchange::check_name(exchange)?;
+        check_name(key)?;
         selector
             .as_deref()
             .map(Selector::parse)
             .transpose()
             .map_err(|error| ImportError::Invalid(error.to_string()))?;
-        let (exchange, key) = exchange_and_key(space, pattern);
         let source = Source::Exchange { exchange: exchange.into(), key: key.into() };
         let name = FeedName { source, selector, except, is_durable: true, has_plain_mirrors: plain_mirrors };
         let is_new = !self.feeds.contains_key(&id) && self.feed_names.insert(name.clone(), id).is_none();
-        require(is_new, || twice("feed", &destination))?;
+        require(is_new, || twice("feed", &pattern.to_string()))?;
         let stream = self.new_stream();
         self.feeds.insert(id, (stream, name));
         Ok(())
@@ -93,8 +103,8 @@ impl Import {
         require(!entry.name.is_empty(), || "a subscription needs a name".into())?;
         let (stream, feed) = self.feed(entry.feed)?.clone();
         require(self.tallies[&stream].next == 0, || "a subscription must come before the messages of its feed".into())?;
-        let scope = entry.client_id.map(Scope::ClientId).or(entry.destination.map(Scope::Destination));
-        let name = DurableName { user: entry.user, scope: scope.unwrap_or(Scope::Shared), name: entry.name };
+        let scope = entry.client_id.map(DurableScope::ClientId).or(entry.destination.map(DurableScope::Destination));
+        let name = DurableName { user: entry.user, scope: scope.unwrap_or(DurableScope::Shared), name: entry.name };
         require(!self.durables.contains_key(&name), || twice("subscription", &name.name))?;
         let mut done = Positions::default();
         for (start, end) in entry.done {
@@ -117,10 +127,13 @@ impl Import {
     }
 }
 
-/// The name in `/queue/NAME`.
-pub(super) fn queue_name(destination: &str) -> Result<&str, ImportError> {
-    let (space, name) = parse_destination(destination)?;
-    require(space == Space::Queue, || format!("{} is not a queue", Excerpt(destination))).map(|()| name)
+/// The name of a queue that the broker could have.
+pub(super) fn queue_name(address: Address<'_>) -> Result<&str, ImportError> {
+    let name = address.name().as_str();
+    let is_queue = matches!(address, Address::Queue(_)) && !name.is_empty();
+    require(is_queue, || format!("{} is not a queue", Excerpt(&address.to_string())))?;
+    check_name(name)?;
+    Ok(name)
 }
 
 fn configure(backlog: &mut BacklogNote<'static>, settings: Settings, paused: bool, owner: Option<String>) {
@@ -128,9 +141,10 @@ fn configure(backlog: &mut BacklogNote<'static>, settings: Settings, paused: boo
     (backlog.is_paused, backlog.owner) = (paused, owner.map(Cow::Owned));
 }
 
-fn fact_key(topic: Topic, parts: &[String]) -> Result<Vec<u8>, ImportError> {
-    require(!parts.iter().any(|part| part.contains('\0')), || "a name cannot have a NUL".into())?;
-    Ok(topic.key(&parts.iter().map(String::as_bytes).collect::<Vec<_>>()))
+fn fact_key(kind: FactKind, parts: &[Id]) -> Result<Vec<u8>, ImportError> {
+    let parts: Vec<_> = parts.iter().map(Id::as_bytes).collect();
+    require(!parts.iter().any(|part| part.contains(&0)), || "a name cannot have a NUL".into())?;
+    Ok(kind.key(&parts))
 }
 
 fn twice(kind: &str, name: &str) -> String {

@@ -2,14 +2,12 @@
 
 use super::entries::queue_name;
 use super::{Import, ImportError, check_number, require};
-use crate::engine::ledger::Topic;
-use crate::engine::notes::{Definition, LaneNote};
-use crate::engine::offline::entry::{InQueue, Places, QueueEntry};
-use crate::engine::offline::new_lane;
-use crate::engine::retained;
-use crate::message::headers;
+use crate::engine::backlogs::RetainedFact;
+use crate::engine::notes::{Definition, FactNote, LaneNote};
 use crate::log::offline::Files;
-use crate::message::{Flags, Message};
+use crate::message::{Address, Encoding, Flags, Message, headers, v1};
+use crate::offline::entry::{InQueue, Places, QueueEntry};
+use crate::offline::{new_lane, sender_of};
 use crate::positions::Positions;
 use alloc::{format, string::String};
 use memchr::memchr;
@@ -33,15 +31,20 @@ impl Import {
         message.flags.set(Flags::PERSISTENT, true);
         message.flags.set(Flags::AWAITS_SYNC, true);
         (self.last_message_seq, self.next_seq) = (message.seq, self.next_seq.max(message.seq + 1));
-        message.flags.set(Flags::OWN_TIMESTAMP, headers::get(message.headers, "timestamp").is_some());
-        let sender = message.header("user-id").map(|user| String::from_utf8_lossy(&user).into_owned());
+        if message.properties.encoding == Encoding::TEXT {
+            let block = message.properties.bytes;
+            message.flags.set(Flags::OWN_TIMESTAMP, headers::get(block, "timestamp").is_some());
+            message.group = message.group.map(|group| u16::try_from(group).map_or(group, |it| v1::group(it, block)));
+        }
+        let sender = sender_of(&message);
         self.targets.clear();
         if *places == Places::default() && message.schedule.is_some() {
-            let id = self.delayed.map_or_else(|| self.add_backlog(None, Definition::Scheduled).map(|it| it.id), Ok)?;
+            let id = self.delayed.map_or_else(|| self.add_backlog(None, Definition::Delayed).map(|it| it.id), Ok)?;
             self.delayed = Some(id);
             self.append_to(id, 0, &message)?;
         } else if *places == Places::default() {
-            self.place_in_queue(&InQueue { name: message.destination().into(), ..InQueue::default() }, &message)?;
+            let name = format!("/queue/{}", queue_name(message.address)?).into();
+            self.place_in_queue(&InQueue { name, ..InQueue::default() }, &message)?;
         }
         places.queues.iter().try_for_each(|queue| self.place_in_queue(queue, &message))?;
         for &(feed, position) in &places.feeds {
@@ -87,7 +90,7 @@ impl Import {
     }
 
     fn place_in_queue(&mut self, queue: &InQueue<'_>, message: &Message<'_>) -> Result<(), ImportError> {
-        let id = match self.queues.get(queue_name(&queue.name)?) {
+        let id = match self.queues.get(queue_name(Address::parse(&queue.name)?)?) {
             Some(&id) => id,
             None => self.add_queue(QueueEntry { name: queue.name.clone().into(), ..QueueEntry::default() })?,
         };
@@ -100,14 +103,16 @@ impl Import {
     }
 
     fn retain(&mut self, message: &Message<'_>, places: &Places<'_>, sender: Option<&str>) -> Result<(), ImportError> {
-        let topic =
-            retained::topic_of(message).ok_or_else(|| ImportError::Invalid("only a topic retains messages".into()))?;
+        let Address::Topic(topic) = message.address else {
+            return Err(ImportError::Invalid("only a topic retains messages".into()));
+        };
         let id = self.retained.map_or_else(|| self.add_backlog(None, Definition::Retained).map(|it| it.id), Ok)?;
         self.retained = Some(id);
         let (lane, position) = self.append_to(id, 0, message)?;
         if places.retained {
-            let fact = (retained::fact_value(position, true), u64::MAX, sender.map(|user| String::from(user).into()));
-            let is_first = self.contents.facts.insert(Topic::Retained.key(&[topic.as_bytes()]), fact).is_none();
+            let RetainedFact(value) = RetainedFact::new(position, true);
+            let fact = FactNote { value, expires_at_ms: None, owner: sender.map(|user| String::from(user).into()) };
+            let is_first = self.contents.facts.insert(RetainedFact::key(topic.0), fact).is_none();
             require(is_first, || "its topic has a retained message already".into())?;
         } else {
             lane.settled.to_mut().insert(position);
@@ -124,15 +129,26 @@ impl Import {
 }
 
 fn check_message(message: &Message<'_>) -> Result<(), ImportError> {
-    let Message { destination, headers, body, .. } = message;
-    require((1..=u16::MAX.into()).contains(&destination.len()), || "a destination has 1 to 65,535 bytes".into())?;
-    require(headers.len() <= MAX_HEADER_BYTES, || "its headers are larger than 16 MiB, the limit".into())?;
-    let reserved = |(name, _): (&[u8], _)| RESERVED_HEADERS.into_iter().find(|reserved| reserved.as_bytes() == name);
-    if let Some(name) = headers::lines(headers).find_map(reserved) {
-        return Err(ImportError::Invalid(format!("the broker sets the header `{name}` itself")));
-    }
+    let Message { address, more_keys, sender, deaths, properties, body, .. } = *message;
+    let (_, exchange, name) = address.to_parts();
+    require(exchange.len() <= u8::MAX.into(), || "an exchange's name has at most 255 bytes".into())?;
+    require(name.len() <= u16::MAX.into(), || "a destination has at most 65,535 bytes".into())?;
+    let header_bytes = properties.bytes.len() + more_keys.len() + sender.0.len() + deaths.len();
+    require(header_bytes <= MAX_HEADER_BYTES, || "its headers are larger than 16 MiB, the limit".into())?;
     require(body.len() <= MAX_BODY_BYTES, || "its body is larger than 512 MiB, the limit".into())?;
-    require(memchr(0, destination).or(memchr(0, headers)).is_none(), || {
-        "a destination or header cannot have a NUL".into()
-    })
+    let block = if properties.encoding == Encoding::TEXT { properties.bytes } else { &[] };
+    let has_nul = [exchange, name, sender.0, block].into_iter().any(|text| memchr(0, text).is_some());
+    require(!has_nul, || "a destination, sender or header cannot have a NUL".into())?;
+    check_headers(block)
+}
+
+fn check_headers(block: &[u8]) -> Result<(), ImportError> {
+    let mut read = 0;
+    for (name, value) in headers::lines(block) {
+        if let Some(name) = RESERVED_HEADERS.into_iter().find(|reserved| reserved.as_bytes() == name) {
+            return Err(ImportError::Invalid(format!("the broker sets the header `{name}` itself")));
+        }
+        read += name.len() + value.len() + ":\n".len();
+    }
+    require(read == block.len(), || "its properties are not lines of headers".into())
 }

@@ -6,11 +6,10 @@ mod messages;
 use super::export::Export;
 use super::tally::{Tally, summaries};
 use super::{hand_over, new_backlog, new_lane};
-use crate::engine::contents::Contents;
-use crate::engine::durables::DurableName;
-use crate::engine::feeds::FeedName;
-use crate::engine::new_store_id;
-use crate::engine::notes::{BacklogNote, Definition, LaneNote};
+use crate::engine::commit::new_store_id;
+use crate::engine::definitions::{DurableName, FeedName};
+use crate::engine::notes::{BacklogNote, Contents, Definition, LaneNote};
+use crate::pattern::PatternError;
 use crate::log::offline::{Files, Rebuilder};
 use crate::map::{Map, Secret};
 use crate::positions::Positions;
@@ -38,6 +37,12 @@ pub enum ImportError {
 impl From<Refusal> for ImportError {
     fn from(refusal: Refusal) -> Self {
         Self::Invalid(refusal.message)
+    }
+}
+
+impl From<PatternError> for ImportError {
+    fn from(error: PatternError) -> Self {
+        Refusal::from(error).into()
     }
 }
 

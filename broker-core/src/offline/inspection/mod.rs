@@ -5,8 +5,8 @@ mod repair;
 use super::report::{Damage, Loss, Report};
 use super::rescue::Rescue;
 use super::tally::{Tally, tallies_of};
-use super::{destination_of, try_start};
-use crate::engine::durables::Scope;
+use super::{pattern_of, try_start};
+use crate::engine::definitions::DurableScope;
 use crate::engine::notes::{BacklogNote, Definition};
 use crate::log::offline::{Files, Piece, Segment, Survey, pieces};
 use crate::log::record::Targets;
@@ -171,11 +171,11 @@ fn describe(backlog: &BacklogNote<'_>) -> String {
     match &backlog.definition {
         Definition::Queue(queue) => format!("/queue/{}", queue.name),
         Definition::Durable(name, feed) => {
-            let client = if let Scope::ClientId(id) = &name.scope { format!(" of client {id}") } else { String::new() };
+            let client = if let DurableScope::ClientId(id) = &name.scope { format!(" of client {id}") } else { String::new() };
             let user = if name.user.is_empty() { String::new() } else { format!(" of user {}", name.user) };
-            format!("subscription {}{client}{user} to {}", name.name, destination_of(feed))
+            format!("subscription {}{client}{user} to {}", name.name, pattern_of(feed))
         }
-        Definition::Scheduled => "the delayed messages".into(),
+        Definition::Delayed => "the delayed messages".into(),
         Definition::Retained => "the retained messages".into(),
     }
 }

@@ -1,10 +1,10 @@
 //! Rewrites the damaged segments, and commits what is left under a new store id.
 
 use super::{Inspection, sound_message};
-use crate::engine::ledger::Topic;
+use crate::engine::backlogs::RetainedFact;
+use crate::engine::commit::{FactKind, new_store_id};
 use crate::engine::notes::Definition;
-use crate::engine::offline::{hand_over, tally::summaries};
-use crate::engine::{new_store_id, retained};
+use crate::offline::{hand_over, tally::summaries};
 use crate::log::offline::{Files, Rebuilder, pieces};
 use crate::store::Fault;
 use alloc::{collections::BTreeMap, vec::Vec};
@@ -56,9 +56,7 @@ impl Inspection {
         let contents = &mut self.rescue.contents;
         let backlog = contents.backlogs.values().find(|backlog| matches!(backlog.definition, Definition::Retained));
         let tally = backlog.and_then(|backlog| self.tallies.get(&backlog.lanes.first()?.stream));
-        let is_present = |value| tally.is_some_and(|tally| tally.present.contains(retained::position(value)));
-        contents
-            .facts
-            .retain(|key, &mut (value, ..)| key.first() != Some(&(Topic::Retained as u8)) || is_present(value));
+        let is_present = |value| tally.is_some_and(|tally| tally.present.contains(RetainedFact(value).position()));
+        contents.facts.retain(|key, fact| !FactKind::Retained.is_kind_of(key) || is_present(fact.value));
     }
 }

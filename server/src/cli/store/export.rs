@@ -1,7 +1,8 @@
 //! `mantou store export`.
 
 use super::files::OpenStore;
-use super::lines::{Counts, Heading, Line, MessageLine, VERSION, terse};
+use super::lines::{Counts, Heading, Line, VERSION, terse};
+use super::message_line::MessageLine;
 use crate::cli::progress::count;
 use crate::config::Settings;
 use anyhow::Context;

@@ -2,9 +2,11 @@
 
 mod export;
 mod files;
+mod header_object;
 mod import;
 mod inspect;
 mod lines;
+mod message_line;
 
 use crate::config::{Secret, ServeArgs, Settings};
 use std::path::PathBuf;

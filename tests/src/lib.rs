@@ -8,6 +8,7 @@ pub mod arbitrary;
 mod catalogue;
 mod client;
 mod disk;
+pub mod first_start;
 pub mod fixture;
 mod frame;
 #[cfg(target_family = "wasm")]

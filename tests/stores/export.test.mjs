@@ -167,6 +167,34 @@ test("a file that was written by hand, on Windows, imports", async (t) => {
   assert.deepEqual(await drainTexts(await startBroker({ t, dataDir }), "/queue/q"), ["one", "two"]);
 });
 
+test("all that any protocol can store comes back from an import as it was, after a broker has run on it", async (t) => {
+  const base64 = (text) => Buffer.from(text, "latin1").toString("base64");
+  const queue = "/queue/a,b/c";
+  const queues = [{ name: queue }];
+  const properties = [["a", "present"], ["b", { text: "x" }], ["c", { boolean: false }], ["d", { integer: -7 }], ["e", { float: 1 }]];
+  const death = { queue: "q", reason: "expired", count: 2, time_ms: 5, exchange: "x", routing_keys: ["k"], original_expiration: "9" };
+  const entries = [
+    { exchange: { name: "a/b,c", kind: "headers", auto_delete: true, internal: true, delayed: true, alternate: "other", owner: "ann" } },
+    { exchange: { name: "other", kind: "fanout" } },
+    { queue: { name: queue, id: 7, declared: true, owner: "ann" } },
+    { binding: { exchange: "a/b,c", key: "", to: { queue: "a,b/c" }, headers: { any: true, properties } } },
+    { binding: { exchange: "other", key: "k", to: { exchange: "a/b,c" } } },
+    { producer: { id: [255, 1], user: "ann", destination: "", seq: 3 } },
+  ];
+  const messages = [
+    { destination: queue, undeclared_queue: true, sender: "ann", body_kind: "text", headers: { a: "b" }, body: "text" },
+    { destination: queue, headers: { at: "10:30" }, properties_base64: base64("at:10:30\n"), body: "a bare colon" },
+    { destination: { exchange: ["a/b,c", "k/1"] }, queues, more_keys: ["", "k,2"], encoding: 1, properties_base64: base64("\0\0"), body: "" },
+    { destination: { topic: "" }, queues, encoding: 2, own_timestamp: true, body_kind: "map", group: 4e9, deaths: [death], body_base64: "AP8=" },
+    { destination: "/remote-temp-queue/r", queues, encoding: 200, properties_base64: base64("\xff"), body_kind: "empty", body: "" },
+  ].map((fields, index) => ({ message: { seq: 10 + index, timestamp_ms: Date.now(), ...fields } }));
+  const dataDir = join(tempDir(), "data");
+  await tool(["import", "--data-dir", dataDir], { input: fileOf(...[...entries, ...messages].map((line) => JSON.stringify(line))) });
+  await (await startBroker({ t, dataDir })).stop();
+  const lines = parse(await tool(["export", "--data-dir", dataDir]));
+  assert.deepEqual(lines.slice(2, -1), [...entries, ...messages]);
+});
+
 test("an import refuses a store that is in use or not empty, and takes one that was only started", async (t) => {
   for (const args of [[], ["--store", (await cluster.database()).urlWith({ lease: "3s" })]]) {
     const broker = await startBroker({ t, args });
@@ -198,6 +226,13 @@ test("a bad or cut file is refused by its line, and leaves nothing behind", asyn
     [fileOf(message("a", { queues: [{ name: "/queue/q" }, { name: "q" }] })), /line 2: it names one place twice/],
     [fileOf(message("a", { feeds: { 4: 0 } })), /line 2: no feed with the id 4/],
     [fileOf(message("a", { headers: { "content-length": "9" } })), /line 2: .*`content-length`/],
+    [fileOf(message("a", { headers: { a: "b" }, properties_base64: "YTpjCg==" })), /line 2: `properties_base64` differs/],
+    [fileOf(message("a", { headers: { a: "b" }, properties_base64: "YTpiCgo=" })), /line 2: .*not lines of headers/],
+    [fileOf(message("a", { encoding: 1, headers: { a: "b" } })), /line 2: .*no headers/],
+    [fileOf(message("a", { destination: { exchange: ["x".repeat(256), ""] } })), /line 2: .*255 bytes/],
+    [fileOf(message("a", { more_keys: ["x".repeat(256)] })), /line 2: .*255 bytes/],
+    [fileOf('{"exchange":{"name":"x","kind":"direct","colour":"red"}}'), /line 2: unknown field `colour`/],
+    [fileOf('{"binding":{"exchange":"x","key":"k","to":{"queue":"q"}}}'), /line 2: no queue .*q.* has come before/],
     [fileOf(message("a", { seq: 1e19 })), /line 2: .*too large/],
     [fileOf('{"feed":{"id":1,"destination":"/topic/t","selector":"a ="}}'), /line 2: .*selector/],
   ];

@@ -5,6 +5,7 @@ use std::fs;
 use mantou_core::{Config, Fault, log::record::FORMAT_VERSION, store::FileKind};
 use mantou_tests::{
     Files, Script, bodies,
+    first_start::{Mishap, start_with_mishap},
     fixture::{self, numbered, send, subscribe, subscribe_durably},
 };
 
@@ -32,6 +33,67 @@ fn assert_holds_everything(files: Files) {
 #[test]
 fn the_store_of_every_format_version_opens() {
     (1..=FORMAT_VERSION).map(fixture::read).for_each(assert_holds_everything);
+}
+
+fn version_of(file: &[u8]) -> u32 {
+    u32::from_le_bytes(file[8..12].try_into().unwrap())
+}
+
+/// A release of version 1 must find in the files of its version only what it wrote.
+fn assert_old_files_are_untouched(old: &Files, files: &Files) {
+    for (file, bytes) in files {
+        match old.get(file) {
+            Some(before) => assert_eq!(bytes, before, "{file} has changed"),
+            None => assert!(bytes.len() < 12 || [0, FORMAT_VERSION].contains(&version_of(bytes)), "{file}"),
+        }
+    }
+}
+
+/// An earlier release begins with the newest journal, so its version is what makes that release refuse the store.
+#[test]
+fn a_start_migrates_with_a_new_journal_and_writes_to_no_old_file() {
+    let old = fixture::read(1);
+    let mut script = Script::start(Config::default(), old.clone()).unwrap();
+    let (_, newest) = script.files().into_iter().rfind(|(file, _)| file.kind == FileKind::Journal).unwrap();
+    assert_eq!(version_of(&newest), FORMAT_VERSION);
+    let client = script.connect("other");
+    assert_eq!(script.send(&client, send("/queue/today", "new"))[0].command(), "RECEIPT");
+    assert_old_files_are_untouched(&old, &script.files());
+    assert_holds_everything(script.files());
+}
+
+#[test]
+fn a_migration_survives_a_mishap_at_each_of_its_steps() {
+    let (old, config) = (fixture::read(1), Config { segment_bytes: 2048, ..Config::default() });
+    for mishap in [Mishap::Kill, Mishap::PowerCut, Mishap::RefusedWrite, Mishap::FullDisk] {
+        for seed in 0..40 {
+            let start = |answers| start_with_mishap(config.clone(), old.clone(), mishap, answers, seed);
+            let outcomes: Vec<_> = (0..).map_while(start).collect();
+            let is_added = |kind| outcomes.iter().flatten().any(|(id, _)| id.kind == kind && !old.contains_key(id));
+            assert!(is_added(FileKind::Journal) && is_added(FileKind::Checkpoint), "the steps include the writes");
+            for (answers, files) in outcomes.into_iter().enumerate() {
+                println!("{mishap:?} after {answers} answers, seed {seed}");
+                assert_old_files_are_untouched(&old, &files);
+                assert_holds_everything(files);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_migration_survives_a_cut_at_each_byte_of_its_snapshot() {
+    let old = fixture::read(1);
+    let migrated = Script::start(Config::default(), old.clone()).unwrap().files();
+    let (&journal, bytes) = migrated.iter().rfind(|(file, _)| file.kind == FileKind::Journal).unwrap();
+    for length in 0..=bytes.len() {
+        assert_holds_everything(old.clone().into_iter().chain([(journal, bytes[..length].to_vec())]).collect());
+    }
+}
+
+#[test]
+fn a_store_that_is_too_full_to_migrate_stays_as_it_was() {
+    let files = start_with_mishap(Config::default(), fixture::read(1), Mishap::FullDisk, 0, 0).unwrap();
+    assert_eq!(files, fixture::read(1));
 }
 
 #[test]

@@ -132,6 +132,7 @@ pub(super) fn queue_name(address: Address<'_>) -> Result<&str, ImportError> {
     let name = address.name().as_str();
     let is_queue = matches!(address, Address::Queue(_)) && !name.is_empty();
     require(is_queue, || format!("{} is not a queue", Excerpt(&address.to_string())))?;
+    require(!name.contains('\0'), || "a name cannot have a NUL".into())?;
     check_name(name)?;
     Ok(name)
 }

@@ -137,8 +137,8 @@ fn check_message(message: &Message<'_>) -> Result<(), ImportError> {
     require(header_bytes <= MAX_HEADER_BYTES, || "its headers are larger than 16 MiB, the limit".into())?;
     require(body.len() <= MAX_BODY_BYTES, || "its body is larger than 512 MiB, the limit".into())?;
     let block = if properties.encoding == Encoding::TEXT { properties.bytes } else { &[] };
-    let has_nul = [exchange, name, sender.0, block].into_iter().any(|text| memchr(0, text).is_some());
-    require(!has_nul, || "a destination, sender or header cannot have a NUL".into())?;
+    let mut texts = [exchange, name, sender.0, block].into_iter().chain(message.further_keys().map(|key| key.0));
+    require(texts.all(|text| memchr(0, text).is_none()), || "a destination, sender or header cannot have a NUL".into())?;
     check_headers(block)
 }
 

@@ -191,8 +191,9 @@ impl<'a> MessageLine<'a> {
             ensure!(block.is_empty(), "a message with an `encoding` has `properties_base64`, and no headers");
             return Ok(exact.unwrap_or_default());
         }
-        // Where someone has edited the headers, those count.
-        Ok(exact.filter(|exact| escaped_anew(exact) == block).unwrap_or(block))
+        let Some(exact) = exact else { return Ok(block) };
+        ensure!(escaped_anew(&exact) == block, "`properties_base64` differs from the headers; to change those, remove it");
+        Ok(exact)
     }
 }
 

@@ -1,12 +1,10 @@
 // Backlogs, limits, a full disk and damaged files.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { bodiesIn, startBroker, table, tempDir, until } from "../support/index.mjs";
-import { start } from "../support/system.mjs";
-import { drain, fill, folderBytes, MiB, numbered, numberOf, peakMemory, range, roundTrip } from "./helpers.mjs";
+import { drain, fill, folderBytes, MiB, numbered, numberOf, peakMemory, range, roundTrip, smallDisk } from "./helpers.mjs";
 
 const limits = (settings) => table("[limits]", settings);
 const impatient = { "producer-wait": "300 ms" };
@@ -138,20 +136,8 @@ test("a flipped bit in mid-log stops the start, naming the file and the repair c
   assert.match(broker.logs, new RegExp(`error: .*${damaged.split("/").at(-1)}.*mantou store repair`));
 });
 
-/** A file system of its own, in a mount namespace that `wrapper` enters and `outside` looks into. */
-async function smallDisk(t, size) {
-  const folder = tempDir();
-  const script = `mount -t tmpfs -o size=${size} tmpfs "$0" && echo mounted && exec cat`;
-  const holder = start("unshare", ["--map-root-user", "--mount", "sh", "-c", script, folder]);
-  t.after(() => holder.stdin.end());
-  const [said] = await Promise.race([once(holder.stdout, "data"), once(holder.stderr, "data")]);
-  assert.equal(String(said), "mounted\n");
-  const wrapper = ["nsenter", `--target=${holder.pid}`, "--user", "--mount", "--preserve-credentials"];
-  return { folder, wrapper, outside: `/proc/${holder.pid}/root${folder}` };
-}
-
 test("on a full disk sends are refused, however often they are tried, and a drain makes room", async (t) => {
-  const { folder, wrapper } = await smallDisk(t, "16m");
+  const { folder, wrapper } = await smallDisk("16m", t);
   const broker = await startBroker({ t, wrapper, dataDir: folder, config: limits(impatient) });
   const connect = () => broker.connect({ errors: "recoverable" });
   let client = await connect();
@@ -172,7 +158,7 @@ test("on a full disk sends are refused, however often they are tried, and a drai
 });
 
 test("an ack falls with the send before it that a full disk refuses", async (t) => {
-  const { folder, wrapper, outside } = await smallDisk(t, "16m");
+  const { folder, wrapper, outside } = await smallDisk("16m", t);
   const broker = await startBroker({ t, wrapper, dataDir: folder });
   const worker = await broker.connect();
   await worker.send("/queue/in", "0");
@@ -186,7 +172,7 @@ test("an ack falls with the send before it that a full disk refuses", async (t) 
 });
 
 test("when something else fills the disk and then frees it, sends go on", async (t) => {
-  const { folder, wrapper, outside } = await smallDisk(t, "16m");
+  const { folder, wrapper, outside } = await smallDisk("16m", t);
   const broker = await startBroker({ t, wrapper, dataDir: folder, config: limits(impatient) });
   const client = await broker.connect({ errors: "recoverable" });
   assert.throws(() => writeFileSync(join(outside, "other"), Buffer.alloc(16 * MiB)), { code: "ENOSPC" });

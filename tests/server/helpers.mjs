@@ -1,5 +1,8 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { start, tempDir } from "../support/system.mjs";
 
 export const MiB = 1 << 20;
 
@@ -51,4 +54,17 @@ export async function drain(client, destination, count) {
   }
   await subscription.unsubscribe();
   return numbers;
+}
+
+/** A file system of its own, in a mount namespace that `wrapper` enters and `outside` looks into. */
+export async function smallDisk(size, t) {
+  const folder = tempDir();
+  const script = `mount -t tmpfs -o size=${size} tmpfs "$0" && echo mounted && exec cat`;
+  const holder = start("unshare", ["--map-root-user", "--mount", "sh", "-c", script, folder]);
+  const release = () => holder.stdin.end();
+  t?.after(release);
+  const [said] = await Promise.race([once(holder.stdout, "data"), once(holder.stderr, "data")]);
+  assert.equal(String(said), "mounted\n");
+  const wrapper = ["nsenter", `--target=${holder.pid}`, "--user", "--mount", "--preserve-credentials"];
+  return { folder, wrapper, release, outside: `/proc/${holder.pid}/root${folder}` };
 }

@@ -127,7 +127,7 @@ test("IndexedDB", async (t) => {
 test("what the release finds in each", async (t) => {
   const released = await unpack("hubs");
   expect("files", await openEdge(t, { dataDir: await unpack("files") }, join(released, "files")));
-  expect("postgres", await openEdge(t, { args: ["--store", await restore(cluster)] }, join(released, "postgres")));
+  expect("postgres", await openEdge(t, { args: ["--store", (await restore(cluster)).url] }, join(released, "postgres")));
   expect("indexeddb", await openPage(t, (await openReleasedTab(t)).page));
   expect("export", await openExport(t));
   expect("archive", await openArchive(t));

@@ -8,6 +8,8 @@ import { observe, observeLink, observeReplay, readQueue } from "./contents.mjs";
 import { openAs, relayTo, restoreDatabase } from "./pages.mjs";
 import { startServer, succeed, unpack, unzip, upstreamAt } from "./servers.mjs";
 
+export const hubOf = async (name) => join(await unpack("hubs"), name);
+
 /** `place` names the store of the edge: `{ dataDir }` or `{ args }`. */
 export async function openEdge(t, place, hubDataDir, beforeReading = async () => {}) {
   const hub = await startServer(t, { dataDir: hubDataDir });
@@ -16,9 +18,10 @@ export async function openEdge(t, place, hubDataDir, beforeReading = async () =>
   return { ...(await observe(edge)), link: await observeLink(edge, hub) };
 }
 
-export async function openPage(t, page, beforeReading = async () => {}) {
-  const hub = await startServer(t, { dataDir: join(await unpack("hubs"), "indexeddb") });
+export async function openPage(t, page, beforeReading = async () => {}, beforeOpening = async () => {}) {
+  const hub = await startServer(t, { dataDir: await hubOf("indexeddb") });
   await restoreDatabase(page, JSON.parse(unzip("indexeddb.json.gz")));
+  await beforeOpening();
   await openAs(page, "ann", hub.wsPort);
   await beforeReading(hub);
   const edge = await relayTo(t, page);

@@ -1,17 +1,15 @@
 // All that release 0.1.0 stored opens whole: clients get from today's broker what they got from that one.
 /* global broker */
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 import { useBrowser } from "../browser/harness.mjs";
 import { tool } from "../stores/brokers.mjs";
 import { startPostgres } from "../stores/postgres.mjs";
-import { openArchive, openEdge, openExport, openPage } from "./openings.mjs";
+import { hubOf, openArchive, openEdge, openExport, openPage } from "./openings.mjs";
 import { openAs } from "./pages.mjs";
 import { expected, restore, unpack } from "./servers.mjs";
 
 const newSite = useBrowser();
-const hubOf = async (name) => join(await unpack("hubs"), name);
 
 /** Makes the broker read back what today's release has written over the old store. */
 async function writeAndCrash(server) {
@@ -34,7 +32,7 @@ test("its files, after today's broker has written to them and crashed", async (t
 test("its PostgreSQL database", async (t) => {
   const cluster = await startPostgres();
   t.after(() => cluster.stop());
-  const args = ["--store", await restore(cluster)];
+  const args = ["--store", (await restore(cluster)).url];
   assert.match(await tool(["check", ...args]), /is sound/);
   assert.deepEqual(await openEdge(t, { args }, await hubOf("postgres"), (edge) => edge.restart()), expected("postgres"));
 });

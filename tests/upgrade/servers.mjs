@@ -29,13 +29,13 @@ export async function unpack(name) {
   return folder;
 }
 
-/** Makes a database from the dump, and resolves with its URL. */
+/** Makes a database from the dump, and resolves with it. */
 export async function restore(cluster) {
   const database = await cluster.database();
   const dump = join(tempDir(), "dump.sql");
   writeFileSync(dump, unzip("postgres.sql.gz"));
   await database.sql(`SET ROLE ${database.name}`, `\\include ${dump}`);
-  return database.url;
+  return database;
 }
 
 /** Starts a server whose clients log in as Ann. */

@@ -26,7 +26,7 @@ mod lists;
 pub mod log;
 mod map;
 pub mod message;
-// pub mod offline;
+pub mod offline;
 pub mod pattern;
 mod pieces;
 pub mod plugin;

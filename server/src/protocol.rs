@@ -1,8 +1,11 @@
 //! The protocols that this server links, and what it must know of each.
 
 use mantou_amqp::{ReplyCode, wire};
-use mantou_core::{Broker, ConnectionId};
+use mantou_core::{Broker, ConnectionId, message::Codecs};
 use std::fmt::Display;
+
+/// What reads the messages of the protocols other than STOMP.
+pub(crate) const CODECS: &Codecs = &[];
 
 /// What a client speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -51,7 +51,7 @@ impl<'a> Address<'a> {
     pub const TOPICS: &'static str = "amq.topic";
 
     /// How RabbitMQ's clients spell a queue that their sends must not declare.
-    pub(crate) const UNDECLARED_PREFIX: &'static str = "/amq/queue/";
+    pub const UNDECLARED_PREFIX: &'static str = "/amq/queue/";
 
     /// The address of a routing key in an exchange.
     #[inline]
@@ -71,7 +71,7 @@ impl<'a> Address<'a> {
     }
 
     /// Reads what another broker has given as a message's destination. What is none here counts as a queue's name.
-    pub(crate) fn parse_foreign(text: &'a str) -> Self {
+    pub fn parse_foreign(text: &'a str) -> Self {
         let text = &text[..text.floor_char_boundary(u16::MAX.into())];
         let parsed = Self::parse(text).ok().filter(|address| address.to_parts().1.len() <= u8::MAX.into());
         parsed.unwrap_or(Self::Queue(text.into()))

@@ -7,12 +7,12 @@ use super::{Id, gaps, pattern_of};
 use crate::engine::commit::{FactKind, SEQ_RESERVE};
 use crate::engine::definitions::{DurableScope, FeedName, is_outbox};
 use crate::engine::notes::{BacklogNote, Contents, Definition, FactNote, LaneNote};
-use crate::topology::{Binding, Bound};
 use crate::log::offline::{Files, Piece, Segment, Survey, pieces};
 use crate::map::Secret;
 use crate::message::{Address, Message};
 use crate::positions::Positions;
 use crate::store::Fault;
+use crate::topology::{Binding, Bound};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 
@@ -265,14 +265,20 @@ fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) ->
 
 fn feed_entry(id: u64, feed: &FeedName) -> Entry {
     let FeedName { selector, except, has_plain_mirrors, .. } = feed.clone();
-    Entry::Feed(FeedEntry { id, destination: pattern_of(feed).into(), selector, except, plain_mirrors: has_plain_mirrors })
+    Entry::Feed(FeedEntry {
+        id,
+        destination: pattern_of(feed).into(),
+        selector,
+        except,
+        plain_mirrors: has_plain_mirrors,
+    })
 }
 
 /// Retained messages need no entry, since each says so itself.
 fn fact_entry(key: &[u8], &FactNote { value, expires_at_ms, .. }: &FactNote<'_>) -> Option<Entry> {
     let parts: Vec<Id> = key.get(1..)?.strip_suffix(&[0])?.split(|&byte| byte == 0).map(Id::from).collect();
     if FactKind::Producer.is_kind_of(key) {
-        let [Id::Text(user), id, destination] = parts.try_into().ok()? else { return None };
+        let [Id::Text(user), id, destination] = <[Id; 3]>::try_from(parts).ok()? else { return None };
         return Some(Entry::Producer(ProducerEntry { id, user, destination, seq: value, expires_at_ms }));
     }
     let (kind, _) = LINK_FACTS.into_iter().find(|(_, kind)| kind.is_kind_of(key))?;

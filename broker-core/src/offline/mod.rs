@@ -14,7 +14,9 @@ mod tally;
 
 pub use crate::log::offline::Files;
 pub use archive::archived_messages;
-pub use entry::{Entry, ExchangeEntry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry};
+pub use entry::{
+    Entry, ExchangeEntry, FeedEntry, InQueue, LinkFact, Places, ProducerEntry, QueueEntry, SubscriptionEntry,
+};
 pub use export::Export;
 pub use import::{Import, ImportError};
 pub use inspection::Inspection;
@@ -24,9 +26,9 @@ pub use spelling::{AddressParts, Destination, Id};
 use crate::engine::Engine;
 use crate::engine::definitions::{FeedName, Queue, Source};
 use crate::engine::notes::{BacklogNote, Definition, LaneNote};
-use crate::message::{Address, Message};
 use crate::log::offline::Rebuilder;
 use crate::map::Secret;
+use crate::message::{Address, Message};
 use crate::positions::Positions;
 use crate::store::{Fault, Operation, Outcome};
 use crate::{Config, Time};

@@ -61,7 +61,9 @@ impl Destination {
             Self::Spelt(text) => Address::parse(text)?,
             Self::Parts(AddressParts::Queue(name)) => Address::Queue(name.as_str().into()),
             Self::Parts(AddressParts::Topic(name)) => Address::Topic(name.as_str().into()),
-            Self::Parts(AddressParts::Exchange(name, key)) => Address::exchange(name.as_str().into(), key.as_str().into()),
+            Self::Parts(AddressParts::Exchange(name, key)) => {
+                Address::exchange(name.as_str().into(), key.as_str().into())
+            }
             Self::Parts(AddressParts::Temporary(name)) => Address::Temporary(name.as_str().into()),
             Self::Parts(AddressParts::Reply(name)) => Address::Reply(name.as_str().into()),
         })

@@ -59,7 +59,8 @@ fn parse_time(text: &str) -> Result<Timestamp, jiff::Error> {
 impl Arguments {
     fn wants(&self, message: &Message) -> bool {
         let stored_ms = message.timestamp_ms as i64;
-        let is_named = |(space, name): (_, Cow<str>)| self.destinations.iter().any(|pattern| pattern.matches(space, &name));
+        let is_named =
+            |(space, name): (_, Cow<str>)| self.destinations.iter().any(|pattern| pattern.matches(space, &name));
         self.since.is_none_or(|since| since.as_millisecond() <= stored_ms)
             && self.until.is_none_or(|until| stored_ms < until.as_millisecond())
             && (self.destinations.is_empty() || message.address.subject().is_some_and(is_named))

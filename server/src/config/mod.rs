@@ -79,7 +79,7 @@ impl Default for Settings {
             static_dir: None,
             archive_dir: None,
             connections: ConnectionLimits::default(),
-            broker: mantou_core::Config::default(),
+            broker: mantou_core::Config { codecs: crate::protocol::CODECS.into(), ..Default::default() },
             access: Access::default(),
             plugins: Vec::new(),
             upstreams: Vec::new(),

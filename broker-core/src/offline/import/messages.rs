@@ -138,7 +138,9 @@ fn check_message(message: &Message<'_>) -> Result<(), ImportError> {
     require(body.len() <= MAX_BODY_BYTES, || "its body is larger than 512 MiB, the limit".into())?;
     let block = if properties.encoding == Encoding::TEXT { properties.bytes } else { &[] };
     let mut texts = [exchange, name, sender.0, block].into_iter().chain(message.further_keys().map(|key| key.0));
-    require(texts.all(|text| memchr(0, text).is_none()), || "a destination, sender or header cannot have a NUL".into())?;
+    require(texts.all(|text| memchr(0, text).is_none()), || {
+        "a destination, sender or header cannot have a NUL".into()
+    })?;
     check_headers(block)
 }
 

@@ -171,7 +171,8 @@ fn describe(backlog: &BacklogNote<'_>) -> String {
     match &backlog.definition {
         Definition::Queue(queue) => format!("/queue/{}", queue.name),
         Definition::Durable(name, feed) => {
-            let client = if let DurableScope::ClientId(id) = &name.scope { format!(" of client {id}") } else { String::new() };
+            let client =
+                if let DurableScope::ClientId(id) = &name.scope { format!(" of client {id}") } else { String::new() };
             let user = if name.user.is_empty() { String::new() } else { format!(" of user {}", name.user) };
             format!("subscription {}{client}{user} to {}", name.name, pattern_of(feed))
         }

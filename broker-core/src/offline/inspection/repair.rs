@@ -4,8 +4,8 @@ use super::{Inspection, sound_message};
 use crate::engine::backlogs::RetainedFact;
 use crate::engine::commit::{FactKind, new_store_id};
 use crate::engine::notes::Definition;
-use crate::offline::{hand_over, tally::summaries};
 use crate::log::offline::{Files, Rebuilder, pieces};
+use crate::offline::{hand_over, tally::summaries};
 use crate::store::Fault;
 use alloc::{collections::BTreeMap, vec::Vec};
 

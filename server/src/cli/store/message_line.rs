@@ -142,7 +142,11 @@ impl<'a> MessageLine<'a> {
             priority: self.priority.unwrap_or(Message::DEFAULT_PRIORITY),
             expires_at_ms: self.expires_at_ms,
             group: self.group,
-            schedule: self.delay.map(|Delay { due_at_ms, period_ms, repeats }| Schedule { due_at_ms, period_ms, repeats }),
+            schedule: self.delay.map(|Delay { due_at_ms, period_ms, repeats }| Schedule {
+                due_at_ms,
+                period_ms,
+                repeats,
+            }),
             address: self.address(&places)?,
             more_keys: &more_keys,
             sender: (*self.sender).into(),
@@ -158,13 +162,14 @@ impl<'a> MessageLine<'a> {
         match (self.destination.address(), &self.destination) {
             (Err(_), Destination::Spelt(text)) if text.is_empty() => bail!("a message needs a `destination`"),
             // Release 0.1.0 kept any destination that came down a link.
-            (Err(_), Destination::Spelt(text)) if *places != Places::default() => Ok(Address::Queue(text.as_str().into())),
+            (Err(_), Destination::Spelt(text)) if *places != Places::default() => Ok(Address::parse_foreign(text)),
             (address, _) => Ok(address?),
         }
     }
 
     fn flags(&self) -> Flags {
-        let is_spelt_undeclared = matches!(&self.destination, Destination::Spelt(text) if text.starts_with("/amq/queue/"));
+        let is_spelt_undeclared =
+            matches!(&self.destination, Destination::Spelt(text) if text.starts_with(Address::UNDECLARED_PREFIX));
         let mut flags = Flags::default();
         flags.set(Flags::KEEP_EXPIRED, self.keep_expired);
         flags.set(Flags::RETAIN, self.retain);
@@ -192,7 +197,10 @@ impl<'a> MessageLine<'a> {
             return Ok(exact.unwrap_or_default());
         }
         let Some(exact) = exact else { return Ok(block) };
-        ensure!(escaped_anew(&exact) == block, "`properties_base64` differs from the headers; to change those, remove it");
+        ensure!(
+            escaped_anew(&exact) == block,
+            "`properties_base64` differs from the headers; to change those, remove it"
+        );
         Ok(exact)
     }
 }

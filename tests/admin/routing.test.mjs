@@ -53,6 +53,18 @@ test("a durable subscription shows its lag, and is removed only while away", asy
   assert.equal(await only(), undefined);
 });
 
+test("the built-in exchanges are listed with their kinds", async (t) => {
+  const broker = await startAdmin(t);
+  const { items } = await broker.api("GET", "exchanges");
+  assert.deepEqual(Object.fromEntries(items.filter(({ builtin }) => builtin).map(({ name, kind }) => [name, kind])), {
+    "amq.direct": "direct",
+    "amq.fanout": "fanout",
+    "amq.headers": "headers",
+    "amq.match": "headers",
+    "amq.topic": "topic",
+  });
+});
+
 test("exchanges and bindings route, outlive a crash, and can be removed", async (t) => {
   const broker = await startAdmin(t);
   await broker.api("PUT", "exchanges/logs", { kind: "topic" });
@@ -101,6 +113,7 @@ test("a connection that is closed is told so, and its messages go to others", as
   await (await client.subscribe("/queue/q", { ack: "client" })).next();
   const other = await (await broker.connectWs()).subscribe("/queue/q");
   const { items } = await broker.api("GET", "connections?search=slow");
+  assert.equal(items[0].protocol, "STOMP");
   assert.deepEqual(
     items.map(({ client_id, subscriptions, unacked }) => [client_id, subscriptions, unacked]),
     [["slow", 1, 1]],

@@ -157,11 +157,18 @@ impl Catalog {
     }
 
     /// Adds an exchange for the config or an operator, unless one of its kind is there already.
-    pub fn ensure_exchange(&mut self, commit: &mut Commit, exchange: Exchange, declarer: Declarer) -> Result<(), Refusal> {
+    pub fn ensure_exchange(
+        &mut self,
+        commit: &mut Commit,
+        exchange: Exchange,
+        declarer: Declarer,
+    ) -> Result<(), Refusal> {
         Exchange::check_spellable_name(&exchange.name)?;
         match self.exchanges.declared(&exchange.name) {
             Some(existing) if existing.exchange.kind == exchange.kind => {}
-            Some(_) => return Err(Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(&exchange.name)))),
+            Some(_) => {
+                return Err(Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(&exchange.name))));
+            }
             None => self.add_exchange(commit, exchange, declarer, None),
         }
         Ok(())

@@ -54,7 +54,7 @@ proptest! {
         let mut map = PatternMap::new(crate::map::Secret([1; 16]));
         entries.iter().enumerate().for_each(|(value, pattern)| map.insert(pattern, value));
         while let Some(last) = entries.pop() {
-            map.remove(&last, entries.len());
+            map.remove(&last, &entries.len());
             for name in names().take(39) {
                 let mut found = Vec::new();
                 map.collect(&name, &mut found);

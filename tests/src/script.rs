@@ -100,6 +100,17 @@ impl Script {
         self.node.run_until_idle();
     }
 
+    /// Sets the wall clock on or back, while no time passes.
+    pub fn step_wall_clock(&mut self, by_ms: i64) {
+        self.now.unix_ms = self.now.unix_ms.saturating_add_signed(by_ms);
+        self.wait(0);
+    }
+
+    /// When the broker next wants a turn.
+    pub fn deadline_ms(&self) -> Option<u64> {
+        self.node.broker.deadline_ms()
+    }
+
     /// What is on the disk.
     pub fn files(&self) -> Files {
         self.node.disk.files.clone()

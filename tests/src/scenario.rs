@@ -138,10 +138,6 @@ impl Scenario {
             scenario.add_link_troubles(random);
         }
         let odds = &mut scenario.odds;
-        if scenario.user_bytes.is_some() || scenario.limits.store_bytes < 1 << 30 {
-            // A repeat needs room beside the message that it repeats, which a full quota or store never gives it.
-            odds.repeat = 0;
-        }
         if odds.clock_step > 0 {
             // These follow the wall clock, wherever it is set.
             (odds.delay, odds.repeat, odds.expiry, odds.token) = (0, 0, 0, 0);
@@ -280,7 +276,7 @@ impl Odds {
             link_trouble: sometimes(&[15, 60]),
             large: 0,
             result: seldom(&[2, 6]),
-            clock_step: seldom(&[0, 60]),
+            clock_step: seldom(&[0, 15]),
             other_user: 0,
         }
     }

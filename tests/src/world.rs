@@ -162,7 +162,7 @@ impl World {
             node.time_out_sockets();
         }
         if random.one_in(odds.clock_step) {
-            node.shift_clock(HOUR_MS);
+            node.shift_clock(random.pick(&[-HOUR_MS, HOUR_MS]));
             self.model.has_clock_stepped = true;
             self.model.count("clock stepped");
         }

@@ -1,5 +1,7 @@
 //! The check at the end of a run, when the faults have stopped and every sink has been drained.
 
+use std::collections::BTreeSet;
+
 use super::{CopyId, Fate, Model, Tick};
 use crate::{
     Node,
@@ -21,6 +23,7 @@ impl Model {
             // The hub's refusal is forgotten only by an edge that cannot store it.
             let must_bounce = message.bounces && message.taken_before(Tick::MAX) && !nodes[EDGE].disk.has_refused_acks;
             let (mut must_be_dead, mut may_be_dead) = (usize::from(must_bounce), usize::from(message.bounces));
+            let mut lapsed = BTreeSet::new();
             let sinks = (0..self.sinks.len()).filter(|&sink| self.accepts(sink, message));
             for copy in sinks.flat_map(|sink| self.series(message.number).map(move |number| (sink, number))) {
                 let sink = &self.sinks[copy.0].sink;
@@ -34,7 +37,10 @@ impl Model {
                         || sink.is(Trait::Brief)
                         || !message.persistent
                         || (message.may_expire() && message.expires.is_none());
-                    must_be_dead += usize::from(sink.kind != Kind::Plain && !may_be_dropped);
+                    // However many durable subscriptions a message expires in, it has one dead letter.
+                    let shares_letter = sink.kind == Kind::Durable && self.may_lapse(copy);
+                    let needs_letter = sink.kind != Kind::Plain && !may_be_dropped;
+                    must_be_dead += usize::from(needs_letter && (!shares_letter || lapsed.insert(copy.1)));
                 }
             }
             // It may also expire in an outbox or a mirror, and a restore loses dead letters or makes them again.

@@ -140,8 +140,8 @@ test("messages whose queue is lost are rescued", async (t) => {
   for (const body of ["one", "two"]) await client.send("/queue/orders", body);
   await broker.stop();
   const path = join(dataDir, readdirSync(dataDir).find((name) => name.endsWith(".journal")));
-  // The queue's definition has its bare name, and its messages have the whole destination.
-  writeFileSync(path, readFileSync(path, "latin1").replaceAll(/(?<!\/)orders/g, "ORDERS"), "latin1");
+  // This spares the messages, in which the name follows a length that ends with a zero byte.
+  writeFileSync(path, readFileSync(path, "latin1").replaceAll(/(?<!\0)orders/g, "ORDERS"), "latin1");
   const { report, orders } = await repair(t, { dataDir, place: ["--data-dir", dataDir] });
   assert.match(report, /Rescued: 2 messages .* into \/queue\/orders/);
   assert.deepEqual(orders, ["one", "two"]);

@@ -1,5 +1,5 @@
-// The first start on a store of release 0.1.0 has no room for its snapshot, and then crashes. Nothing is lost.
-/* global broker, codeOf */
+// The first start on a store of release 0.1.0 finds the disk full, and then crashes. Nothing is lost.
+/* global broker, codeOf, noise */
 import assert from "node:assert/strict";
 import { cpSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -44,19 +44,35 @@ test("its PostgreSQL database", async (t) => {
     CREATE EVENT TRIGGER fill ON ddl_command_start WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS')
       EXECUTE FUNCTION full_disk()`);
   const makeRoom = () => database.sql("DROP FUNCTION full_disk CASCADE");
-  const found = await openEdge(t, { args: ["--store", database.url] }, await hubOf("postgres"), crashWhileFull(makeRoom));
+  const found = await openEdge(t, { args: ["--store", database.urlWith({ lease: "3s" })] }, await hubOf("postgres"), crashWhileFull(makeRoom));
   assert.deepEqual(found, expected("postgres"));
 });
+
+/** Fills another database of the page's origin, until not even a small record fits. */
+async function fillQuota() {
+  const opening = indexedDB.open("other");
+  opening.onupgradeneeded = () => opening.result.createObjectStore("filler", { autoIncrement: true });
+  await new Promise((resolve) => (opening.onsuccess = resolve));
+  const fits = (size) => {
+    const transaction = opening.result.transaction("filler", "readwrite");
+    transaction.objectStore("filler").add(noise(size));
+    return new Promise((resolve) => Object.assign(transaction, { oncomplete: () => resolve(true), onabort: () => resolve(false) }));
+  };
+  for (const size of [60_000, 4000, 200]) while (await fits(size));
+  opening.result.close();
+}
 
 test("its IndexedDB database", async (t) => {
   const site = await newSite(t);
   const page = await site.openTab();
   const setQuota = (quotaSize) => devTools(page, "Storage.overrideQuotaForOrigin", { origin: site.url, quotaSize });
+  await setQuota(4 * MiB);
   const reloadWhileFull = async (hub) => {
     assert.equal(await page.evaluate(() => codeOf(broker.publish("/queue/today", "refused"))), "store-refused");
     await page.reload();
+    await page.evaluate(() => new Promise((resolve) => (indexedDB.deleteDatabase("other").onsuccess = () => resolve())));
     await setQuota(1 << 30);
     await openAs(page, "ann", hub.wsPort);
   };
-  assert.deepEqual(await openPage(t, page, reloadWhileFull, () => setQuota(1)), expected("indexeddb"));
+  assert.deepEqual(await openPage(t, page, reloadWhileFull, () => page.evaluate(fillQuota)), expected("indexeddb"));
 });

@@ -104,6 +104,15 @@ fn freeze(path: &Path, files: &mut BTreeMap<FileId, Frozen>) -> io::Result<bool>
         let length = file.metadata()?.len();
         files.insert(id, Frozen { file, length, written: length, extended: false });
     }
+    for (_, frozen) in files.iter().filter(|(id, _)| id.kind != FileKind::Journal) {
+        if frozen.file.metadata()?.len() != frozen.length {
+            return Ok(false);
+        }
+    }
+    if lasting()? != ids {
+        return Ok(false);
+    }
+    // This is slow, so it comes last. However far the journal has got by now, all that it lists is held open.
     if let Some((_, newest)) = files.iter_mut().rfind(|(id, _)| id.kind == FileKind::Journal) {
         newest.length = newest.file.metadata()?.len();
         let end = end_of_data(&newest.file, newest.length)?;
@@ -111,12 +120,7 @@ fn freeze(path: &Path, files: &mut BTreeMap<FileId, Frozen>) -> io::Result<bool>
         let is_still = end_of_data(&newest.file, newest.length)? == end;
         newest.written = if is_still { end } else { end.next_multiple_of(SECTOR_BYTES).min(newest.length) };
     }
-    for (_, frozen) in files.iter().filter(|(id, _)| id.kind != FileKind::Journal) {
-        if frozen.file.metadata()?.len() != frozen.length {
-            return Ok(false);
-        }
-    }
-    Ok(lasting()? == ids)
+    Ok(true)
 }
 
 /// Where the zeros at the end of a file begin. A journal is written in order, so all before that is there to stay.

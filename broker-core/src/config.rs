@@ -1,5 +1,6 @@
 //! What a host decides before it starts a broker.
 
+pub use crate::message::DeadLetterTarget;
 pub use crate::topology::{Exchange, ExchangeKind};
 
 use crate::message::Codec;
@@ -188,6 +189,10 @@ pub struct Settings {
     /// Whether one consumer at a time gets all the messages.
     #[n(14)]
     pub exclusive: Option<bool>,
+    /// Set on a queue that was declared as RabbitMQ's are. Its length limit counts only ready messages, and its dead
+    /// letters go round retry loops without end.
+    #[n(15)]
+    pub queue_type: Option<QueueType>,
     /// The most messages that wait for a subscriber that is not durable; the oldest go. Such a subscription is never
     /// stored, so neither is this.
     #[serde(skip)]
@@ -214,8 +219,31 @@ impl Settings {
             dead_letter: self.dead_letter.as_ref().or(base.dead_letter.as_ref()).cloned(),
             prefetch: self.prefetch.or(base.prefetch),
             exclusive: self.exclusive.or(base.exclusive),
+            queue_type: self.queue_type.or(base.queue_type),
             max_pending: self.max_pending.or(base.max_pending),
         }
+    }
+
+    /// These arguments of a client's, whose length limit drops the oldest unless something says otherwise.
+    pub(crate) fn with_implied_overflow(self, otherwise: Option<Overflow>) -> Self {
+        let implied = (self.is_bounded() && otherwise.is_none()).then_some(Overflow::DropOldest);
+        Self { overflow: self.overflow.or(implied), ..self }
+    }
+
+    /// Whether a queue that has these arguments is what a client declares with the `wanted` ones.
+    pub(crate) fn satisfy(&self, wanted: &Self) -> bool {
+        // What only an operator can set is no reason to refuse a client.
+        let declared = Self {
+            memory_bytes: None,
+            high_water_percent: None,
+            redelivery_delay_ms: None,
+            max_redelivery_delay_ms: None,
+            prefetch: None,
+            // A queue that was made in another way serves as either type.
+            queue_type: self.queue_type.or(wanted.queue_type),
+            ..self.clone()
+        };
+        declared == *wanted || (self.queue_type.is_none() && declared == wanted.clone().with_implied_overflow(None))
     }
 
     /// These settings for a subscriber that is not durable, whom only limits that drop the oldest can bound.
@@ -240,13 +268,12 @@ impl Settings {
         self.overflow == Some(Overflow::DropOldest)
     }
 
-    pub(crate) fn is_past_length_limit(&self, messages: u64, bytes: u64) -> bool {
-        self.max_messages.is_some_and(|limit| messages > limit) || self.max_bytes.is_some_and(|limit| bytes > limit)
+    pub(crate) fn rejects_when_full(&self) -> bool {
+        matches!(self.overflow, Some(Overflow::Reject | Overflow::RejectAndDeadLetter))
     }
 
-    /// The exchange of a dead-letter destination such as `/exchange/X`, where each message keeps its own routing key.
-    pub(crate) fn keyless_dead_letter_exchange(&self) -> Option<&str> {
-        self.dead_letter.as_deref()?.strip_prefix("/exchange/").filter(|exchange| !exchange.contains('/'))
+    pub(crate) fn is_past_length_limit(&self, messages: u64, bytes: u64) -> bool {
+        self.max_messages.is_some_and(|limit| messages > limit) || self.max_bytes.is_some_and(|limit| bytes > limit)
     }
 }
 
@@ -266,6 +293,23 @@ pub enum Overflow {
     /// The oldest waiting message makes room.
     #[n(2)]
     DropOldest,
+    /// As `reject`, and an AMQP producer's message is dead-lettered too.
+    #[n(3)]
+    RejectAndDeadLetter,
+}
+
+/// RabbitMQ's types of queue. Both are stored alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[cbor(index_only)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum QueueType {
+    /// An AMQP consumer may requeue a message without end.
+    #[n(0)]
+    Classic,
+    /// An AMQP consumer is told how often a message was delivered, and there is a limit to that.
+    #[n(1)]
+    Quorum,
 }
 
 /// Copies what an exchange gets, under a matching key, to a queue.

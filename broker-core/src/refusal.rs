@@ -125,6 +125,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Whether a queue that rejects messages when it is full has done so.
+    pub fn is_overflow(&self) -> bool {
+        self.code == Code::Full && self.wait == Wait::No
+    }
+
     pub(crate) fn after(self, wait: Wait) -> Self {
         Self { wait, ..self }
     }

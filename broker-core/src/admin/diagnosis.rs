@@ -4,7 +4,6 @@ use super::clients::connection_name;
 use super::queues::oldest_age_ms;
 use super::{Cause, Stuck};
 use crate::Broker;
-use crate::config::Overflow;
 use crate::engine::backlogs::{Backlog, Depth};
 use crate::engine::deliver::{ConsumerState, Subscription};
 use crate::engine::{BacklogKey, Engine};
@@ -120,7 +119,7 @@ impl Diagnosis<'_> {
     }
 
     fn explain_limit(&self, limit: Limit) -> String {
-        let rejects = self.backlog.settings().overflow == Some(Overflow::Reject);
+        let rejects = self.backlog.settings().rejects_when_full();
         let producers = if rejects { "are refused" } else { "wait" };
         match limit {
             Limit::Messages(most) => format!("it is at its limit of {most} messages, so producers {producers}"),

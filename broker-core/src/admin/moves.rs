@@ -3,9 +3,9 @@
 use super::browse::{Cursor, find_message, message_at};
 use super::{Driver, Operator, Result, Retried, one_destination};
 use crate::engine::backlogs::{Place, Span};
-use crate::engine::publish::{DEATH_HEADERS, Parts, first_address};
+use crate::engine::publish::{Parts, first_address};
 use crate::engine::{BacklogKey, Engine};
-use crate::message::{Address, Message, Properties};
+use crate::message::{Address, Death, Message, Properties};
 use crate::refusal::{Code, Wait};
 use alloc::{string::String, vec::Vec};
 use core::task::{Poll, ready};
@@ -139,7 +139,7 @@ fn send_back(engine: &mut Engine, span: Span, letter: Message<'_>) -> Result<()>
     let view = letter.view(&engine.config().codecs);
     let origin = first_address(&letter, &view).ok_or_else(|| Code::Invalid.because("the message is no dead letter"))?;
     let died_in = view.text("x-first-death-queue").and_then(|name| engine.catalog().queue(&name));
-    let bytes = view.edit(&DEATH_HEADERS.map(|name| (name, None)));
+    let bytes = view.edit(&Death::HEADERS.map(|name| (name, None)));
     let properties = Properties { bytes: &bytes, ..letter.properties };
     engine.move_message(span, Message { address: Address::parse(&origin)?, properties, deaths: &[], ..letter }, died_in)
 }

@@ -23,6 +23,8 @@ pub struct Publish<'a> {
     pub is_mandatory: bool,
     /// A queue that does not exist is nowhere to go. Otherwise it is created.
     pub needs_existing_queue: bool,
+    /// If a full queue rejects it, the other queues still get it, although it is refused. Not in a transaction.
+    pub skips_full_queues: bool,
     /// Settings for the queue that it is sent to.
     pub arguments: Option<&'a Settings>,
     /// It takes effect when this commits.

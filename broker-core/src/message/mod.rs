@@ -9,7 +9,7 @@ pub(crate) mod v1;
 mod view;
 
 pub use address::{Address, Name};
-pub use death::{Death, DeathReason};
+pub use death::{DeadLetterTarget, Death, DeathReason};
 pub use properties::{Codec, Codecs, Edit, Encoding, Properties, Value};
 pub use view::View;
 

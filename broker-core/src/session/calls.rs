@@ -6,7 +6,7 @@ use super::{
     Settle, Subscribe, Subscribed, SubscriptionId, TransactionId,
 };
 use crate::message::Address;
-use crate::refusal::Refusal;
+use crate::refusal::{Code, Refusal};
 use crate::topology::{Binding, Exchange};
 use alloc::string::String;
 
@@ -17,6 +17,9 @@ impl Session<'_> {
     pub fn publish(&mut self, publish: &Publish<'_>) -> Result<bool, Refusal> {
         let published = self.cx.engine.publish(self.client()?, publish)?;
         self.note_sent(published.effect);
+        if published.is_rejected {
+            return Err(Code::Full.because("a queue that the message is routed to is full, at its length limit"));
+        }
         Ok(published.is_routed)
     }
 

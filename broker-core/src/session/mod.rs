@@ -34,7 +34,7 @@ pub(crate) use timers::SILENT_BEATS;
 use crate::engine::Engine;
 use crate::port::{Port, Wires};
 use crate::{Config, ConnectionId, Time};
-use alloc::vec::Vec;
+use alloc::{string::String, vec::Vec};
 
 /// One connection, and all that work on it may touch. A link has one too.
 pub(crate) struct Context<'a> {
@@ -184,6 +184,11 @@ impl<'a> Session<'a> {
         self.cx.engine.commit_mut().random()
     }
 
+    /// A name that nobody can guess, and that starts with `prefix`.
+    pub fn random_name(&mut self, prefix: &str) -> String {
+        self.cx.engine.commit_mut().random_name(prefix)
+    }
+
     /// How it behaves.
     pub fn options(&mut self) -> &mut Options {
         &mut self.state.options
@@ -236,6 +241,12 @@ impl<'a> Session<'a> {
         self.report_blockage(protocol);
         self.send_replies(protocol);
         let is_polling = !self.is_over() && protocol.poll(self);
+        if core::mem::take(&mut self.state.requests.was_released) {
+            // It has gone on by itself, so no input or sync may come to start the next turn.
+            self.state.wants_attention = false;
+            self.ask_for_attention();
+            return false;
+        }
         self.state.wants_attention = is_polling || self.state.waiting_bytes() > 0 || !self.is_settled();
         self.state.wants_attention
     }

@@ -65,6 +65,9 @@ pub(super) struct State {
     has_waiting_acks: bool,
     /// Whether acks have run early since the first request was last tried.
     has_early_acks: bool,
+    /// Whether the protocol has asked that they wait, and whether it has just stopped asking.
+    is_held: bool,
+    pub was_released: bool,
     pub has_ended_input: bool,
 }
 
@@ -120,7 +123,7 @@ impl Session<'_> {
     #[inline]
     fn can_run(&self) -> bool {
         match self.state.phase {
-            Phase::Open => true,
+            Phase::Open => !self.state.requests.is_held,
             Phase::Connecting => self.cx.engine.is_ready(),
             _ => false,
         }
@@ -174,6 +177,11 @@ impl Session<'_> {
     /// Whether its first waiting request waits at a limit, or for the store.
     pub(crate) fn is_blocked(&self) -> bool {
         self.state.blocked().is_some()
+    }
+
+    /// Makes later requests wait, or lets them go on. It is for an answer that takes some turns, as a pull's does.
+    pub fn hold_requests(&mut self, is_held: bool) {
+        (self.state.requests.is_held, self.state.requests.was_released) = (is_held, !is_held && self.has_waiting());
     }
 
     /// Whether any request is waiting.

@@ -2,9 +2,9 @@
 
 use super::frame::Frame;
 use super::values::{LARGEST, invalid};
-use crate::config::{Overflow, Settings};
+use crate::config::{DeadLetterTarget, Overflow, Settings};
 use crate::refusal::{Code, Refusal};
-use alloc::{format, string::String};
+use alloc::string::{String, ToString};
 
 /// The headers that `read` looks at.
 pub(super) const NAMES: [&str; 10] = [
@@ -54,14 +54,10 @@ pub(super) fn read(frame: &Frame<'_>) -> Result<Option<Settings>, Refusal> {
 
 fn dead_letter(frame: &Frame<'_>) -> Result<Option<String>, Refusal> {
     let (exchange, key) = (frame.text(&["x-dead-letter-exchange"])?, frame.text(&["x-dead-letter-routing-key"])?);
-    Ok(match (exchange.as_deref(), key) {
-        (None, None) => None,
-        (None | Some(""), Some(queue)) => Some(format!("/queue/{queue}")),
-        (Some(""), None) => {
-            let reason = "an empty x-dead-letter-exchange needs an x-dead-letter-routing-key, which names a queue";
-            return Err(Code::Invalid.because(reason));
-        }
-        (Some(exchange), Some(key)) => Some(format!("/exchange/{exchange}/{key}")),
-        (Some(exchange), None) => Some(format!("/exchange/{exchange}")),
-    })
+    match (exchange, key.as_deref()) {
+        (None, None) => Ok(None),
+        (Some(exchange), None) if exchange.is_empty() => Err(Code::Invalid
+            .because("an empty x-dead-letter-exchange needs an x-dead-letter-routing-key, which names a queue")),
+        (exchange, key) => Ok(Some(DeadLetterTarget { exchange: exchange.unwrap_or_default(), key }.to_string())),
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads the message in a SEND, or in a MESSAGE from upstream.
 
+use super::arguments;
 use super::frame::Frame;
 use super::values::{LARGEST, boolean, missing, number, text, unsupported};
 use crate::message::{BodyKind, Flags, Message, Schedule, headers};
@@ -96,6 +97,16 @@ impl<'a> Envelope<'a> {
     pub fn is_mandatory(&self, frame: &Frame<'_>) -> Result<bool, Refusal> {
         if self.has_options { frame.flag(&["mandatory"]) } else { Ok(false) }
     }
+}
+
+/// Whether a STOMP client or an upstream would obey a header of this name. Another protocol's codec shows no
+/// application's property under such a name.
+pub fn is_reserved(name: &[u8]) -> bool {
+    const NAMES: &str = "destination persistent transaction reply-to content-length receipt message-id ack subscription \
+        redelivered browser priority expires expiration timestamp mandatory x-delay x-queue-type ActiveMQ.Retain";
+    NAMES.split(' ').chain(arguments::NAMES).any(|reserved| reserved.as_bytes() == name)
+        || ["producer-", "mantou-", "AMQ_SCHEDULE"].iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+        || name.eq_ignore_ascii_case(b"user-id")
 }
 
 /// Appends a header that is escaped, but perhaps for colons in its value, which most clients leave as they are.

@@ -13,6 +13,8 @@ mod send;
 mod subscribe;
 pub(crate) mod values;
 
+pub use envelope::is_reserved;
+
 pub(crate) use connect::parse_heart_beat;
 
 use crate::map::{Map, Secret};

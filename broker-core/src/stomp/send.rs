@@ -74,9 +74,9 @@ impl Stomp {
             also_to: &addresses,
             producer: envelope.producer(frame, spelt)?,
             is_mandatory: envelope.is_mandatory(frame)?,
-            needs_existing_queue: false,
             arguments: arguments.as_ref(),
             transaction: envelope.transaction.map(|name| self.transaction(name)).transpose()?,
+            ..Publish::default()
         })?;
         Receipt::of(frame).owe(session);
         Ok(())

@@ -76,6 +76,7 @@ impl PolicyTable {
             dead_letter: self.dead_letter.map(|Parsed(DeadLetter(destination))| destination),
             prefetch: self.prefetch,
             exclusive: self.exclusive,
+            queue_type: None,
             max_pending: self.max_pending,
         };
         let Parsed(Destinations(destination)) = self.destination;

@@ -157,11 +157,16 @@ impl Backlogs {
             backlog.add_dying(span.first(), failure);
             self.wake(span.backlog);
         } else {
-            self.counters.dropped += u64::from(failure.reason != DeathReason::Expired);
-            self.report_policy_discard(span.backlog, failure.reason);
-            self.settle(commit, span);
+            self.drop_dying(commit, span, failure.reason);
         }
         is_kept
+    }
+
+    /// Discards a taken message that gets no dead letter.
+    pub fn drop_dying(&mut self, commit: &mut Commit, span: &Span, reason: DeathReason) {
+        self.counters.dropped += u64::from(reason != DeathReason::Expired);
+        self.report_policy_discard(span.backlog, reason);
+        self.settle(commit, span);
     }
 
     /// Takes the ready messages of a span that a consumer had given up on, after a restart or a refused dead letter.

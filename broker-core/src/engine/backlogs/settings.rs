@@ -56,6 +56,9 @@ impl Backlogs {
             self.config.policies.iter().rev().filter(|policy| policy.destination.covers(*space, name))
         });
         let mut settings = policies.fold(Settings::clone(&backlog.arguments), |own, policy| own.over(&policy.settings));
+        if settings.queue_type.is_some() && backlog.arguments.max_messages.or(backlog.arguments.max_bytes).is_some() {
+            settings = settings.with_implied_overflow(None);
+        }
         if let Some(limit) = settings.max_pending.filter(|_| matches!(backlog.kind, Kind::Plain(_))) {
             settings = settings.with_pending_limit(limit);
         }

@@ -2,7 +2,7 @@
 
 use super::Catalog;
 use super::reply_addresses::unwrap_reply_name;
-use crate::config::{Overflow, Settings};
+use crate::config::Settings;
 use crate::engine::backlogs::{Backlog, Backlogs};
 use crate::engine::clients::Client;
 use crate::engine::definitions::{GENERATED_PREFIX, subject_of};
@@ -130,9 +130,6 @@ impl Catalog {
             bindings.try_for_each(|binding| client.check_veto(new, &binding.exchange, &binding.key))?;
         }
         client.check_dead_letter_target(new)?;
-        // A client's length limit drops the oldest, as in RabbitMQ, unless something has said otherwise.
-        let drops_oldest = new.is_bounded() && backlog.settings().overflow.is_none();
-        let implied = Settings { overflow: drops_oldest.then_some(Overflow::DropOldest), ..Settings::default() };
-        Ok(Some(new.over(&implied).over(backlog.arguments())))
+        Ok(Some(new.clone().with_implied_overflow(backlog.settings().overflow).over(backlog.arguments())))
     }
 }

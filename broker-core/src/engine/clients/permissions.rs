@@ -2,10 +2,10 @@
 
 use super::Client;
 use crate::Principal;
-use crate::config::{Overflow, Settings};
+use crate::config::{DeadLetterTarget, Settings};
 use crate::engine::definitions::{GENERATED_PREFIX, subject_of, virtual_topic};
 use crate::excerpt::Excerpt;
-use crate::pattern::{Pattern, Space, parse_destination};
+use crate::pattern::{Pattern, Space, check_name, parse_destination};
 use crate::refusal::{Code, Refusal};
 use alloc::format;
 
@@ -66,7 +66,7 @@ impl Client {
     /// A subscriber that has sends refused when it is full can stop a topic, which only its senders may.
     pub fn check_veto(&self, arguments: &Settings, exchange: &str, key: &str) -> Result<(), Refusal> {
         let (space, name) = subject_of(exchange, key);
-        let is_allowed = arguments.overflow != Some(Overflow::Reject) || self.may_send_to_all(space, &name);
+        let is_allowed = !arguments.rejects_when_full() || self.may_send_to_all(space, &name);
         self.check(is_allowed, "ask for reject-publish on (which needs send on)", space, &name)
     }
 
@@ -80,12 +80,13 @@ impl Client {
     /// A client may have dead letters sent only where it could send them itself.
     pub fn check_dead_letter_target(&self, arguments: &Settings) -> Result<(), Refusal> {
         let Some(target) = arguments.dead_letter.as_deref().filter(|target| !target.is_empty()) else { return Ok(()) };
-        if let Some(exchange) = arguments.keyless_dead_letter_exchange() {
-            // Each message brings its own key, so every key must be allowed.
-            return self.check_send_to_all(exchange);
-        }
-        let (space, name) = parse_destination(target)?;
-        self.check_send(space, name)
+        let Some(target) = DeadLetterTarget::parse(target) else { return Ok(parse_destination(target).map(drop)?) };
+        let (space, name) = target.address("#".into()).subject().expect("it is no temporary queue");
+        check_name(&name)?;
+        // With no key each message brings its own, so every key must be allowed.
+        let is_allowed =
+            if target.key.is_some() { self.may_send(space, &name) } else { self.may_send_to_all(space, &name) };
+        self.check(is_allowed, "send to", space, &name)
     }
 
     pub fn check(&self, is_allowed: bool, action: &str, space: Space, name: &str) -> Result<(), Refusal> {

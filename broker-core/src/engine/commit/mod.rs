@@ -135,6 +135,13 @@ impl Commit {
         self.secret.token("random", counter)
     }
 
+    /// A name that nobody can guess: the `prefix`, then 22 letters, digits, dashes and underscores, as in RabbitMQ's.
+    pub fn random_name(&mut self, prefix: &str) -> String {
+        const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+        let bits = u128::from(self.random()) << 64 | u128::from(self.random());
+        prefix.chars().chain((0..22).map(|index| DIGITS[(bits >> (6 * index)) as usize % 64].into())).collect()
+    }
+
     /// Takes over the id and the next sequence number that a snapshot has. Gives `None` if they cannot be true.
     pub fn restore(&mut self, store: Option<(String, u64)>) -> Option<()> {
         if let Some((id, next_seq)) = store {

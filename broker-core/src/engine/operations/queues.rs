@@ -1,5 +1,6 @@
 //! Declares, purges and deletes queues.
 
+use super::turn::STEPS_A_BACKLOG;
 use crate::ConnectionId;
 use crate::config::Settings;
 use crate::engine::definitions::{GENERATED_PREFIX, Queue, is_outbox, virtual_topic};
@@ -69,15 +70,15 @@ impl Engine {
                 self.create_declared_queue(id, name.into(), options)?
             }
             None => {
-                let name = format!("{GENERATED_PREFIX}{:016x}{:016x}", self.commit.random(), self.commit.random());
+                let name = self.commit.random_name(GENERATED_PREFIX);
                 self.create_declared_queue(id, name, options)?
             }
         };
+        let found = &status.options;
         // An exclusive queue goes with its connection, so it is all one whether it would outlive the broker.
-        if status.options
-            != (QueueOptions { is_transient: options.is_transient || options.is_exclusive, ..options.clone() })
-        {
-            let code = if status.options.is_exclusive == options.is_exclusive { Code::Conflict } else { Code::Locked };
+        let flags = |it: &QueueOptions| (it.is_transient || it.is_exclusive, it.is_exclusive, it.auto_delete);
+        if flags(found) != flags(options) || !found.arguments.satisfy(&options.arguments) {
+            let code = if found.is_exclusive == options.is_exclusive { Code::Conflict } else { Code::Locked };
             return Err(code.because(format!("the queue {} was declared otherwise", Excerpt(&status.name))));
         }
         let key = self.catalog.queue(&status.name).expect("it was just found or made");
@@ -95,7 +96,9 @@ impl Engine {
             return Err(Code::Forbidden.because(format!("only the broker makes names such as {}", Excerpt(name))));
         }
         let client = &self.clients[id];
-        let is_plain = *options == QueueOptions::default() && virtual_topic(name).is_none();
+        let arguments = Settings { queue_type: options.arguments.queue_type, ..Settings::default() };
+        let is_plain =
+            *options == (QueueOptions { arguments, ..QueueOptions::default() }) && virtual_topic(name).is_none();
         if is_plain && client.may_send(Space::Queue, name) {
             Ok(())
         } else {
@@ -129,17 +132,25 @@ impl Engine {
         }
         let key = self.catalog.queue(name).filter(|_| !is_outbox(name)).ok_or_else(|| missing(name))?;
         self.backlogs.mark_used(&self.commit, key);
+        self.trim(key);
         Ok(self.status_of(key))
+    }
+
+    /// Drops what is past a backlog's length limit now, and not at the end of the turn, since a client is about to look.
+    pub(super) fn trim(&mut self, key: BacklogKey) {
+        self.backlogs.drop_overflow(&mut self.commit, key, &mut { STEPS_A_BACKLOG });
     }
 
     fn status_of(&self, key: BacklogKey) -> QueueStatus {
         let backlog = &self.backlogs[key];
         let &Queue { ref name, is_transient, auto_delete, .. } = backlog.queue().expect("it is a queue");
         let (is_exclusive, arguments) = (self.catalog.private_to(key).is_some(), Settings::clone(backlog.arguments()));
+        // What is not synced yet cannot have been dropped.
+        let most = backlog.settings().max_messages.filter(|_| backlog.settings().drops_oldest());
         QueueStatus {
             name: name.clone(),
             options: QueueOptions { is_transient, is_exclusive, auto_delete, arguments },
-            ready: backlog.depth(self.commit.log()).ready,
+            ready: backlog.depth(self.commit.log()).ready.min(most.unwrap_or(u64::MAX)),
             consumers: self.consumers.count(key),
         }
     }
@@ -148,6 +159,7 @@ impl Engine {
         self.clients[id].check_not_expired()?;
         self.catalog.check_consume(&self.backlogs, &self.clients[id], name)?;
         let key = self.catalog.queue(name).filter(|_| !is_outbox(name)).ok_or_else(|| missing(name))?;
+        self.trim(key);
         let count = self.backlogs.purge_ready(&mut self.commit, key);
         self.backlogs.report_discard(key, count, "a client purged it");
         self.depend_on_all(id);

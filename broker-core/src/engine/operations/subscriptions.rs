@@ -33,6 +33,8 @@ impl Engine {
 
     pub fn set_credit(&mut self, client: ConnectionId, id: SubscriptionId, credit: Option<u64>) {
         if self.consumers.is_own(client, id) {
+            let first = self.consumers.backlogs_of(id).next();
+            first.into_iter().for_each(|key| self.trim(key));
             self.consumers.set_credit(&mut self.backlogs, &self.commit, id, credit);
         }
     }

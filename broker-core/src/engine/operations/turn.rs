@@ -7,7 +7,7 @@ use crate::engine::{BacklogKey, Engine, Notice, Outlet};
 /// How many messages one turn may look at.
 const STEPS_A_TURN: u32 = 16_384;
 /// How many of them go to one backlog before the next has its turn.
-const STEPS_A_BACKLOG: u32 = 2048;
+pub(super) const STEPS_A_BACKLOG: u32 = 2048;
 /// How many go to timers, to delayed messages, and to reclaiming.
 const STEPS_OF_UPKEEP: u32 = 4096;
 

@@ -3,7 +3,7 @@
 use super::origin::AtLimit;
 use super::quotas::admit_to_quota;
 use super::{Origin, Parts, Plan};
-use crate::config::{Overflow, Settings};
+use crate::config::Settings;
 use crate::engine::backlogs::{Backlog, Span, Target};
 use crate::engine::clients::WAITING_BYTES;
 use crate::engine::keys::BacklogKey;
@@ -43,6 +43,11 @@ pub(super) fn admit(parts: &mut Parts<'_>, plans: &[Plan<'_>], freed: &[Span]) -
         plan.targets.iter().try_for_each(|&target| admit_to_target(parts, plan, target, &mut promised))?;
     }
     Ok(())
+}
+
+/// Whether a target rejects a plan's message, since it is at its length limit.
+pub(super) fn is_full(parts: &mut Parts<'_>, plan: &Plan<'_>, target: Target) -> bool {
+    admit_to_target(parts, plan, target, &mut Vec::new()).is_err_and(|refusal| refusal.is_overflow())
 }
 
 #[inline]
@@ -169,19 +174,25 @@ fn admit_to_bounded(
     }
     let Promised { added, freed, .. } = promise_for(promised, key);
     *added = [added[0] + 1, added[1] + body_bytes];
-    let bounds = [
-        (settings.max_messages, depth.messages().saturating_sub(freed[0] + leaving.messages), added[0], "messages"),
-        (settings.max_bytes, depth.bytes().saturating_sub(freed[1] + leaving.bytes), added[1], "bytes"),
-    ];
+    let waits = !settings.rejects_when_full();
+    let counts_only_ready = !waits && settings.queue_type.is_some();
+    let held = match counts_only_ready {
+        true => [depth.ready, depth.ready_bytes],
+        false => [
+            depth.messages().saturating_sub(freed[0] + leaving.messages),
+            depth.bytes().saturating_sub(freed[1] + leaving.bytes),
+        ],
+    };
+    let bounds =
+        [(settings.max_messages, held[0], added[0], "messages"), (settings.max_bytes, held[1], added[1], "bytes")];
     let has_room = bounds.iter().all(|&(limit, held, ..)| limit.is_none_or(|limit| held < limit));
-    let waits = settings.overflow != Some(Overflow::Reject);
     let held_acks = plan.origin.client.filter(|_| waits).and_then(|id| parts.clients[id].held_acks());
     let is_waived = held_acks.is_some_and(|held| held.waive_length_limit(key, has_room));
     for (limit, held, added, unit) in bounds {
         let held = if is_waived { 0 } else { held };
         let Some(limit) = limit.filter(|&limit| held + added > limit) else { continue };
         let (name, unit) = (describe(backlog), if limit == 1 { unit.trim_end_matches('s') } else { unit });
-        if added > limit {
+        if added > limit && !counts_only_ready {
             let reason = format!("this can never fit {name}, whose length limit is {limit} {unit}");
             return Err(Code::TooLarge.because(reason));
         }

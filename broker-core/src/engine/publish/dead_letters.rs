@@ -1,12 +1,14 @@
 //! Turns dying messages into dead letters, which say where they came from and why.
 
-use super::{Origin, Parts, Plan, Publisher, admit};
+use super::plan::Targets;
+use super::{Origin, Parts, Plan, Publisher, admit, deposit};
+use crate::config::{DeadLetterTarget, Overflow, Settings};
 use crate::engine::backlogs::{Backlog, Backlogs, Failure, Kind, Span, Target, steps_for};
 use crate::engine::commit::Effect;
 use crate::engine::definitions::DEAD_LETTER_QUEUE;
 use crate::engine::keys::BacklogKey;
 use crate::log::BatchId;
-use crate::message::{Address, Death, Edit, Encoding, Flags, Message, Properties, View};
+use crate::message::{Address, Death, DeathReason, Edit, Encoding, Flags, Message, Properties, View};
 use crate::positions::Positions;
 use crate::refusal::{Code, Refusal};
 use alloc::collections::BTreeMap;
@@ -14,21 +16,10 @@ use alloc::string::{String, ToString};
 use alloc::{format, vec::Vec};
 use core::slice;
 
-/// However it goes round, a message that has died this often ends in the default dead-letter queue.
+/// However it goes round, a STOMP message that has died this often ends in the default dead-letter queue.
 const MOST_DEATHS: u64 = 100;
 /// How many messages [`SentLetters`] remembers before it starts afresh.
 const MOST_REMEMBERED: u64 = 1 << 17;
-/// All the properties that deaths add.
-pub(crate) const DEATH_HEADERS: [&str; 8] = [
-    "dead-letter-reason",
-    "dead-letter-queue",
-    "dead-letter-count",
-    "dead-letter-path",
-    "original-destination",
-    "original-expiration",
-    "x-first-death-reason",
-    "x-first-death-queue",
-];
 
 /// The topics' messages that have lately died by themselves in a durable subscription. However many subscriptions share
 /// such a message, each dead-letter destination gets it once.
@@ -58,15 +49,19 @@ struct Letter {
     properties: Vec<u8>,
     deaths: Vec<u8>,
     /// The queues where it had died before, since a consumer last had it.
-    path: Option<String>,
-    is_going_round: bool,
+    path: Vec<String>,
+    /// How often it has died.
+    count: u64,
+    reason: DeathReason,
 }
 
 impl Letter {
     fn new(message: &Message<'_>, view: &View<'_, '_>, source: &str, failure: &Failure, now_ms: u64) -> Self {
         let (reason, count) = (failure.reason, deaths_so_far(message, view).saturating_add(1));
-        let path = view.text("dead-letter-path").filter(|_| reason.is_automatic() && count > 1);
-        let new_path = path.as_ref().map_or(source.into(), |path| format!("{path},{source}"));
+        let mut deaths = Death::read_all(message.deaths);
+        let unattended = deaths.iter().take_while(|death| reason.is_automatic() && death.reason.is_automatic());
+        let path: Vec<_> = unattended.map(|death| death.queue.clone()).collect();
+        let new_path = path.iter().fold(source.into(), |later: String, queue| format!("{queue},{later}"));
         let (address, count_text) = (message.address.to_string(), count.to_string());
         let expiry = view.text("expires").or_else(|| view.text("expiration"));
         let mut edits: Vec<Edit<'_>> = [("expires", None), ("expiration", None)].into();
@@ -81,7 +76,6 @@ impl Letter {
             ("dead-letter-count", Some(&count_text)),
             ("dead-letter-path", reason.is_automatic().then_some(&new_path)),
         ]);
-        let mut deaths = Death::read_all(message.deaths);
         let death = match deaths.iter().position(|death| death.queue == source && death.reason == reason) {
             Some(index) => deaths.remove(index),
             None => Death {
@@ -95,8 +89,7 @@ impl Letter {
             },
         };
         deaths.insert(0, Death { count: death.count.saturating_add(1), ..death });
-        let is_going_round = count >= MOST_DEATHS || is_on(path.as_deref(), source);
-        Self { properties: view.edit(&edits), deaths: Death::write_all(&deaths), path, is_going_round }
+        Self { properties: view.edit(&edits), deaths: Death::write_all(&deaths), path, count, reason }
     }
 
     fn of<'a>(&'a self, message: &Message<'a>, address: Address<'a>) -> Message<'a> {
@@ -107,20 +100,32 @@ impl Letter {
         letter
     }
 
+    fn has_died_in(&self, backlog: &Backlog) -> bool {
+        self.path.iter().any(|queue| queue == name_of(backlog))
+    }
+
     /// Whether it would go back to where it has died by itself, and to other places too. Each copy would then make more
     /// copies, long before any one of them had gone round.
     fn would_multiply(&self, backlogs: &Backlogs, source: BacklogKey, targets: &[Target]) -> bool {
-        let has_died_in = |key| backlogs[key].queue().is_some_and(|queue| is_on(self.path.as_deref(), &queue.name));
-        self.path.is_some()
+        let has_died_in = |key| backlogs[key].queue().is_some() && self.has_died_in(&backlogs[key]);
+        !self.path.is_empty()
             && targets.iter().any(|&target| match target {
                 Target::Backlog(key) => targets.len() > 1 && has_died_in(key),
                 Target::Feed(feed) => backlogs[source].feed() == Some(feed),
             })
     }
-}
 
-fn is_on(path: Option<&str>, queue: &str) -> bool {
-    path.is_some_and(|path| path.split(',').any(|seen| seen == queue))
+    /// Leaves out the queues where it has died by itself, as RabbitMQ does. If it would multiply, it also goes nowhere
+    /// that could pass it on.
+    fn break_cycles(&self, backlogs: &Backlogs, source: BacklogKey, targets: &mut Targets) {
+        let would_multiply = self.would_multiply(backlogs, source, targets);
+        targets.retain(|target| match *target {
+            Target::Backlog(key) if key == source => !self.reason.is_automatic(),
+            Target::Backlog(key) if self.has_died_in(&backlogs[key]) => false,
+            Target::Backlog(key) => !would_multiply || backlogs[key].settings().dead_letter.is_none(),
+            Target::Feed(feed) => !would_multiply || !backlogs.feed(feed).is_durable(),
+        });
+    }
 }
 
 fn name_of(backlog: &Backlog) -> &str {
@@ -129,6 +134,11 @@ fn name_of(backlog: &Backlog) -> &str {
         Kind::Durable(name, _) => &name.name,
         _ => "",
     }
+}
+
+/// Whether a queue was declared with a dead-letter exchange as in RabbitMQ, where a letter that has no route is dropped.
+fn has_declared_target(arguments: &Settings) -> bool {
+    arguments.queue_type.is_some() && arguments.dead_letter.is_some()
 }
 
 impl Publisher {
@@ -189,13 +199,9 @@ impl Publisher {
     ) -> Result<(), Refusal> {
         let (backlog, view) = (&parts.backlogs[span.backlog], message.view(&parts.config.codecs));
         let letter = Letter::new(message, &view, name_of(backlog), failure, parts.commit.now().unix_ms);
-        let settings = backlog.settings().clone();
-        let address = match settings.keyless_dead_letter_exchange() {
-            Some(exchange) => Some(Address::exchange(exchange.into(), message.address.name())),
-            None => settings.dead_letter.as_deref().and_then(|destination| Address::parse(destination).ok()),
-        };
-        let address = address.filter(|_| !letter.is_going_round);
-        let wanted = address.and_then(|address| self.plan_letter(parts, span.backlog, message, &letter, address));
+        let (settings, has_last_resort) = (backlog.settings().clone(), !has_declared_target(backlog.arguments()));
+        let target = settings.dead_letter.as_deref().and_then(DeadLetterTarget::parse);
+        let wanted = target.as_ref().and_then(|target| self.plan_letter(parts, span.backlog, message, &letter, target));
         let last_resort = |parts: &mut Parts<'_>| {
             let address = Address::Queue(DEAD_LETTER_QUEUE.into());
             Plan::to_dead_letter_queue(parts, Origin::COPY, letter.of(message, address))
@@ -204,6 +210,10 @@ impl Publisher {
             |admitted: &Result<(), Refusal>| admitted.as_ref().is_err_and(|it| it.code == Code::TooLarge);
         let admit = |parts: &mut Parts<'_>, plan| (admit(parts, slice::from_ref(&plan), slice::from_ref(&span)), plan);
         let wanted = wanted.map(|plan| admit(parts, plan)).filter(|(admitted, _)| !is_too_large(admitted));
+        if !has_last_resort && wanted.is_none() {
+            parts.backlogs.drop_dying(parts.commit, &span, failure.reason);
+            return Ok(());
+        }
         let (admitted, plan) = wanted.unwrap_or_else(|| {
             let plan = last_resort(parts);
             admit(parts, plan)
@@ -217,6 +227,27 @@ impl Publisher {
         Ok(())
     }
 
+    /// Counts a message that a full target has rejected, or dead-letters it if the target asks for that and there is room.
+    pub(super) fn turn_away(&mut self, parts: &mut Parts<'_>, target: Target, message: &Message<'_>) {
+        if let Target::Backlog(key) = target
+            && let settings = parts.backlogs[key].settings().clone()
+            && settings.overflow == Some(Overflow::RejectAndDeadLetter)
+            && let Some(target) = settings.dead_letter.as_deref().and_then(DeadLetterTarget::parse)
+        {
+            let (view, failure) =
+                (message.view(&parts.config.codecs), Failure { reason: DeathReason::Overflow, words: None });
+            let letter =
+                Letter::new(message, &view, name_of(&parts.backlogs[key]), &failure, parts.commit.now().unix_ms);
+            if let Some(mut plan) = self.plan_letter(parts, key, message, &letter, &target)
+                && admit(parts, slice::from_ref(&plan), &[]).is_ok()
+            {
+                deposit(parts, &mut plan, Effect::Final);
+                return parts.backlogs.counters_mut().dead_lettered += 1;
+            }
+        }
+        parts.backlogs.counters_mut().dropped += 1;
+    }
+
     /// The plan for a dead letter to its backlog's own destination, unless that would lose it or do harm.
     fn plan_letter<'a>(
         &mut self,
@@ -224,15 +255,27 @@ impl Publisher {
         source: BacklogKey,
         message: &Message<'a>,
         letter: &'a Letter,
-        address: Address<'a>,
+        target: &'a DeadLetterTarget<'_>,
     ) -> Option<Plan<'a>> {
-        let copy = letter.of(message, address);
-        let route = self.route(parts, &Origin::COPY, &copy, true).ok()?;
-        let is_clients_choice = parts.backlogs[source].arguments().dead_letter.is_some();
+        let backlog = &parts.backlogs[source];
+        let (is_typed, creates_queue) =
+            (backlog.settings().queue_type.is_some(), !has_declared_target(backlog.arguments()));
+        // The other protocols' clients count on retry loops that never end.
+        let is_worn_out = letter.count >= MOST_DEATHS && message.properties.encoding == Encoding::TEXT;
+        if !is_typed && (is_worn_out || letter.has_died_in(backlog)) {
+            return None;
+        }
+        let is_clients_choice = backlog.arguments().dead_letter.is_some();
+        let more_keys = if target.key.is_none() { message.more_keys } else { &[] };
+        let copy = Message { more_keys, ..letter.of(message, target.address(message.address.name())) };
+        let route = self.route(parts, &Origin::COPY, &copy, creates_queue).ok()?;
         if is_clients_choice && self.evades_plugins(parts.backlogs, source, message.address, route) {
             return None;
         }
-        let plan = self.plan(parts, Origin::COPY, copy, true).ok()?;
+        let mut plan = self.plan(parts, Origin::COPY, copy, creates_queue).ok()?;
+        if is_typed {
+            letter.break_cycles(parts.backlogs, source, &mut plan.targets);
+        }
         (!plan.targets.is_empty() && !letter.would_multiply(parts.backlogs, source, &plan.targets)).then_some(plan)
     }
 }

@@ -23,7 +23,7 @@ mod sends;
 mod transactions;
 
 pub(crate) use admission::store_refusal;
-pub(crate) use dead_letters::{DEATH_HEADERS, first_address};
+pub(crate) use dead_letters::first_address;
 pub(crate) use links::{Arrival, FOLLOWS};
 pub(crate) use quotas::Reservation;
 pub(crate) use runs::{Runs, begin_run};

@@ -13,13 +13,15 @@ use crate::refusal::{Code, Refusal};
 use alloc::{boxed::Box, format};
 use smallvec::SmallVec;
 
+pub(super) type Targets = SmallVec<[Target; 4]>;
+
 /// A message, and where it is to go. It holds until the catalog next loses something.
 #[derive(Debug)]
 pub(super) struct Plan<'a> {
     pub message: Message<'a>,
     pub origin: Origin,
     /// Distinct.
-    pub targets: SmallVec<[Target; 4]>,
+    pub targets: Targets,
     /// Whose quota it counts against.
     pub payer: Option<Account>,
     /// The queue that its address names.

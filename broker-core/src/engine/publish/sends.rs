@@ -1,7 +1,8 @@
 //! A client's message, on its way in.
 
-use super::admission::admit_to_journal;
-use super::{Origin, Parts, Publisher, admit, deposit};
+use super::admission::{admit_to_journal, is_full};
+use super::plan::Targets;
+use super::{Origin, Parts, Plan, Publisher, admit, deposit};
 use crate::ConnectionId;
 use crate::engine::commit::Effect;
 use crate::engine::requests::Publish;
@@ -14,6 +15,15 @@ use core::slice;
 pub(crate) struct Published {
     pub effect: Effect,
     pub is_routed: bool,
+    /// Whether a full queue has rejected it, while any others have got it.
+    pub is_rejected: bool,
+}
+
+impl Published {
+    #[inline]
+    pub(super) fn new(effect: Effect, is_routed: bool) -> Self {
+        Self { effect, is_routed, is_rejected: false }
+    }
 }
 
 impl Publisher {
@@ -53,7 +63,7 @@ impl Publisher {
             // Plugins and limits have judged the original.
             if claim.is_duplicate(parts.commit) {
                 self.producers.honour(parts, id, claim.clone());
-                return Ok(Published { effect: Effect::Tentative, is_routed: true });
+                return Ok(Published::new(Effect::Tentative, true));
             }
         }
         let amendment = self.screen(parts, &mut origin, sent, creates_queue, &mut false)?;
@@ -65,13 +75,31 @@ impl Publisher {
         if publish.is_mandatory {
             plan.check_routed()?;
         }
-        admit(parts, slice::from_ref(&plan), &[])?;
+        match admit(parts, slice::from_ref(&plan), &[]) {
+            Err(refusal) if publish.skips_full_queues && refusal.is_overflow() => return self.skip_full(parts, plan),
+            admitted => admitted?,
+        }
         let mut effect = Effect::Final;
         if let Some(claim) = claim {
             admit_to_journal(parts, &origin, false)?;
             self.producers.honour(parts, id, claim);
             effect = Effect::Tentative;
         }
-        Ok(Published { effect: deposit(parts, &mut plan, effect), is_routed: !plan.targets.is_empty() })
+        Ok(Published::new(deposit(parts, &mut plan, effect), !plan.targets.is_empty()))
+    }
+
+    /// Carries out a plan but for the targets that reject it.
+    #[cold]
+    fn skip_full(&mut self, parts: &mut Parts<'_>, mut plan: Plan<'_>) -> Result<Published, Refusal> {
+        let (full, others): (Targets, Targets) =
+            plan.targets.iter().copied().partition(|&target| is_full(parts, &plan, target));
+        plan.targets = others;
+        let mut effect = Effect::Final;
+        if !plan.targets.is_empty() {
+            admit(parts, slice::from_ref(&plan), &[])?;
+            effect = deposit(parts, &mut plan, effect);
+        }
+        full.into_iter().for_each(|target| self.turn_away(parts, target, &plan.message));
+        Ok(Published { effect, is_routed: true, is_rejected: true })
     }
 }

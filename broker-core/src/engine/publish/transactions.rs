@@ -179,7 +179,7 @@ impl Publisher {
         let staged = self.stage(parts, &mut transaction, publish, message);
         self.transactions.bytes += transaction.bytes() - before;
         self.transactions.open[id] = transaction;
-        staged.map(|is_routed| Published { effect: Effect::Final, is_routed })
+        staged.map(|is_routed| Published::new(Effect::Final, is_routed))
     }
 
     /// Sends to all of several addresses, or to none.
@@ -198,7 +198,7 @@ impl Publisher {
         }
         let mut transaction = Transaction { client, ..Transaction::default() };
         let is_routed = self.stage(parts, &mut transaction, publish, message)?;
-        Ok(Published { effect: self.apply(parts, &transaction, &[], Effect::Final)?, is_routed })
+        Ok(Published::new(self.apply(parts, &transaction, &[], Effect::Final)?, is_routed))
     }
 
     /// Adds a send to a transaction, once permissions and plugins allow it. Says whether it has anywhere to go now.

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use mantou_core::message::Value;
 use mantou_core::{
     Config,
     log::record::{self, PREFIX_BYTES},
@@ -43,7 +44,8 @@ fn gist(answer: &Frame) -> Option<String> {
 /// Parses the first line as a selector, and tries it with the rest as the value of every header but `x`.
 pub fn selector(input: &str) {
     let (text, value) = input.split_once('\n').unwrap_or((input, "1"));
-    let selects = |selector: Selector| selector.matches(&|name| (name != "x").then_some(value.as_bytes().into()));
+    let selects =
+        |selector: Selector| selector.matches(&|name| (name != "x").then_some(Value::Untyped(value.as_bytes().into())));
     match Selector::parse(text).map(selects) {
         Ok(selected) => {
             let opposite = Selector::parse(&format!("NOT ({text})")).is_ok_and(selects);

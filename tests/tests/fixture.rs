@@ -70,7 +70,7 @@ fn a_migration_survives_a_mishap_at_each_of_its_steps() {
             let start = |answers| start_with_mishap(config.clone(), old.clone(), mishap, answers, seed);
             let outcomes: Vec<_> = (0..).map_while(start).collect();
             let is_added = |kind| outcomes.iter().flatten().any(|(id, _)| id.kind == kind && !old.contains_key(id));
-            assert!(is_added(FileKind::Journal) && is_added(FileKind::Checkpoint), "the steps include the writes");
+            assert!(is_added(FileKind::Journal) && is_added(FileKind::Compacted), "the steps include a compaction");
             for (answers, files) in outcomes.into_iter().enumerate() {
                 println!("{mishap:?} after {answers} answers, seed {seed}");
                 assert_old_files_are_untouched(&old, &files);

@@ -13,9 +13,11 @@ import { expected, restore, unpack } from "./servers.mjs";
 
 const newSite = useBrowser();
 
-/** Shows that the server is up and cannot write, kills it, calls `makeRoom`, and starts it again. */
+/** Shows that the server delivers and cannot write, kills it, calls `makeRoom`, and starts it again. */
 const crashWhileFull = (makeRoom) => async (server) => {
   await assert.rejects((await server.connect()).send("/queue/today", "refused"), { code: "store-refused" });
+  const left = await (await server.connect()).subscribe("/queue/left", { ack: "client" });
+  assert.equal((await left.next()).text, "to both");
   await server.kill9();
   await makeRoom();
   await server.start();

@@ -1,7 +1,7 @@
 //! One turn of the broker: all the work that inputs and time have made due.
 
 use super::{Broker, Phase, Role};
-use crate::engine::Notice;
+use crate::engine::{Notice, Temporary};
 use crate::refusal::{Code, Refusal};
 use crate::session::SessionEvent;
 use crate::{ConnectionId, Event};
@@ -31,6 +31,8 @@ impl Broker {
         self.hear_engine();
         self.attend_sessions();
         self.advance_links();
+        // A request that had waited may have made a temporary destination, which a delivery is about to name.
+        self.hear_engine();
         self.dispatch();
         self.share_intake();
         self.wires.partials.expire(&mut self.engine);
@@ -98,6 +100,7 @@ impl Broker {
                     self.notify(*id, SessionEvent::Cancelled(*subscription, refusal))
                 }
                 Notice::Drained(id, subscription) => self.notify(*id, SessionEvent::Drained(*subscription)),
+                Notice::Temporary(temporary, exists) => self.advise(temporary, *exists),
                 Notice::Refused(cause) => {
                     for id in self.wires.attention.clone() {
                         self.with_session(id, |session, _| session.store_refused(cause));
@@ -107,6 +110,17 @@ impl Broker {
                 Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::BorrowedSettled { .. } => {}
             }
             self.tell_links(&notice);
+        }
+    }
+
+    /// Others decide how much a watcher is told, so one that does not read it has to go.
+    fn advise(&mut self, temporary: &Temporary, exists: bool) {
+        for id in self.engine.catalog().watchers().iter().copied().collect::<Vec<_>>() {
+            if self.connections[id].port.is_reading_replies() {
+                self.notify(id, SessionEvent::Temporary { temporary, exists });
+            } else {
+                self.close(id, Code::SlowConsumer.because("the advisories of temporary destinations went unread"));
+            }
         }
     }
 

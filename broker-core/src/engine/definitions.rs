@@ -99,6 +99,9 @@ pub(crate) enum Source {
         #[n(3)]
         is_exclusive: bool,
     },
+    /// The temporary topic with this reply name.
+    #[n(2)]
+    Temporary(#[n(0)] String),
 }
 
 impl Source {

@@ -31,7 +31,7 @@ mod timers;
 
 pub use backlogs::Redelivery;
 pub(crate) use catalog::Mirror;
-pub use catalog::ReplyName;
+pub use catalog::{ReplyName, ReplyTo, Temporary};
 pub(crate) use clients::WAITING_BYTES;
 pub(crate) use commit::{Effect, FactKind};
 pub use definitions::{DurableName, DurableScope};

@@ -1,8 +1,9 @@
 //! What the engine tells the layers above it, and what it counts for operators.
 
+use super::catalog::Temporary;
 use super::keys::{FeedKey, SubscriptionId};
 use crate::{ConnectionId, Refusal};
-use alloc::{string::String, vec::Vec};
+use alloc::{rc::Rc, string::String, vec::Vec};
 #[cfg(feature = "openapi")]
 use std::prelude::rust_2024::*;
 
@@ -14,6 +15,8 @@ pub(crate) enum Notice {
     Cancelled(ConnectionId, SubscriptionId, Refusal),
     /// A subscription that pulls or browses has had all that there is.
     Drained(ConnectionId, SubscriptionId),
+    /// A temporary destination exists now, or no longer does. This is for every client that watches them.
+    Temporary(Rc<Temporary>, bool),
     /// The store refused every message that was not yet synced, in these words.
     Refused(String),
     /// Something for the operator's log.

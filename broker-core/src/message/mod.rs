@@ -59,6 +59,16 @@ pub struct Schedule {
     pub repeats: u64,
 }
 
+impl Schedule {
+    /// The most copies that may follow the first.
+    pub const MAX_REPEATS: u64 = 1_000_000;
+
+    /// The schedule of a message that is sent now, where `due_at_ms` is as yet its delay. `None` if it need not wait.
+    pub fn starting_at(self, now_ms: u64) -> Option<Self> {
+        (self.due_at_ms > 0 || self.repeats > 0).then_some(Self { due_at_ms: now_ms + self.due_at_ms, ..self })
+    }
+}
+
 /// What a body is. JMS tells these apart, and the other protocols know only the first two.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -95,6 +105,8 @@ impl Flags {
     pub const OWN_TIMESTAMP: Self = Self(16);
     /// Its sender named a queue without declaring it, so a link must not declare that queue upstream.
     pub const UNDECLARED_QUEUE: Self = Self(32);
+    /// It is the last of its group, which may go to another consumer from then on.
+    pub const ENDS_GROUP: Self = Self(64);
 
     /// Whether `flag` is set.
     #[inline]

@@ -75,6 +75,11 @@ pub trait Codec: Debug + Sync {
     /// Calls `visit` with each property's name and value, until that breaks.
     fn read<'a>(&self, properties: &'a [u8], visit: &mut dyn FnMut(&[u8], Value<'a>) -> ControlFlow<()>);
 
+    /// What a name in a selector stands for, if this protocol has a rule of its own for that name.
+    fn select<'a>(&self, _properties: &'a [u8], _name: &str) -> Option<Option<Value<'a>>> {
+        None
+    }
+
     /// Appends the properties to a block of [`headers`](super::headers). No name or value may have a NUL.
     fn write_headers(&self, properties: &[u8], block: &mut Vec<u8>);
 

@@ -43,6 +43,23 @@ impl<'a> View<'_, 'a> {
         }
     }
 
+    /// What a name in a selector stands for: a field, as JMS calls it, or else a property.
+    pub fn select(&self, name: &str) -> Option<Value<'a>> {
+        let field = match name {
+            "JMSCorrelationID" => "correlation-id",
+            "JMSDeliveryMode" => "persistent",
+            "JMSExpiration" => "expires",
+            // STOMP's own `message-id` belongs to a delivery.
+            "JMSMessageID" if self.message.properties.encoding != Encoding::TEXT => "message-id",
+            "JMSPriority" => "priority",
+            "JMSTimestamp" => "timestamp",
+            "JMSType" => "type",
+            "JMSXUserID" if !self.message.sender.0.is_empty() => return self.get(USER_ID),
+            property => property,
+        };
+        self.codec.select(self.message.properties.bytes, name).unwrap_or_else(|| self.get(field))
+    }
+
     /// The first value that the message itself has for a property.
     pub fn own(&self, name: &str) -> Option<Value<'a>> {
         let mut found = None;
@@ -56,9 +73,12 @@ impl<'a> View<'_, 'a> {
         found
     }
 
-    /// A property that is text, for people.
+    /// A property that is text or a whole number, for people.
     pub fn text(&self, name: &str) -> Option<String> {
-        Some(String::from_utf8_lossy(&self.get(name)?.into_text()?).into_owned())
+        match self.get(name)? {
+            Value::Integer(number) => Some(itoa::Buffer::new().format(number).into()),
+            value => Some(String::from_utf8_lossy(&value.into_text()?).into_owned()),
+        }
     }
 
     /// Calls `visit` with each property that the message itself has.

@@ -55,6 +55,7 @@ fn pattern_of(feed: &FeedName) -> Address<'_> {
     match &feed.source {
         Source::Exchange { exchange, key } => Address::exchange(exchange.as_str().into(), key.as_str().into()),
         Source::Upstream { queue, .. } => Address::Queue(queue.as_str().into()),
+        Source::Temporary(reply_name) => Address::Reply(reply_name.as_str().into()),
     }
 }
 

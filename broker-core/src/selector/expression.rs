@@ -91,13 +91,13 @@ impl Expression {
             Self::Null => return None,
             Self::Boolean(boolean) => Value::Boolean(*boolean),
             Self::Number(number) => Value::Number(*number),
-            Self::Text(text) => Value::Text(text.as_bytes().into()),
+            Self::Text(text) => Value::String(text.as_bytes().into()),
             Self::Header(name) => Value::of(headers(name)?)?,
             Self::HeaderOr(name, default) => {
                 Value::Number(headers(name).map_or(Some(Number::Exact(*default)), |found| Value::of(found)?.number())?)
             }
             Self::DeliveryMode => {
-                let transient = headers("persistent").and_then(|found| Value::of(found)?.boolean()) == Some(false);
+                let transient = headers("JMSDeliveryMode").and_then(|found| Value::of(found)?.boolean()) == Some(false);
                 Value::Text(if transient { "NON_PERSISTENT" } else { "PERSISTENT" }.as_bytes().into())
             }
             Self::Arithmetic(first, steps) => {

@@ -78,7 +78,7 @@ impl Selector {
 
     /// Whether it selects a message.
     pub fn selects(&self, message: &View<'_, '_>) -> bool {
-        self.matches(&|name| message.get(name))
+        self.matches(&|name| message.select(name))
     }
 
     /// Whether it selects a message, given a way to look up that message's properties.

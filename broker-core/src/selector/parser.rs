@@ -160,8 +160,8 @@ impl<'a> Parser<'a> {
     fn primary(&mut self) -> Parsed<'a> {
         let rest = self.from_token;
         Ok(match self.advance()? {
-            Token::Name(name) if matches!(name.as_str(), "JMSMessageID" | "JMSRedelivered") => {
-                return self.fail("JMSMessageID and JMSRedelivered belong to a delivery, so cannot be selected on");
+            Token::Name(name) if name == "JMSRedelivered" => {
+                return self.fail("JMSRedelivered belongs to a delivery, so cannot be selected on");
             }
             Token::Name(name) => header(name),
             Token::Text(text) => Expression::Text(text),
@@ -224,12 +224,9 @@ impl<'a> Parser<'a> {
 
 fn header(name: String) -> Expression {
     match name.as_str() {
-        "JMSPriority" => Expression::HeaderOr("priority", 4),
-        "JMSExpiration" => Expression::HeaderOr("expires", 0),
+        "JMSPriority" => Expression::HeaderOr("JMSPriority", 4),
+        "JMSExpiration" => Expression::HeaderOr("JMSExpiration", 0),
         "JMSDeliveryMode" => Expression::DeliveryMode,
-        "JMSType" => Expression::Header("type".into()),
-        "JMSCorrelationID" => Expression::Header("correlation-id".into()),
-        "JMSTimestamp" => Expression::Header("timestamp".into()),
         _ => Expression::Header(name),
     }
 }

@@ -11,7 +11,7 @@ const HEADERS: [(&str, &str); 7] = [
     ("s", "it's"),
     ("b", "TRUE"),
     ("a-b", "é_x"),
-    ("type", "t"),
+    ("JMSType", "t"),
     ("big", "9007199254740993"),
 ];
 

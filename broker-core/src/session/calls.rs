@@ -3,12 +3,12 @@
 
 use super::{
     ChannelId, DeleteIf, DurableName, DurableScope, Producer, Publish, QueueOptions, QueueStatus, ReplyName, Session,
-    Settle, Subscribe, Subscribed, SubscriptionId, TransactionId,
+    Settle, Subscribe, Subscribed, SubscriptionId, Temporary, TransactionId,
 };
 use crate::message::Address;
 use crate::refusal::{Code, Refusal};
 use crate::topology::{Binding, Exchange};
-use alloc::string::String;
+use alloc::{rc::Rc, string::String, vec::Vec};
 
 /// Publishing and transactions.
 impl Session<'_> {
@@ -27,6 +27,18 @@ impl Session<'_> {
     /// skips this one, since otherwise its resend would pass for a duplicate.
     pub fn bar_producer(&mut self, producer: &Producer<'_>) {
         self.cx.engine.bar_producer(self.cx.id, producer);
+    }
+
+    /// Forgets the last number of a producer that will resend nothing, which frees its part of its user's quota.
+    pub fn forget_producer(&mut self, producer: &Producer<'_>) {
+        if let Ok(client) = self.client() {
+            self.cx.engine.forget_producer(client, producer);
+        }
+    }
+
+    /// Refuses an address that this client may not send to.
+    pub fn check_send(&self, address: Address<'_>) -> Result<(), Refusal> {
+        self.cx.engine.check_send(self.client()?, address)
     }
 
     /// Refuses a `reply-to` that would have a responder send where this client may not.
@@ -161,23 +173,47 @@ impl Session<'_> {
     }
 }
 
-/// Queues, exchanges and bindings.
+/// Temporary queues and topics.
 impl Session<'_> {
     /// Makes this connection's [`Address::Temporary`] with this name, if need be, and gives its [`Address::Reply`].
     pub fn open_temporary_queue(&mut self, name: &str) -> Result<ReplyName, Refusal> {
         self.cx.engine.open_temporary_queue(self.client()?, name)
     }
 
-    /// Whether one of this connection's temporary queues has a consumer.
+    /// Makes an [`Address::Temporary`] whose name is unique for this user, unless this connection has it already.
+    pub fn create_temporary(&mut self, name: &str, is_topic: bool) -> Result<(), Refusal> {
+        self.cx.engine.create_temporary(self.client()?, name, is_topic)
+    }
+
+    /// Whether this connection has a temporary queue or topic with this name.
+    pub fn has_temporary(&self, name: &str) -> bool {
+        self.cx.engine.catalog().own_temporary(self.cx.id, name).is_some()
+    }
+
+    /// Where to send to what this user knows by a [`Temporary::name_for`].
+    pub fn find_temporary(&self, name: &str) -> Result<ReplyName, Refusal> {
+        let engine = &*self.cx.engine;
+        engine.catalog().find_temporary(engine.commit(), engine.clients()[self.client()?].user(), name)
+    }
+
+    /// Gives everyone's temporary destinations, and asks for [`Temporary`](super::SessionEvent::Temporary) events.
+    pub fn watch_temporaries(&mut self) -> Result<Vec<Rc<Temporary>>, Refusal> {
+        Ok(self.cx.engine.watch_temporaries(self.client()?))
+    }
+
+    /// Whether one of this connection's temporary queues or topics has a consumer.
     pub fn is_temporary_queue_used(&self, name: &str) -> bool {
         self.cx.engine.is_temporary_queue_used(self.cx.id, name)
     }
 
-    /// Deletes one of this connection's temporary queues, unless it has a consumer.
+    /// Deletes one of this connection's temporary queues or topics, unless it has a consumer.
     pub fn delete_temporary_queue(&mut self, name: &str) -> Result<(), Refusal> {
         self.cx.engine.delete_temporary_queue(self.client()?, name)
     }
+}
 
+/// Queues, exchanges and bindings.
+impl Session<'_> {
     /// Makes a queue, or checks that the one with this name is alike. With no name, the broker makes one up.
     pub fn declare_queue(&mut self, name: Option<&str>, options: &QueueOptions) -> Result<QueueStatus, Refusal> {
         self.cx.engine.declare_queue(self.client()?, name, options)

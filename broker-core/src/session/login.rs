@@ -32,6 +32,8 @@ pub(super) struct State {
     user: String,
     /// Whether the client has been told that its token has lapsed.
     pub has_expired: bool,
+    /// When the client last logged out, on the monotonic clock.
+    pub ended_at_ms: u64,
 }
 
 impl Session<'_> {
@@ -59,6 +61,17 @@ impl Session<'_> {
         self.state.phase = Phase::Open;
         self.plan_timer();
         Ok(())
+    }
+
+    /// Frees all that the client holds, its client id too, and keeps the connection for another login.
+    pub fn log_out(&mut self) {
+        if matches!(self.state.phase, Phase::Open) {
+            self.void_held_acks();
+            self.cx.engine.disconnect(self.cx.id);
+            self.state.login = State { ended_at_ms: self.cx.now_ms(), ..State::default() };
+            self.state.phase = Phase::Connecting;
+            self.plan_timer();
+        }
     }
 
     /// Has a fresh token checked. If that is pending, [`SessionEvent::Renewed`] follows.

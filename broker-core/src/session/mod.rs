@@ -22,8 +22,8 @@ mod timers;
 
 pub use crate::engine::{
     AckMode, ChannelId, DeleteIf, Delivery, Durability, DurableName, DurableScope, Exclusivity, MessageId, Producer,
-    Publish, QueueOptions, QueueStatus, Redelivery, ReplyName, Settle, Settlement, Subscribe, Subscribed,
-    SubscriptionId, TransactionId,
+    Publish, QueueOptions, QueueStatus, Redelivery, ReplyName, ReplyTo, Settle, Settlement, Subscribe, Subscribed,
+    SubscriptionId, Temporary, TransactionId,
 };
 pub use crate::port::Writer;
 pub use login::Login;
@@ -73,6 +73,8 @@ pub struct Options {
     pub resends: bool,
     /// Each delivery needs [`Protocol::has_room`] too.
     pub is_paced: bool,
+    /// The client need not log in within the usual time. Heart-beats keep its connection until it does.
+    pub may_log_in_late: bool,
 }
 
 /// What a publish does when a queue, memory or the store is at its limit.

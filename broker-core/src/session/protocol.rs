@@ -1,6 +1,6 @@
 //! What a protocol implements.
 
-use super::{Delivery, Session, SubscriptionId, Writer};
+use super::{Delivery, Session, SubscriptionId, Temporary, Writer};
 use crate::refusal::Refusal;
 
 /// One connection's protocol: bytes in, calls on its [`Session`], bytes out.
@@ -75,6 +75,14 @@ pub enum SessionEvent<'a> {
     Drained(SubscriptionId),
     /// The queue that the subscription named has been deleted, so it will get nothing more.
     Cancelled(SubscriptionId, &'a Refusal),
+    /// A temporary destination has come or gone, for a session that [watches them](Session::watch_temporaries). This
+    /// precedes any delivery that names it.
+    Temporary {
+        /// Which.
+        temporary: &'a Temporary,
+        /// Whether it has come.
+        exists: bool,
+    },
     /// A publish has begun to wait at this limit.
     Blocked(&'a Refusal),
     /// No publish waits at a limit any more.

@@ -50,12 +50,15 @@ impl Session<'_> {
         let is_open = self.is_logged_in();
         // What the broker is not reading cannot be late.
         let is_read = !port.is_paused && !self.state.requests.has_ended_input && !self.is_over();
-        let sent = Some(timers.sends_beat_ms).filter(|&ms| ms > 0 && is_open);
-        let expected = Some(timers.expects_beat_ms).filter(|&ms| ms > 0 && is_open && is_read);
+        let may_be_late = self.state.options.may_log_in_late;
+        let beats = is_open || (may_be_late && !self.is_over());
+        let sent = Some(timers.sends_beat_ms).filter(|&ms| ms > 0 && beats);
+        let expected = Some(timers.expects_beat_ms).filter(|&ms| ms > 0 && beats && is_read);
+        let unknown_since_ms = port.opened_at_ms.max(self.state.login.ended_at_ms);
         let token =
             self.principal().and_then(|user| user.expires_at_ms).filter(|_| is_open && !self.state.login.has_expired);
         [
-            (Due::Login, self.state.is_unknown().then_some(port.opened_at_ms + limits.connect_ms)),
+            (Due::Login, (self.state.is_unknown() && !may_be_late).then_some(unknown_since_ms + limits.connect_ms)),
             (Due::Request, port.frame_began_at_ms.filter(|_| is_read).map(|at_ms| at_ms + limits.frame_ms)),
             (Due::Beat, sent.map(|ms| port.spoke_at_ms + ms / 2)),
             (Due::Silence, expected.map(|ms| port.heard_at_ms + ms * SILENT_BEATS)),

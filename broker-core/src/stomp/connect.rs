@@ -80,7 +80,8 @@ impl Stomp {
             self.is_link = true;
         }
         let pieces = frame.escaped(pieces::HEADER).filter(|_| self.is_link && version == Version::V12).map(Vec::from);
-        *session.options() = Options { is_recoverable, at_limit, resends: self.is_link, is_paced: pieces.is_some() };
+        let (resends, is_paced) = (self.is_link, pieces.is_some());
+        *session.options() = Options { is_recoverable, at_limit, resends, is_paced, ..Options::default() };
         session.set_batching(if frame.escaped("batch").is_some() { frame.flag(&["batch"])? } else { pieces.is_some() });
         let value =
             |name| literal(frame, name).map(|value| if version == Version::V10 { value.trim().into() } else { value });

@@ -10,7 +10,6 @@ use alloc::{borrow::Cow, vec::Vec};
 
 /// Lists the stores that a message has come through on links, so that none takes it twice.
 pub(crate) const VIA: &str = "mantou-via";
-const MAX_REPEATS: u64 = 1_000_000;
 
 /// What a frame says, but for its message's own headers, which `read` appends to a block.
 #[derive(Debug, Default)]
@@ -55,6 +54,7 @@ impl<'a> Envelope<'a> {
                             | b"timestamp"
                             | b"mandatory"
                             | b"JMSXGroupID"
+                            | b"JMSXGroupSeq"
                             | b"ActiveMQ.Retain"
                     );
                     put_header(block, name, value);
@@ -129,6 +129,7 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
             b"expiration" => after = Some(now_ms + number("expiration", value, LARGEST)?.max(1)),
             b"timestamp" => message.flags.set(Flags::OWN_TIMESTAMP, true),
             b"JMSXGroupID" => message.group = Message::group_named(&headers::unescape(value)),
+            b"JMSXGroupSeq" => message.flags.set(Flags::ENDS_GROUP, value.trim_ascii().starts_with(b"-")),
             b"ActiveMQ.Retain" => message.flags.set(Flags::RETAIN, boolean("ActiveMQ.Retain", value)?),
             b"AMQ_SCHEDULED_DELAY" => {
                 schedule.get_or_insert_default().due_at_ms = number("AMQ_SCHEDULED_DELAY", value, LARGEST)?
@@ -144,7 +145,7 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
                 schedule.get_or_insert_default().period_ms = number("AMQ_SCHEDULED_PERIOD", value, LARGEST)?
             }
             b"AMQ_SCHEDULED_REPEAT" => {
-                schedule.get_or_insert_default().repeats = number("AMQ_SCHEDULED_REPEAT", value, MAX_REPEATS)?
+                schedule.get_or_insert_default().repeats = number("AMQ_SCHEDULED_REPEAT", value, Schedule::MAX_REPEATS)?
             }
             _ if name.starts_with(b"AMQ_SCHEDULE") => {
                 return Err(unsupported(name, "use AMQ_SCHEDULED_DELAY, _TIME, _PERIOD and _REPEAT"));
@@ -155,8 +156,7 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
     message.expires_at_ms = at.into_iter().chain(after).min();
     // ActiveMQ's users look for expired messages in the dead-letter queue. RabbitMQ's expect them gone.
     message.flags.set(Flags::KEEP_EXPIRED, at.is_some());
-    let schedule = schedule.filter(|schedule| schedule.due_at_ms > 0 || schedule.repeats > 0);
-    message.schedule = schedule.map(|schedule| Schedule { due_at_ms: now_ms + schedule.due_at_ms, ..schedule });
+    message.schedule = schedule.and_then(|schedule| schedule.starting_at(now_ms));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The part that knows names: of queues, durable subscriptions, feeds and exchanges, and where each address leads.
 
 mod access;
+mod advisories;
 mod exchanges;
 mod mirrors;
 mod reply_addresses;
@@ -12,6 +13,7 @@ mod stored;
 mod temporary;
 mod topics;
 
+pub use advisories::{ReplyTo, Temporary};
 pub(crate) use exchanges::{BUILT_IN, Declarer};
 pub(crate) use mirrors::Mirror;
 pub(crate) use reply_addresses::{unwrap_reply_name, wrap_reply_address};
@@ -30,7 +32,7 @@ use crate::message::Address;
 use crate::refusal::Refusal;
 use crate::selector::Selector;
 use crate::topology::{Binding, Bound};
-use crate::{Config, ConnectionId};
+use crate::{Config, ConnectionId, lists};
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::{boxed::Box, rc::Rc, vec::Vec};
 
@@ -47,6 +49,8 @@ pub(crate) struct Catalog {
     exchanges: exchanges::Exchanges,
     selections: selections::Selections,
     private: temporary::PrivateQueues,
+    /// The clients that are told of temporary destinations.
+    watchers: VecDeque<ConnectionId>,
     topics: topics::Traffic,
     /// By link.
     outboxes: Vec<BacklogKey>,
@@ -69,6 +73,7 @@ impl Catalog {
             exchanges: exchanges::Exchanges::new(secret),
             selections: selections::Selections::new(secret),
             private: temporary::PrivateQueues::new(secret),
+            watchers: VecDeque::new(),
             topics: topics::Traffic::new(secret),
             outboxes: Vec::new(),
             stranded: BTreeMap::new(),
@@ -125,7 +130,7 @@ impl Catalog {
     ) -> Result<BacklogKey, Refusal> {
         owner.map_or(Ok(()), |owner| owner.check(Quota::Destinations, 1, &self.config.limits))?;
         let key = self.add_queue(backlogs, commit, queue, owner.cloned());
-        exclusive.into_iter().for_each(|client| self.private.add_exclusive(client, key));
+        exclusive.into_iter().for_each(|client| self.private.add(client, key, None));
         Ok(key)
     }
 
@@ -173,6 +178,10 @@ impl Catalog {
             self.exchanges.router_mut(exchange).insert(pattern, hop);
             self.generation += 1;
         }
+        if let Source::Temporary(reply_name) = &name.source {
+            self.private.feeds_mut(reply_name).expect("only its owner subscribes to it").push_back(key);
+            self.generation += 1;
+        }
         self.add_mirrors(commit, key, backlogs.feed(key));
         self.feeds.push(name, key);
         key
@@ -202,7 +211,7 @@ impl Catalog {
         } else if let Kind::Durable(name, _) = backlogs[key].kind() {
             self.durables.remove(&**name);
         }
-        self.private.remove(key, backlogs[key].kind());
+        self.private.remove(key).into_iter().for_each(|temporary| self.advise(temporary, false));
         let feed = backlogs[key].feed();
         self.generation += u64::from(feed.is_none());
         let Some((key, feed)) = feed.zip(backlogs.remove(commit, key)) else { return };
@@ -210,6 +219,10 @@ impl Catalog {
             && let Some(hop) = self.selections.remove(key, &feed)
         {
             self.exchanges.remove_hop(exchange, pattern, &hop);
+            self.generation += 1;
+        }
+        if let Source::Temporary(reply_name) = &feed.name().source {
+            self.private.feeds_mut(reply_name).into_iter().for_each(|feeds| lists::remove(feeds, &key));
             self.generation += 1;
         }
         self.feeds.remove(&**feed.name());

@@ -80,8 +80,9 @@ impl Catalog {
     ) -> Result<(), Refusal> {
         match (sending.address, sending.sender) {
             (Address::Temporary(name), Some(client)) => {
-                let (queue, _) = self.open_temporary_queue(backlogs, commit, client, name.as_str())?;
-                found.targets.push(Target::Backlog(queue));
+                let (_, temporary) = self.open_temporary(backlogs, commit, client, name.as_str())?;
+                let reply_name = temporary.reply_name();
+                self.find_temporary_route(&reply_name, found);
             }
             (Address::Temporary(_), None) => return Err(Code::Invalid.because("a temporary queue is a connection's")),
             (Address::Reply(name), _) => self.find_reply_route(commit, name, found)?,
@@ -100,7 +101,7 @@ impl Catalog {
     /// A late reply goes nowhere.
     fn find_reply_route(&self, commit: &Commit, name: Name<'_>, found: &mut Destinations) -> Result<(), Refusal> {
         if let Some(name) = ReplyName::parse(name) {
-            found.targets.extend(self.private.find_by_reply_name(&name).map(Target::Backlog));
+            self.find_temporary_route(&name, found);
         } else if let Some(queue) = self.queue_for_reply(name) {
             found.targets.push(Target::Backlog(queue));
         } else if self.outboxes.is_empty() {
@@ -109,6 +110,13 @@ impl Catalog {
             found.targets.push(Target::Backlog(self.outboxes[self.link_that_signed(commit, name)?]));
         }
         Ok(())
+    }
+
+    fn find_temporary_route(&self, name: &ReplyName, found: &mut Destinations) {
+        match self.private.find_by_reply_name(name) {
+            Some((key, temporary)) if temporary.is_topic() => found.selective.extend(self.private.feeds(key)),
+            queue => found.targets.extend(queue.map(|(key, _)| Target::Backlog(key))),
+        }
     }
 
     fn find_queue_route(

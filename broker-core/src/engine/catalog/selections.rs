@@ -67,7 +67,7 @@ impl Selections {
     /// The feeds of a selection that may want a message.
     pub fn candidates(&self, key: SelectionKey, message: &View<'_, '_>) -> impl Iterator<Item = FeedKey> {
         let Selection { property, feeds } = &self.all[key];
-        let text = message.get(property).and_then(|value| value.into_text());
+        let text = message.select(property).and_then(|value| value.into_text());
         text.and_then(|text| feeds.get(&*text)).into_iter().flatten().copied()
     }
 

@@ -1,11 +1,11 @@
 //! What the engine hands to a connection.
 
 use crate::ConnectionId;
+use crate::engine::catalog::{Catalog, ReplyTo};
 use crate::engine::keys::{MessageId, SubscriptionId};
 use crate::message::{Address, Codecs, Message, View};
 
 /// One message on its way to one subscription.
-#[derive(Debug)]
 pub struct Delivery<'a> {
     /// The subscription.
     pub subscription: SubscriptionId,
@@ -23,7 +23,10 @@ pub struct Delivery<'a> {
     pub earlier_deliveries: u32,
     /// Whether its client may settle it. A browser's may, to no effect.
     pub needs_ack: bool,
+    /// Whether its group has only now been given to this subscription.
+    pub is_first_of_group: bool,
     pub(super) codecs: &'a Codecs,
+    pub(super) catalog: &'a Catalog,
 }
 
 impl<'a> Delivery<'a> {
@@ -31,6 +34,12 @@ impl<'a> Delivery<'a> {
     #[inline]
     pub fn view(&self) -> View<'a, 'a> {
         self.message.view(self.codecs)
+    }
+
+    /// What its `reply-to` stands for. From now on, the `user` who gets it may send there by
+    /// [`Temporary::name_for`](crate::session::Temporary::name_for).
+    pub fn admit_reply<'r>(&'r self, reply_to: Address<'r>, user: &str) -> ReplyTo<'r> {
+        self.catalog.admit_reply(reply_to, user)
     }
 }
 

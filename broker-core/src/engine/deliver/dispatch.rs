@@ -1,9 +1,11 @@
 //! Hands a backlog's messages to its consumers, who take turns.
 
 use super::delivery::{Delivery, Outlet};
+use super::rotation::Assignment;
 use super::subscription::{ConsumerState, Unacked};
 use super::{Consumers, Timer};
 use crate::engine::backlogs::{Backlogs, Kind, Next, Place, Span};
+use crate::engine::catalog::Catalog;
 use crate::engine::commit::Commit;
 use crate::engine::keys::{BacklogKey, ConsumerKey, MessageId};
 use crate::engine::requests::AckMode;
@@ -29,6 +31,8 @@ enum Turn {
 enum Stop {
     Turn(Turn),
     Expired(Span, Flags),
+    /// It was given the last message of the group with this assignment.
+    EndOfGroup(u16),
     Absent(Place),
     Unsynced(Place),
 }
@@ -36,6 +40,7 @@ enum Stop {
 /// What serving one backlog works with.
 struct Serving<'a, O> {
     backlogs: &'a mut Backlogs,
+    catalog: &'a Catalog,
     commit: &'a mut Commit,
     outlet: &'a mut O,
     key: BacklogKey,
@@ -48,6 +53,7 @@ impl Consumers {
     pub fn serve(
         &mut self,
         backlogs: &mut Backlogs,
+        catalog: &Catalog,
         commit: &mut Commit,
         key: BacklogKey,
         outlet: &mut impl Outlet,
@@ -64,7 +70,7 @@ impl Consumers {
             return;
         }
         let delivered = backlogs.counters().delivered;
-        self.take_turns(&mut Serving { backlogs, commit, outlet, key, steps });
+        self.take_turns(&mut Serving { backlogs, catalog, commit, outlet, key, steps });
         if backlogs.counters().delivered > delivered {
             backlogs.read_ahead(commit, key, &self.consumers[self.rotations[key].consumers[0]].passed);
         }
@@ -105,7 +111,7 @@ impl Consumers {
             return false;
         };
         let groups = self.rotations[serving.key].groups.as_ref().zip(message.group);
-        let is_other_group = groups.is_some_and(|(groups, group)| groups[&(group as u16)].1 != group);
+        let is_other_group = groups.is_some_and(|(groups, group)| groups[&(group as u16)].group != group);
         is_other_group && !selector.selects(&message.view(&self.config.codecs))
     }
 
@@ -149,6 +155,12 @@ impl Consumers {
                 backlogs.expire(commit, &span, flags);
                 Turn::Used
             }
+            Stop::EndOfGroup(slot) => {
+                self.rotations[*key].groups.iter_mut().for_each(|groups| _ = groups.remove(&slot));
+                self.offer_freed_groups(*key);
+                backlogs.wake(*key);
+                Turn::Used
+            }
             Stop::Absent(place) if backlogs.fetch(commit, *key, place, true) => {
                 **steps -= 1;
                 Turn::Used
@@ -168,7 +180,7 @@ impl Consumers {
         turn: ConsumerKey,
         unowned: Option<Place>,
     ) -> Stop {
-        let Serving { backlogs, commit, outlet, key, steps } = serving;
+        let Serving { backlogs, catalog, commit, outlet, key, steps } = serving;
         let (consumer, rotation, backlog) =
             (&mut self.consumers[turn], &mut *self.rotations[*key], &mut backlogs[*key]);
         if rotation.exclusive.is_some_and(|exclusive| exclusive != turn) {
@@ -220,12 +232,18 @@ impl Consumers {
                 rotation.has_passed = true;
                 if **steps == 0 { break Stop::Turn(Turn::Used) } else { continue }
             }
+            let (mut is_first_of_group, mut ended_group) = (false, None);
             if let Some(group) = message.group.filter(|_| rotation.exclusive.is_none() && backlog.can_be_shared()) {
                 let groups = rotation.groups.get_or_insert_with(|| Box::new(self.secret.map()));
-                let (owner, _) = *groups.get_or_insert_with(group as u16, || (turn, group));
-                if owner != turn && unowned != Some(place) {
-                    break Stop::Turn(Turn::Foreign(owner, place));
+                let assignment = groups.get_or_insert_with(group as u16, || {
+                    is_first_of_group = true;
+                    Assignment { owner: turn, group, is_shared: false }
+                });
+                assignment.is_shared |= assignment.group != group;
+                if assignment.owner != turn && unowned != Some(place) {
+                    break Stop::Turn(Turn::Foreign(assignment.owner, place));
                 }
+                ended_group = (message.flags.has(Flags::ENDS_GROUP) && !assignment.is_shared).then_some(group as u16);
             }
             let (id, earlier_deliveries) =
                 (MessageId { seq: message.seq, backlog: backlog.id() }, backlog.take_for_delivery(place, body_bytes));
@@ -238,7 +256,9 @@ impl Consumers {
                 queue: backlog.queue().map(|queue| queue.name.as_str()),
                 earlier_deliveries,
                 needs_ack: needs_ack || matches!(backlog.kind(), Kind::Browser),
+                is_first_of_group,
                 codecs,
+                catalog,
             };
             outlet.deliver(client, &delivery);
             (delivered, subscription.credit) = (delivered + 1, subscription.credit - 1);
@@ -263,6 +283,9 @@ impl Consumers {
                 channel.in_flight += u32::from(uses_channel);
             } else {
                 Span::one(*key, place, body_bytes).append_to(&mut receiver.unwritten);
+            }
+            if let Some(slot) = ended_group {
+                break Stop::EndOfGroup(slot);
             }
             if **steps == 0 || has_rival {
                 break Stop::Turn(Turn::Used);

@@ -48,7 +48,7 @@ impl Consumers {
         let (feed, limit) = (backlogs.feed(key), self.lag_limit(commit.log()));
         let stream = feed.main_stream();
         let is_over = |log: &Log| log.stream(stream).resident_bytes() > limit;
-        if feed.is_durable() || !is_over(commit.log()) || !matches!(feed.name().source, Source::Exchange { .. }) {
+        if feed.is_durable() || !is_over(commit.log()) || matches!(feed.name().source, Source::Upstream { .. }) {
             return;
         }
         backlogs.reclaim_stream(commit, stream);
@@ -111,7 +111,7 @@ impl Consumers {
         for key in self.subscriptions_of(client).flat_map(|id| self.backlogs_of(id)) {
             let (backlog, depth) = (&backlogs[key], backlogs[key].depth(log));
             let Kind::Plain(feed) = *backlog.kind() else { continue };
-            if depth.messages() == 0 || !matches!(backlogs.feed(feed).name().source, Source::Exchange { .. }) {
+            if depth.messages() == 0 || matches!(backlogs.feed(feed).name().source, Source::Upstream { .. }) {
                 continue;
             }
             let resident = log.stream(backlogs.feed(feed).main_stream()).resident_bytes();

@@ -26,12 +26,22 @@ pub(super) struct Rotation {
     pub exclusive: Option<ConsumerKey>,
     /// Whether the backlog's settings had such a rule when that was chosen.
     pub is_exclusive_by_policy: bool,
-    /// For the groups that share the low half of their number, their owner and the first of them.
-    pub groups: Option<Box<Map<u16, (ConsumerKey, u32)>>>,
+    /// By the low half of a group's number.
+    pub groups: Option<Box<Map<u16, Assignment>>>,
     /// Whether any consumer has passed a message over.
     pub has_passed: bool,
     /// Deliveries wait until the store knows that the backlog has a consumer.
     pub waits_for: Option<BatchId>,
+}
+
+/// Who gets the messages of the groups that share the low half of their number.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Assignment {
+    pub owner: ConsumerKey,
+    /// The first of those groups.
+    pub group: u32,
+    /// Whether there has been another. Closing one of them must then not move the rest.
+    pub is_shared: bool,
 }
 
 impl Rotation {
@@ -140,14 +150,18 @@ impl Consumers {
             return backlogs.set_has_consumers(commit, backlog, false);
         }
         if let Some(groups) = &mut rotation.groups {
-            // Its groups are free again, so the others must look again at what they passed over.
-            groups.retain(|_, (owner, _)| *owner != key);
-            rotation.consumers.iter().for_each(|&other| self.consumers[other].passed.clear());
+            groups.retain(|_, assignment| assignment.owner != key);
+            self.offer_freed_groups(backlog);
         }
-        if rotation.exclusive == Some(key) {
+        if self.rotations[backlog].exclusive == Some(key) {
             self.choose_exclusive(backlogs, backlog);
         }
         backlogs.wake(backlog);
+    }
+
+    /// Has a backlog's consumers look again at what they passed over, since a group has lost its owner.
+    pub(super) fn offer_freed_groups(&mut self, key: BacklogKey) {
+        self.rotations[key].consumers.iter().for_each(|&consumer| self.consumers[consumer].passed.clear());
     }
 
     /// Ends all the consumers of a backlog that is about to be removed. Those that named it are told `why`.

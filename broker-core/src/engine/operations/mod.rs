@@ -13,6 +13,7 @@ mod restore;
 mod settling;
 mod subscribing;
 mod subscriptions;
+mod temporaries;
 mod turn;
 
 pub(crate) use links::OutboxMark;

@@ -35,6 +35,15 @@ impl Engine {
         }
     }
 
+    pub fn forget_producer(&mut self, id: ConnectionId, producer: &Producer<'_>) {
+        producer.forget(&mut self.commit, &self.clients[id]);
+    }
+
+    pub fn check_send(&self, id: ConnectionId, address: Address<'_>) -> Result<(), Refusal> {
+        self.clients[id].check_not_expired()?;
+        self.catalog.check_send(&self.clients[id], address)
+    }
+
     pub fn check_reply_to(&self, id: ConnectionId, address: Address<'_>) -> Result<(), Refusal> {
         let address = match address {
             Address::Reply(name) if self.catalog.queue_for_reply(name).is_some() => Address::Queue(name),

@@ -4,7 +4,7 @@ use super::turn::STEPS_A_BACKLOG;
 use crate::ConnectionId;
 use crate::config::Settings;
 use crate::engine::definitions::{GENERATED_PREFIX, Queue, is_outbox, virtual_topic};
-use crate::engine::{BacklogKey, DeleteIf, Engine, QueueOptions, QueueStatus, ReplyName};
+use crate::engine::{BacklogKey, DeleteIf, Engine, QueueOptions, QueueStatus};
 use crate::excerpt::Excerpt;
 use crate::pattern::{Space, check_name};
 use crate::refusal::{Code, Refusal};
@@ -37,23 +37,6 @@ impl Engine {
         backlogs.report_discard(key, messages, reason);
         consumers.detach_all(backlogs, commit, key, Some(refusal));
         catalog.remove(backlogs, commit, key);
-    }
-
-    pub fn open_temporary_queue(&mut self, id: ConnectionId, name: &str) -> Result<ReplyName, Refusal> {
-        let opened = self.catalog.open_temporary_queue(&mut self.backlogs, &mut self.commit, &self.clients[id], name);
-        opened.map(|(_, reply_name)| reply_name)
-    }
-
-    pub fn is_temporary_queue_used(&self, id: ConnectionId, name: &str) -> bool {
-        self.catalog.temporary_queue(id, name).is_some_and(|key| self.backlogs[key].has_consumers())
-    }
-
-    pub fn delete_temporary_queue(&mut self, id: ConnectionId, name: &str) -> Result<(), Refusal> {
-        if self.is_temporary_queue_used(id, name) {
-            return Err(Code::InUse.because(format!("the temporary queue {} has a consumer", Excerpt(name))));
-        }
-        self.catalog.temporary_queue(id, name).inspect(|&key| self.discard(key, "its client deleted it"));
-        Ok(())
     }
 
     pub fn declare_queue(

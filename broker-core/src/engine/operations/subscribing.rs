@@ -56,11 +56,7 @@ impl Engine {
                     Code::Invalid.because("a reply address can only be sent to; its owner reads a /temp-queue/")
                 );
             };
-            let (queue, _) =
-                self.catalog.open_temporary_queue(&mut self.backlogs, &mut self.commit, client, name.as_str())?;
-            let key =
-                if request.is_browser { self.backlogs.create_browser(&mut self.commit, Some(queue)) } else { queue };
-            return self.attach(opening, key);
+            return self.subscribe_to_temporary(opening, name.as_str());
         };
         pattern::check_name(&name)?;
         match source.exchange_and_key() {
@@ -87,6 +83,23 @@ impl Engine {
             Some(queue) => self.subscribe_through_queue(opening, queue, Binding::of_queue(exchange, key, queue)),
             None => self.subscribe_to_feed(opening, Source::Exchange { exchange: exchange.into(), key: key.into() }),
         }
+    }
+
+    fn subscribe_to_temporary(&mut self, opening: Opening<'_>, name: &str) -> Result<(), Refusal> {
+        let Self { catalog, backlogs, commit, clients, .. } = self;
+        let (queue, temporary) = catalog.open_temporary(backlogs, commit, &clients[opening.client], name)?;
+        if opening.request.is_browser {
+            let browser = backlogs.create_browser(commit, Some(queue));
+            return self.attach(opening, browser);
+        }
+        if !temporary.is_topic() {
+            return self.attach(opening, queue);
+        }
+        if !matches!(opening.request.durability, Durability::No) {
+            return Err(Code::Invalid.because("a subscription to a temporary topic cannot be durable"));
+        }
+        let source = Source::Temporary(temporary.reply_name().as_str().into());
+        self.subscribe_to_feed(opening, source)
     }
 
     fn attach(&mut self, opening: Opening<'_>, key: BacklogKey) -> Result<(), Refusal> {

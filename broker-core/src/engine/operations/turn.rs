@@ -48,7 +48,7 @@ impl Engine {
         let (publisher, mut parts) = self.publishing();
         publisher.send_dead_letters(&mut parts, key, &mut left);
         Publisher::forward_stranded(&mut parts, key, &mut left);
-        self.consumers.serve(&mut self.backlogs, &mut self.commit, key, outlet, &mut left);
+        self.consumers.serve(&mut self.backlogs, &self.catalog, &mut self.commit, key, outlet, &mut left);
         self.backlogs.drop_overflow(&mut self.commit, key, &mut left);
         self.backlogs.sweep(&mut self.commit, key, &mut left);
         if left == 0 {

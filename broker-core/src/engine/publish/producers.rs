@@ -33,6 +33,14 @@ impl Producer<'_> {
         let expires_ms = self.expires_ms.map_or(REMEMBER_MS, |asked| asked.min(REMEMBER_MS));
         Claim { key, seq: self.seq, skips: self.skips, expires_ms, oldest_seq: self.oldest_seq }
     }
+
+    pub(crate) fn forget(&self, commit: &mut Commit, client: &Client) {
+        let key = self.claim(client).key;
+        // A refusal of the batch in flight would put back what this had removed.
+        if commit.recall(&key).is_some() && !commit.is_tentative(&key) {
+            commit.store_fact(&key, None);
+        }
+    }
 }
 
 impl Claim {

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { mantou, numbers, startBroker, tempDir, until } from "../support/index.mjs";
-import { drain, drainTexts } from "./brokers.mjs";
+import { drain, drainTexts, tool } from "./brokers.mjs";
 
 const archive = tempDir();
 const BINARY = Buffer.of(0, 255, 10);
@@ -60,4 +60,18 @@ test("a mistake or a damaged segment is named", async () => {
   const name = readdirSync(archive).find((name) => readFileSync(join(archive, name)).includes("early"));
   writeFileSync(join(folder, name), readFileSync(join(archive, name), "latin1").replace("early", "EARLY"), "latin1");
   assert.match(await failure(folder), new RegExp(`${name} is damaged at byte`));
+});
+
+test("a queue with a comma in its name is not taken for a list of two", async (t) => {
+  const dataDir = join(tempDir(), "data");
+  const message = { destination: "/queue/one,two", delay: { due_at_ms: 1 }, body: "odd" };
+  const lines = [{ mantou_export: { version: 1 } }, { message }, { end: {} }];
+  await tool(["import", "--data-dir", dataDir], { input: lines.map((line) => JSON.stringify(line)).join("\n") });
+  await startBroker({ t, dataDir });
+  await until(async () => /Would replay 1 message/.test(await replay(dataDir, "--dry-run")), "the message to be due");
+  const { code, stderr } = await mantou(["replay", dataDir, "--url", broker.tcpUrl]);
+  assert.equal(code, 1);
+  assert.match(stderr, /STOMP cannot name \/queue\/one,two; .*--into/);
+  await replay(dataDir, "--into", "/queue/whole");
+  assert.deepEqual([await drainTexts(broker, "/queue/whole"), await drainTexts(broker, "/queue/one")], [["odd"], []]);
 });

@@ -169,7 +169,10 @@ impl Protocol for Stomp {
             SessionEvent::Reauthorized => self.tell_token_lifetime(session),
             SessionEvent::Drained(subscription) => self.end_browsing(session, subscription),
             SessionEvent::Cancelled(_, refusal) => session.close(b"", Some(refusal.clone())),
-            SessionEvent::Blocked(_) | SessionEvent::Unblocked | SessionEvent::Timer | SessionEvent::Temporary { .. } => {}
+            SessionEvent::Blocked(_)
+            | SessionEvent::Unblocked
+            | SessionEvent::Timer
+            | SessionEvent::Temporary { .. } => {}
         }
     }
 

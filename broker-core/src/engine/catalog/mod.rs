@@ -38,7 +38,6 @@ use alloc::{boxed::Box, rc::Rc, vec::Vec};
 
 pub(crate) struct Catalog {
     config: Rc<Config>,
-    secret: Secret,
     /// Rises whenever a route that was found before may have become wrong.
     generation: u64,
     queues: Map<Box<str>, BacklogKey>,
@@ -64,7 +63,6 @@ impl Catalog {
     pub fn new(config: Rc<Config>, secret: Secret) -> Self {
         Self {
             config,
-            secret,
             generation: 1,
             queues: secret.map(),
             new_queues: Vec::new(),

@@ -1,11 +1,12 @@
 //! The protocols that this server links, and what it must know of each.
 
 use mantou_amqp::{ReplyCode, wire};
-use mantou_core::{Broker, ConnectionId, message::Codecs};
+use mantou_core::{Broker, Code, ConnectionId, message::Codecs};
+use mantou_openwire::{JmsCodec, OpenWire};
 use std::fmt::Display;
 
 /// What reads the messages of the protocols other than STOMP.
-pub(crate) const CODECS: &Codecs = &[];
+pub(crate) const CODECS: &Codecs = &[&JmsCodec];
 
 /// What a client speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +29,8 @@ impl Protocol {
     /// Adds a client's connection to `broker`.
     pub(crate) fn connect(self, broker: &mut Broker, peer: String) -> ConnectionId {
         match self {
-            Self::Stomp | Self::Amqp | Self::Openwire => broker.connect(peer),
+            Self::Stomp | Self::Amqp => broker.connect(peer),
+            Self::Openwire => broker.connect_with(peer, Box::<OpenWire>::default()),
         }
     }
 
@@ -38,7 +40,7 @@ impl Protocol {
         match self {
             Self::Stomp => bytes = format!("ERROR\nmessage:{reason}\ncode:limit\nretry:true\nfatal:true\n\n\0").into(),
             Self::Amqp => wire::write_method(&mut bytes, 0, ReplyCode::NotAllowed.because(reason).to_close(0)),
-            Self::Openwire => {}
+            Self::Openwire => bytes = OpenWire::refusal(&Code::Limit.because(reason.to_string())),
         }
         bytes
     }

@@ -16,6 +16,7 @@ mod guest;
 mod link;
 mod model;
 mod node;
+pub mod openwire;
 mod plugin;
 mod random;
 mod scenario;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mantou_core::{Config, Fault, Time, store::FileId};
+use mantou_core::{Config, Fault, Time, session::Protocol, store::FileId};
 
 use crate::{Disk, Frame, Node, Random, world::START_UNIX_MS};
 
@@ -65,6 +65,12 @@ impl Script {
     /// Opens a connection, and sends nothing.
     pub fn open(&mut self) -> Connection {
         Connection(self.node.connect())
+    }
+
+    /// As `open`, for another protocol than STOMP.
+    pub fn open_with(&mut self, protocol: Box<dyn Protocol>) -> Connection {
+        let id = self.node.broker.connect_with("simulated".into(), protocol);
+        Connection(self.node.serve(id))
     }
 
     /// Opens a STOMP 1.2 session, in place of any other with this client id.

@@ -10,8 +10,8 @@ export const isListening = (url) => open(url).then((client) => client.destroy().
 export const startOn = (t, url, options) => startBroker({ t, args: ["--store", url], ...options });
 
 /** Starts a broker on a database that has a master, and resolves once it says that it stands by. */
-export async function startStandby(t, url) {
-  const standby = await startOn(t, url, { wait: false });
+export async function startStandby(t, url, options) {
+  const standby = await startOn(t, url, { ...options, wait: false });
   await until(() => standby.logs.includes("standby"), "the broker to stand by");
   return standby;
 }

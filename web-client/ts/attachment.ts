@@ -2,6 +2,7 @@
 import { MantouError } from "./errors.js";
 import { defer, describe, type Deferred } from "./platform.js";
 import type { Command, Failure, News, Port, SharedStatus, ToHost, ToTab } from "./protocol.js";
+import type { Connection } from "./session.js";
 import type { Upstream } from "./types.js";
 
 /** A broker starts again after a fault. Another within this time shows that it is of no use. */
@@ -11,12 +12,6 @@ const RELAPSE_MS = 10_000;
 export interface Peer {
   receive(piece: Uint8Array): void;
   closed(): void;
-}
-
-export interface Connection {
-  /** Takes the buffer of `bytes` away. */
-  send(bytes: Uint8Array): void;
-  close(): void;
 }
 
 /** Tells `Broker.open` to try the next store. */

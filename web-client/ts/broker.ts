@@ -1,54 +1,33 @@
 import { Attachment, OtherLoginError, toError } from "./attachment.js";
 import { BrowserSeat, requireBrowserSupport } from "./browser-seat.js";
-import { Custody } from "./custody.js";
 import { MantouError } from "./errors.js";
 import { listDeadLetters, listOutbox, settleDeadLetter } from "./listing.js";
-import type { Client } from "./message.js";
+import { localTransport } from "./local.js";
+import { Messaging, type TypedEventTarget } from "./messaging.js";
 import { isNode, NodeSeat, requireNodeSupport } from "./node-seat.js";
 import { toSettings } from "./options.js";
 import { describe, ignore, randomId } from "./platform.js";
 import { downloadPlugin } from "./plugin-files.js";
 import { sameOptions, type News, type Settings } from "./protocol.js";
-import { Publisher, requireText } from "./publisher.js";
-import { Requests } from "./requests.js";
 import type { Seat } from "./seat.js";
-import { Session, type Operation } from "./session.js";
 import { LocalSocket } from "./socket.js";
 import { storeNames } from "./store-names.js";
-import { Consumer, durableHeaders, HandlerSubscription, StreamSubscription } from "./subscription.js";
-import { PendingTransaction } from "./transaction.js";
 import type * as Api from "./types.js";
 
 /** An `EventTarget` whose listeners are typed by `BrokerEventMap`. */
-export interface BrokerEventTarget extends EventTarget {
-  addEventListener<Type extends keyof Api.BrokerEventMap>(
-    type: Type,
-    listener: (event: Api.BrokerEventMap[Type]) => void,
-    options?: boolean | AddEventListenerOptions,
-  ): void;
-  addEventListener(...args: Parameters<EventTarget["addEventListener"]>): void;
-  removeEventListener<Type extends keyof Api.BrokerEventMap>(
-    type: Type,
-    listener: (event: Api.BrokerEventMap[Type]) => void,
-    options?: boolean | EventListenerOptions,
-  ): void;
-  removeEventListener(...args: Parameters<EventTarget["removeEventListener"]>): void;
-}
+export type BrokerEventTarget = TypedEventTarget<Api.BrokerEventMap>;
 
 const cannotRun = (cause: unknown) =>
   new MantouError("unsupported", `Mantou cannot run here: ${describe(cause)}`, { cause });
 
 /** A message broker in the page. It works with no network, keeps its messages in IndexedDB, and syncs when it can. */
-export class Broker extends (EventTarget as new () => BrokerEventTarget) {
+export class Broker extends Messaging<Api.BrokerEventMap> {
   /** The seat has this object too, and brings it to each new host. */
   readonly #settings: Settings;
   readonly #attachment: Attachment;
   readonly #seat: Seat;
-  readonly #client: Client;
-  readonly #requests: Requests;
   #persisted = false;
   #lastStatus = "";
-  #closing?: Promise<void>;
 
   /**
    * Opens a broker, or joins the one that another tab has open under the same name and login, whose other options it
@@ -73,18 +52,15 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
   }
 
   private constructor(settings: Settings, passcode: Api.Upstream["passcode"]) {
-    super();
     const tab = randomId();
-    const report = (error: unknown) => this.#report(error as MantouError);
     const attachment = new Attachment(passcode);
     const seat: Seat = new (isNode() ? NodeSeat : BrowserSeat)(settings, tab, attachment);
-    const session = new Session(attachment, report);
-    const custody = new Custody(session, tab, seat, report);
+    const transport = localTransport((peer) => attachment.connect(peer));
+    super(tab, transport, seat);
+    const { session, custody } = this.client;
     this.#settings = settings;
     this.#attachment = attachment;
     this.#seat = seat;
-    this.#client = { tab, session, publisher: new Publisher(session, tab), custody, report };
-    this.#requests = new Requests(this.#client);
 
     seat.onAnnouncement = (announcement) => custody.hear(announcement);
     seat.onLifecycle = (state) => {
@@ -99,55 +75,8 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
     attachment.onEnded = (error) => {
       session.end(error);
       seat.leave();
-      if (attachment.status && !this.#closing) this.#emit("error", error);
+      if (attachment.status && !this.closing) this.emit("error", error);
     };
-  }
-
-  /**
-   * Publishes a message, and resolves with its id once it is safe in this browser. Messages keep the order of the
-   * calls, awaited or not. One to a shared destination then waits in the outbox until the upstream has it.
-   */
-  publish(destination: string, body: Api.Body, options?: Api.PublishOptions): Promise<string> {
-    return this.#client.publisher.publish(destination, body, options);
-  }
-
-  /** Calls `handler` for each message. A message is acked when its handler resolves, and nacked when it throws. */
-  subscribe(destination: string, handler: Api.Handler, options?: Api.SubscribeOptions): Promise<Api.Subscription>;
-  /** Subscribes for reading with `for await`. */
-  subscribe(destination: string, options?: Api.SubscribeOptions): Promise<Api.MessageStream>;
-  async subscribe(
-    destination: string,
-    second?: Api.Handler | Api.SubscribeOptions,
-    options?: Api.SubscribeOptions,
-  ): Promise<Api.Subscription> {
-    if (this.#closing) throw new MantouError("closed", "the broker is closed");
-    if (typeof second === "function")
-      return new HandlerSubscription(this.#client, destination, second, options ?? {}).start();
-    return new StreamSubscription(this.#client, destination, second ?? options ?? {}).start();
-  }
-
-  /** Removes a durable subscription with all that it has collected. It rejects while any tab is using it. */
-  unsubscribe(durable: string): Promise<void> {
-    const { session } = this.#client;
-    return new Promise((resolve, reject) => {
-      requireText(durable, "a durable name");
-      const operation: Operation = {
-        frames: [{ command: "UNSUBSCRIBE", headers: `id:${session.newId()}\n${durableHeaders(durable)}` }],
-        resolve,
-        reject: (error) => (operation.resent && error.code === "not-found" ? resolve() : reject(error)),
-      };
-      session.submit(operation);
-    });
-  }
-
-  /** Runs `work`, then commits its publishes and acks together. If it throws, none of them happens. */
-  transaction<T>(work: (transaction: Api.Transaction) => T | Promise<T>): Promise<T> {
-    return new PendingTransaction(this.#client).run(work);
-  }
-
-  /** Publishes a message with a `reply-to` header, and resolves with the first reply. */
-  request(destination: string, body: Api.Body, options: Api.RequestOptions = {}): Promise<Api.Envelope> {
-    return this.#requests.request(destination, body, options);
   }
 
   /** How the link, the outbox and the store stand. The `status` event tells of each change. */
@@ -163,22 +92,22 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
 
   /** Lists the messages that have no receipt from the upstream yet, oldest first. */
   outbox({ limit = Infinity }: Api.ListOptions = {}): Promise<Api.Envelope[]> {
-    return listOutbox(this.#client, limit);
+    return listOutbox(this.client, limit);
   }
 
   /** Lists the dead letters, oldest first. */
   deadLetters({ limit = Infinity }: Api.ListOptions = {}): Promise<Api.DeadLetter[]> {
-    return listDeadLetters(this.#client, limit);
+    return listDeadLetters(this.client, limit);
   }
 
   /** Publishes a dead letter to its destination again, under the same id. */
   retryDeadLetter(id: string): Promise<void> {
-    return settleDeadLetter(this.#client, id, true);
+    return settleDeadLetter(this.client, id, true);
   }
 
   /** Deletes a dead letter. */
   discardDeadLetter(id: string): Promise<void> {
-    return settleDeadLetter(this.#client, id, false);
+    return settleDeadLetter(this.client, id, false);
   }
 
   /** A socket to this broker for a STOMP client, as in `webSocketFactory: () => broker.socket()`. */
@@ -191,9 +120,9 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
    * its durable subscriptions upstream. Unless forced, it rejects if the outbox or the dead letters have messages.
    */
   async wipe({ force = false }: Api.WipeOptions = {}): Promise<void> {
-    await this.#client.session.drained();
+    await this.client.session.drained();
     await this.#attachment.call({ type: "wipe", force });
-    this.#closing ??= Promise.resolve();
+    this.closing ??= Promise.resolve();
     this.#attachment.end(new MantouError("closed", "the broker was wiped"));
   }
 
@@ -203,27 +132,22 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
    * stays open; `force` discards it.
    */
   close({ force = false }: Api.CloseOptions = {}): Promise<void> {
-    if (force) this.#closing = this.#close(true);
-    return (this.#closing ??= this.#close(false));
+    if (force) this.closing = this.#close(true);
+    return (this.closing ??= this.#close(false));
   }
 
   async #close(force: boolean): Promise<void> {
-    const { session } = this.#client;
-    await Promise.allSettled(this.#consumers().map((consumer) => consumer.close()));
-    await session.drained();
-    const closed = new MantouError("closed", "the broker is closed");
+    const { session } = this.client;
+    await this.windDown();
+    const closed = this.closedError();
     const mayStayOpen = this.#settings.inMemory && this.#settings.upstream && !force;
     if (!mayStayOpen) session.end(closed);
     await this.#attachment.call({ type: "leave", force }).catch((error: MantouError) => {
       if (error.code !== "outbox-not-empty") return;
-      this.#closing = undefined;
+      this.closing = undefined;
       throw error;
     });
     this.#attachment.end(closed);
-  }
-
-  #consumers(): Consumer[] {
-    return [...this.#client.session.receivers.values()].filter((receiver) => receiver instanceof Consumer);
   }
 
   // Firefox asks its user, who may never answer, so nothing waits for this.
@@ -241,7 +165,7 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
   #tellStatus(): void {
     const status = this.#status();
     const text = JSON.stringify(status);
-    if (text !== this.#lastStatus) this.#emit("status", status);
+    if (text !== this.#lastStatus) this.emit("status", status);
     this.#lastStatus = text;
   }
 
@@ -250,27 +174,27 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
       case "status":
         return this.#tellStatus();
       case "synced":
-        for (const id of news.ids) this.#emit("synced", { id });
+        for (const id of news.ids) this.emit("synced", { id });
         return;
       case "progress":
-        return this.#emit("progress", { id: news.id, sent: news.sent, total: news.total });
+        return this.emit("progress", { id: news.id, sent: news.sent, total: news.total });
       case "options":
         return this.#adopt(news.settings);
       case "deadletter":
-        return this.#emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });
+        return this.emit("deadletter", { id: news.id, destination: news.destination, reason: news.reason });
       case "gap":
-        return this.#emit("gap", { reason: news.reason });
+        return this.emit("gap", { reason: news.reason });
       case "warning":
         return console.warn(`Mantou: ${news.text}`);
       case "claims":
-        return this.#client.custody.hear(news);
+        return this.client.custody.hear(news);
       case "fault":
-        return this.#report(toError(news.failure));
+        return this.client.report(toError(news.failure));
       case "mirror-refused": {
         const error = new MantouError("forbidden", `the upstream refused ${news.destination}: ${news.reason}`);
-        const refused = this.#consumers().filter((consumer) => consumer.destination === news.destination);
+        const refused = this.consumers().filter((consumer) => consumer.destination === news.destination);
         for (const consumer of refused) consumer.onMirrored(error);
-        if (refused.length > 0) this.#report(error);
+        if (refused.length > 0) this.client.report(error);
       }
     }
   }
@@ -278,15 +202,6 @@ export class Broker extends (EventTarget as new () => BrokerEventTarget) {
   #adopt(newer: Settings): void {
     if (sameOptions(newer, this.#settings)) return;
     Object.assign(this.#settings, newer);
-    this.#report(new MantouError("conflict", "a newer tab has opened the broker with other options, which now apply"));
-  }
-
-  #report(error: MantouError): void {
-    if (error.code === "closed") return;
-    if (this.dispatchEvent(new CustomEvent("error", { detail: error, cancelable: true }))) console.error(error);
-  }
-
-  #emit<Type extends keyof Api.BrokerEventMap>(type: Type, detail: Api.BrokerEventMap[Type]["detail"]): void {
-    this.dispatchEvent(new CustomEvent(type, { detail }));
+    this.client.report(new MantouError("conflict", "a newer tab has opened the broker with other options, which now apply"));
   }
 }

@@ -2,6 +2,7 @@
 export type ErrorCode =
   | "closed"
   | "conflict"
+  | "expired"
   | "forbidden"
   | "full"
   | "handler"
@@ -10,6 +11,7 @@ export type ErrorCode =
   | "invalid"
   | "limit"
   | "malformed"
+  | "no-passcode"
   | "not-found"
   | "outbox-not-empty"
   | "rejected"
@@ -18,6 +20,8 @@ export type ErrorCode =
   | "store-refused"
   | "timeout"
   | "too-large"
+  | "unauthorized"
+  | "unreachable"
   | "unroutable"
   | "unsupported";
 

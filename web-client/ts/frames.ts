@@ -167,13 +167,17 @@ function toAscii(bytes: Uint8Array): string {
 /** Calls `onFrame` for each of the whole frames that `bytes` is made of. */
 export function readFrames(bytes: Uint8Array, onFrame: (frame: Frame) => void): void {
   const text = toAscii(bytes);
-  for (let start = 0; start < bytes.length;) {
+  for (let start = 0; ;) {
+    // Line ends between frames are heart-beats.
+    while (bytes[start] === NEWLINE) start++;
+    if (start >= bytes.length) return;
     const blankLine = text.indexOf("\n\n", start) + 1;
     const asciiHead = text.slice(start, blankLine);
     const head = asciiHead.includes(OTHER_BYTE) ? decoder.decode(bytes.subarray(start, blankLine)) : asciiHead;
     const frame = new Frame(head, bytes, blankLine + 1);
+    // Only something other than Mantou sends what is no whole frame.
+    if (blankLine === 0 || !(frame.end > start)) return;
     onFrame(frame);
     start = frame.end + 1;
-    while (bytes[start] === NEWLINE) start++;
   }
 }

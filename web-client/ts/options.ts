@@ -1,10 +1,15 @@
-// Checks the options of `Broker.open`, and puts them in the one form by which tabs compare them.
+// Checks the options of `Broker.open` and `connect`, and puts them in the one form by which tabs compare them.
 import { MantouError } from "./errors.js";
 import type { PluginSettings, Settings } from "./protocol.js";
 import { requireText } from "./publisher.js";
 import type { OpenOptions, Plugin, Upstream } from "./types.js";
 
-function requireKnownKeys(options: object, known: string[], what: string): void {
+/** Where a server is, and who logs in there. */
+export type Server = Omit<NonNullable<Settings["upstream"]>, "share">;
+
+export function requireKnownKeys(options: object, known: string[], what: string): void {
+  if (typeof options !== "object" || options === null)
+    throw new MantouError("invalid", `the options of ${what} must be an object`);
   const unknown = Object.keys(options).find((key) => !known.includes(key));
   if (unknown) throw new MantouError("invalid", `${what} has no option "${unknown}"; it has ${known.join(", ")}`);
 }
@@ -23,24 +28,29 @@ function resolveUrl(url: string | URL, what: string): URL {
   }
 }
 
-function toSocketUrl(url: string): string {
-  const address = resolveUrl(url, "upstream.url").href.replace(/^http/, "ws");
-  if (!/^wss?:/.test(address))
-    throw new MantouError("invalid", `upstream.url must start with ws:// or wss://: "${url}"`);
+function toSocketUrl(url: string, what: string): string {
+  const address = resolveUrl(url, what).href.replace(/^http/, "ws");
+  if (!/^wss?:/.test(address)) throw new MantouError("invalid", `${what} must start with ws:// or wss://: "${url}"`);
   return address;
 }
 
-function toUpstream(upstream: Upstream): Settings["upstream"] {
-  const { url, login, passcode, share = [], virtualHost = "/" } = upstream;
-  const urls = requireTexts([url].flat(), "upstream.url").map(toSocketUrl);
-  requireText(urls[0], "upstream.url");
-  requireKnownKeys(upstream, ["url", "login", "passcode", "share", "virtualHost"], "upstream");
-  if (login !== undefined) requireText(login, "upstream.login");
-  requireText(virtualHost, "upstream.virtualHost");
+/** `prefix` goes before an option's name in an error. */
+export function toServer({ url, login, passcode, virtualHost = "/" }: Upstream, prefix: string): Server {
+  const urls = requireTexts([url].flat(), `${prefix}url`).map((each) => toSocketUrl(each, `${prefix}url`));
+  requireText(urls[0], `${prefix}url`);
+  if (login !== undefined) requireText(login, `${prefix}login`);
+  requireText(virtualHost, `${prefix}virtualHost`);
   if (!["undefined", "string", "function"].includes(typeof passcode)) {
-    throw new MantouError("invalid", "upstream.passcode must be a string or a function");
+    throw new MantouError("invalid", `${prefix}passcode must be a string or a function`);
   }
-  return { urls, login, virtualHost, share: [...requireTexts(share, "upstream.share")].sort() };
+  return { urls, login, virtualHost };
+}
+
+function toUpstream(upstream: Upstream): Settings["upstream"] {
+  const { share = [] } = upstream;
+  const server = toServer(upstream, "upstream.");
+  requireKnownKeys(upstream, ["url", "login", "passcode", "share", "virtualHost"], "upstream");
+  return { ...server, share: [...requireTexts(share, "upstream.share")].sort() };
 }
 
 function toPlugin(plugin: Plugin): PluginSettings {
@@ -52,8 +62,6 @@ function toPlugin(plugin: Plugin): PluginSettings {
 }
 
 export function toSettings(options: OpenOptions, defaultStore: OpenOptions["store"]): Settings {
-  if (typeof options !== "object" || options === null)
-    throw new MantouError("invalid", "the options must be an object");
   requireKnownKeys(options, ["name", "store", "upstream", "plugins"], "Broker.open");
   const { name = "mantou", store = defaultStore, upstream, plugins = [] } = options;
   requireText(name, "name");

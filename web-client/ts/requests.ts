@@ -2,6 +2,7 @@
 import { MantouError } from "./errors.js";
 import { Received, type Client } from "./message.js";
 import { defer, ignore, type Deferred } from "./platform.js";
+import { interrupted } from "./session.js";
 import type { Body, Envelope, RequestOptions } from "./types.js";
 
 const REPLIES = "/temp-queue/replies";
@@ -18,8 +19,7 @@ export class Requests {
     // Naming a temporary queue in `reply-to` subscribes to it, under its own name.
     client.session.receivers.set(REPLIES, {
       onMessage: (frame) => this.#waiting.get(frame.header("correlation-id") ?? "")?.resolve(new Received(frame)),
-      onReset: () =>
-        void failAll(new MantouError("interrupted", "the broker moved before the reply came", { retryable: true })),
+      onReset: () => void failAll(interrupted("the reply")),
       onEnded: failAll,
     });
   }

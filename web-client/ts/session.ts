@@ -1,18 +1,35 @@
-// The tab's STOMP session: sends in batches, and outlives its connections by resending what has no receipt.
-import type { Attachment, Connection } from "./attachment.js";
+// A tab's or a client's STOMP session: sends in batches, and outlives its connections by resending what has no receipt.
 import { hasBlob, readBlobs } from "./body.js";
 import { MantouError, type ErrorCode } from "./errors.js";
-import { FrameWriter, readFrames, type Frame, type OutgoingFrame } from "./frames.js";
+import { FrameWriter, type Frame, type OutgoingFrame } from "./frames.js";
 import { ignore, nextTask, Queue } from "./platform.js";
 
 /** Bounds on what awaits a receipt. They keep each task of the page short, and a resend small. */
 const WINDOW_OPERATIONS = 2048;
 const WINDOW_BYTES = 2 << 20;
 
-const CONNECT: OutgoingFrame = {
-  command: "CONNECT",
-  headers: "accept-version:1.2\nhost:/\nerrors:recoverable\nflow:refuse\nbatch:true\n",
-};
+/** What the CONNECT of each of a session's connections must say. */
+export const GREETING = "accept-version:1.2\nerrors:recoverable\nbatch:true\n";
+
+/** The session's end of a connection. */
+export interface Peer {
+  receive(frame: Frame): void;
+  closed(): void;
+}
+
+export interface Connection {
+  /** Takes the buffer of `bytes` away. */
+  send(bytes: Uint8Array): void;
+  close(): void;
+}
+
+/** The way to a broker. */
+export interface Transport {
+  /** Whether the broker is a server, which lives on when a connection ends. */
+  readonly isRemote?: boolean;
+  /** A connection whose CONNECT has been sent, if one can be had now. */
+  connect(peer: Peer): Connection | undefined;
+}
 
 /** Frames that succeed or fail together. */
 export interface Operation {
@@ -40,10 +57,13 @@ export interface Receiver {
 
 export const mirrorReceipt = (subscription: string) => `m${subscription}`;
 
-function toError(frame: Frame): MantouError {
+export function toError(frame: Frame): MantouError {
   const code = (frame.header("code") ?? "invalid") as ErrorCode;
   return new MantouError(code, frame.header("message") ?? code, { retryable: frame.header("retry") === "true" });
 }
+
+export const interrupted = (awaited: string) =>
+  new MantouError("interrupted", `the connection to the broker ended before ${awaited} came`, { retryable: true });
 
 /** The core refuses what follows a refused message, and the acks that were to be stored with one. */
 const fellWithAnother = ({ frames }: Operation, { code }: MantouError) =>
@@ -56,7 +76,7 @@ export class Session {
   /** Called when messages may come again although they were acked, before anything is resent. */
   onAcksInDoubt: () => void = ignore;
 
-  readonly #attachment: Pick<Attachment, "connect">;
+  readonly #transport: Transport;
   readonly #onStrayError: (error: MantouError) => void;
   readonly #writer = new FrameWriter();
   readonly #unsent = new Queue<Operation>();
@@ -73,9 +93,13 @@ export class Session {
   #suspended = false;
   #endedBy?: MantouError;
 
-  constructor(attachment: Pick<Attachment, "connect">, onStrayError: (error: MantouError) => void) {
-    this.#attachment = attachment;
+  constructor(transport: Transport, onStrayError: (error: MantouError) => void) {
+    this.#transport = transport;
     this.#onStrayError = onStrayError;
+  }
+
+  get isRemote(): boolean {
+    return this.#transport.isRemote ?? false;
   }
 
   /** A name for a subscription or a transaction. */
@@ -119,13 +143,11 @@ export class Session {
 
   connect(): void {
     if (this.#connection || this.#suspended || this.#endedBy) return;
-    this.#connection = this.#attachment.connect({
-      receive: (piece) => readFrames(piece, (frame) => this.#receive(frame)),
+    this.#connection = this.#transport.connect({
+      receive: (frame) => this.#receive(frame),
       closed: () => this.#reset(),
     });
     if (!this.#connection) return;
-    this.#writer.write(CONNECT, "");
-    this.#connection.send(this.#writer.take());
     this.#unsent.prepend(this.#resubscriptions);
     this.flush();
   }
@@ -145,6 +167,7 @@ export class Session {
   }
 
   end(error: MantouError): void {
+    if (this.#endedBy) return;
     this.#endedBy = error;
     this.#connection?.close();
     this.#connection = undefined;
@@ -255,8 +278,10 @@ export class Session {
     this.onAcksInDoubt();
     const unanswered = this.#takeUnanswered();
     for (const operation of unanswered) {
-      if (operation.endsWithConnection) operation.resolve();
       operation.resent = true;
+      if (!operation.endsWithConnection) continue;
+      if (this.isRemote && operation.frames[0].command === "SEND") operation.reject(interrupted("the receipt"));
+      else operation.resolve();
     }
     const outdated = new Set(this.#resubscriptions);
     this.#unsent.prepend(this.#unsent.takeAll().filter((operation) => !outdated.has(operation)));

@@ -1,6 +1,7 @@
 // A WebSocket look-alike whose other end is the tab's broker.
-import type { Attachment, Connection } from "./attachment.js";
+import type { Attachment } from "./attachment.js";
 import { concat, nextTask, toBytes, toSocketData } from "./platform.js";
+import type { Connection } from "./session.js";
 import type { StompSocket } from "./types.js";
 
 const [CONNECTING, OPEN, CLOSING, CLOSED] = [0, 1, 2, 3];

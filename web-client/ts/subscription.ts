@@ -64,9 +64,10 @@ export abstract class Consumer implements Subscription, Receiver {
     lines += `ack:client-individual\nmirror-receipt:${mirrorReceipt(this.#id)}\n${headerLines(headers, RESERVED)}`;
     this.#unsubscribe = { command: "UNSUBSCRIBE", headers: `id:${this.#id}\n` };
     const isTopic = /^\/(topic|exchange)\//.test(destination);
+    const hasOwnDurability = OWN_DURABILITY.some((name) => headers?.[name]);
     if (isTopic && durable !== undefined) {
       lines += `${durableHeaders(durable)}activemq.exclusive:true\n`;
-    } else if (isTopic && !destination.includes(",") && !OWN_DURABILITY.some((name) => headers?.[name])) {
+    } else if (isTopic && !client.session.isRemote && !destination.includes(",") && !hasOwnDurability) {
       // Durable for the life of the tab, so that it misses nothing when the broker moves to another tab.
       const ownName = durableHeaders(`${TAB_DURABLE_PREFIX}${client.tab}~${this.#id}`);
       lines += `${ownName}mirror-plain:true\n`;

@@ -6,6 +6,7 @@ import { Store, type SetAsideOutbox } from "#core";
 import { browse } from "../browse.js";
 import { MantouError } from "../errors.js";
 import { headerLines, type Frame, type OutgoingFrame } from "../frames.js";
+import { localTransport } from "../local.js";
 import { ignore } from "../platform.js";
 import { brokerKey, type Settings } from "../protocol.js";
 import { Session } from "../session.js";
@@ -28,28 +29,24 @@ async function withRunner(settings: Settings, work: (runner: Runner) => Promise<
 
 /** Connects as a tab does. */
 function openSession({ core, wires }: Runner): Session {
-  const session = new Session(
-    {
-      connect(peer) {
-        const connection = core.connect();
-        wires.add(connection, {
-          provenAlive: true,
-          write(pieces) {
-            queueMicrotask(() => pieces.forEach((piece) => peer.receive(piece)));
-            return true;
-          },
-          close: () => session.end(new MantouError("store-failed", "the broker stopped while an outbox was moved")),
-        });
-        const input = (bytes?: Uint8Array) => {
-          if (bytes) wires.input(connection, bytes);
-          else wires.end(connection);
-          queueMicrotask(() => core.turn());
-        };
-        return { send: input, close: input };
+  const transport = localTransport((peer) => {
+    const connection = core.connect();
+    wires.add(connection, {
+      provenAlive: true,
+      write(pieces) {
+        queueMicrotask(() => pieces.forEach((piece) => peer.receive(piece)));
+        return true;
       },
-    },
-    ignore,
-  );
+      close: () => session.end(new MantouError("store-failed", "the broker stopped while an outbox was moved")),
+    });
+    const input = (bytes?: Uint8Array) => {
+      if (bytes) wires.input(connection, bytes);
+      else wires.end(connection);
+      queueMicrotask(() => core.turn());
+    };
+    return { send: input, close: input };
+  });
+  const session: Session = new Session(transport, ignore);
   session.connect();
   return session;
 }

@@ -149,11 +149,11 @@ impl Engine {
     /// The publisher, and the parts that it works on.
     #[inline]
     fn publishing(&mut self) -> (&mut Publisher, Parts<'_>) {
-        let Self { config, publisher, catalog, clients, accounts, backlogs, commit, .. } = self;
-        (publisher, Parts { config, accounts, backlogs, catalog, clients, commit })
+        let Self { config, publisher, consumers, catalog, clients, accounts, backlogs, commit, .. } = self;
+        (publisher, Parts { config, accounts, backlogs, catalog, clients, commit, consumers })
     }
 
-    /// The parts below the publisher and the consumers, for operators and for the tools that work on a stopped store.
+    /// The parts below the publisher, for operators and for the tools that work on a stopped store.
     pub fn parts(&mut self) -> Parts<'_> {
         self.publishing().1
     }

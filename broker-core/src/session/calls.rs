@@ -167,7 +167,7 @@ impl Session<'_> {
         self.cx.engine.remove_durable(self.client()?, name, through)
     }
 
-    /// Whether this is a queue, or the source of this durable subscription, that exists already.
+    /// Whether this is a queue, a temporary queue's reply address, or the source of this durable subscription, that exists already.
     pub fn exists(&self, address: Address<'_>, durable: Option<&DurableName>) -> bool {
         self.cx.engine.exists(address, durable)
     }

@@ -104,7 +104,10 @@ impl Backlogs {
     fn announce(&mut self, commit: &mut Commit, key: BacklogKey, message: &Message<'_>) {
         let backlog = &mut self.backlogs[key];
         backlog.published += 1;
-        backlog.mark_used(commit.now());
+        // In RabbitMQ, a queue that is only sent to is unused.
+        if backlog.settings.queue_type.is_none() {
+            backlog.mark_used(commit.now());
+        }
         let (expires_at_ms, has_limit) = (backlog.expiry_of(message), backlog.settings.memory_bytes.is_some());
         if !core::mem::replace(&mut backlog.is_awake, true) {
             self.awake.push_back(key);

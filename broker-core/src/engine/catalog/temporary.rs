@@ -129,6 +129,10 @@ impl Catalog {
         Some((key, self.private.all[&key].temporary.as_deref()?))
     }
 
+    pub fn has_reply_name(&self, name: Name<'_>) -> bool {
+        ReplyName::parse(name).is_some_and(|name| self.private.find_by_reply_name(&name).is_some())
+    }
+
     /// Whether a temporary queue or topic has a consumer.
     pub fn is_temporary_used(&self, backlogs: &Backlogs, key: BacklogKey) -> bool {
         backlogs[key].has_consumers() || !self.private.feeds(key).is_empty()

@@ -69,6 +69,23 @@ impl Consumers {
         self.rotations.get(key).map_or(0, |rotation| rotation.counted)
     }
 
+    /// How many of so many messages a backlog's consumers have room for now.
+    pub fn room_at(&self, key: BacklogKey, messages: u64) -> u64 {
+        let Some(rotation) = self.rotations.get(key) else { return 0 };
+        let mut room = 0;
+        for &(_, consumer) in rotation.turns.iter().filter(|(_, it)| rotation.exclusive.is_none_or(|only| only == *it))
+        {
+            let subscription = &self.subscriptions[self.consumers[consumer].subscription];
+            if subscription.selector.is_none() {
+                room += subscription.credit.min(subscription.prefetch.saturating_sub(subscription.in_flight).into());
+            }
+            if room >= messages {
+                return messages;
+            }
+        }
+        room
+    }
+
     /// Whether every consumer of a backlog belongs to this subscription.
     pub fn has_none_but(&self, key: BacklogKey, subscription: Option<SubscriptionId>) -> bool {
         self.of(key).all(|(consumer, _)| Some(consumer.subscription) == subscription)

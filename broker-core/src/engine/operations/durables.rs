@@ -94,6 +94,9 @@ impl Engine {
         if let Address::Queue(name) = address {
             return self.catalog.queue(name.as_str()).is_some();
         }
+        if let Address::Reply(name) = address {
+            return self.catalog.has_reply_name(name);
+        }
         let feed = durable.and_then(|name| self.backlogs[self.catalog.durable(name)?].feed());
         feed.is_some_and(|feed| self.backlogs.feed(feed).name().source.subject() == address.subject())
     }

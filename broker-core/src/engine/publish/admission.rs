@@ -177,7 +177,14 @@ fn admit_to_bounded(
     let waits = !settings.rejects_when_full();
     let counts_only_ready = !waits && settings.queue_type.is_some();
     let held = match counts_only_ready {
-        true => [depth.ready, depth.ready_bytes],
+        // What waits only for its sync or for the end of the turn is as good as delivered.
+        true => {
+            let waiting = depth.ready - if backlog.is_paused() { 0 } else { parts.consumers.room_at(key, depth.ready) };
+            [
+                waiting,
+                if waiting == depth.ready { depth.ready_bytes } else { depth.ready_bytes / depth.ready * waiting },
+            ]
+        }
         false => [
             depth.messages().saturating_sub(freed[0] + leaving.messages),
             depth.bytes().saturating_sub(freed[1] + leaving.bytes),

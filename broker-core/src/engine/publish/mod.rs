@@ -34,6 +34,7 @@ use super::backlogs::Backlogs;
 use super::catalog::Catalog;
 use super::clients::Clients;
 use super::commit::Commit;
+use super::deliver::Consumers;
 use crate::map::Secret;
 use crate::{Config, ConnectionId};
 use admission::admit;
@@ -49,6 +50,7 @@ pub(crate) struct Parts<'a> {
     pub catalog: &'a mut Catalog,
     pub clients: &'a mut Clients,
     pub commit: &'a mut Commit,
+    pub consumers: &'a Consumers,
 }
 
 pub(crate) struct Publisher {

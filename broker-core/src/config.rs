@@ -1,7 +1,7 @@
 //! What a host decides before it starts a broker.
 
 pub use crate::message::DeadLetterTarget;
-pub use crate::topology::{Exchange, ExchangeKind};
+pub use crate::topology::{Binding, Exchange, ExchangeKind};
 
 use crate::message::Codec;
 use crate::pattern::Pattern;
@@ -310,18 +310,6 @@ pub enum QueueType {
     /// An AMQP consumer is told how often a message was delivered, and there is a limit to that.
     #[n(1)]
     Quorum,
-}
-
-/// Copies what an exchange gets, under a matching key, to a queue.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Binding {
-    /// The exchange's name. `amq.topic` stands for the topics.
-    pub exchange: String,
-    /// The binding key.
-    pub key: String,
-    /// The queue, as in `/queue/orders`.
-    pub queue: String,
 }
 
 /// A store-and-forward link to another broker.

@@ -91,7 +91,7 @@ impl ExchangeKind {
 }
 
 /// Passes on what an exchange gets. Two bindings that differ in any part are two bindings.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
 #[cbor(map)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
@@ -118,7 +118,7 @@ impl Binding {
 }
 
 /// What a [`Binding`] leads to, by name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
     /// A queue.
@@ -130,7 +130,7 @@ pub enum Bound {
 }
 
 /// The properties that a message must have to follow a binding of a headers exchange.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
 #[cbor(map)]
 #[serde(default, deny_unknown_fields)]
 pub struct HeaderMatch {
@@ -143,7 +143,7 @@ pub struct HeaderMatch {
 }
 
 /// The value that a [`HeaderMatch`] wants of one property.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Expected {
     /// Any value.

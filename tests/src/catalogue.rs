@@ -155,11 +155,8 @@ pub fn configure(config: &mut Config) {
         ("amq.direct", "b", "/queue/work.b"),
         ("amq.topic", "*.b", "/queue/bound"),
     ];
-    let binding = |(exchange, key, queue): (&str, &str, &str)| Binding {
-        exchange: exchange.into(),
-        key: key.into(),
-        queue: queue.into(),
-    };
+    let binding =
+        |(exchange, key, queue): (&str, &str, &str)| Binding::of_queue(exchange, key, &queue["/queue/".len()..]);
     config.bindings = bindings.map(binding).into();
 }
 

@@ -21,7 +21,7 @@ const NOTHING: [&str; 0] = [];
 fn start(settings: Settings) -> (Script, Connection) {
     let config = Config {
         policies: vec![Policy { destination: Pattern::parse(JOBS).unwrap(), settings }],
-        bindings: vec![Binding { exchange: "amq.direct".into(), key: "jobs".into(), queue: JOBS.into() }],
+        bindings: vec![Binding::of_queue("amq.direct", "jobs", "jobs")],
         ..Config::default()
     };
     let mut script = Script::start(config, Files::new()).unwrap();

@@ -4,6 +4,7 @@
 //! leaves nothing half done between two steps, so its futures may be dropped at any time. A command answers only once
 //! its change is synced.
 
+mod bindings;
 mod browse;
 mod clients;
 mod diagnosis;
@@ -16,8 +17,9 @@ mod survey;
 mod topics;
 
 pub use crate::engine::Counters;
+pub use bindings::{Binding, BindingSort, HeaderValue};
 pub use clients::{ConnectionSort, SubscriptionSort};
-pub use exchanges::{BindingSort, ExchangeSort};
+pub use exchanges::ExchangeSort;
 pub use listing::{Listing, Order};
 pub use moves::Action;
 pub use queues::QueueSort;

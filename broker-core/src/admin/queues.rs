@@ -1,8 +1,8 @@
 //! Lists, creates, pauses, purges and deletes queues.
 
+use super::bindings::bindings_to;
 use super::clients::connection_name;
 use super::diagnosis::diagnose;
-use super::exchanges::{bindings_to, describe_binding};
 use super::listing::{Listing, Rank, Sieve};
 use super::{Consumer, Driver, Operator, Page, Queue, QueueDetail, Result, one_destination, reports};
 use crate::Broker;
@@ -196,14 +196,19 @@ fn detail(broker: &Broker, destination: &str) -> Result<QueueDetail> {
     let attached = engine.consumers().of(key).take(DETAILS).map(|(_, subscription)| Consumer {
         connection: connection_name(broker, subscription.client()),
         subscription: subscription.name().into(),
+        priority: subscription.priority(),
         selector: subscription.selector().map(|selector| selector.text().into()),
         unacked: subscription.in_flight().into(),
         prefetch: subscription.prefetch().into(),
     });
+    let definition = engine.backlogs()[key].queue().expect("the key is a queue's");
     Ok(QueueDetail {
         queue: describe_queue(broker, key).expect("the key is a queue's"),
+        transient: definition.is_transient,
+        exclusive: engine.catalog().private_to(key).is_some(),
+        auto_delete: definition.auto_delete,
         attached: attached.collect(),
-        bindings: bindings_to(engine, key).take(DETAILS).map(|binding| describe_binding(binding)).collect(),
+        bindings: bindings_to(engine, key).take(DETAILS).map(|binding| (&**binding).into()).collect(),
         settings: engine.backlogs()[key].settings().clone(),
     })
 }

@@ -1,7 +1,7 @@
 //! What an operator is told. With the `openapi` feature, these comments are the API's documentation.
 
-use super::Counters;
-use crate::config::{Binding, ExchangeKind, Settings};
+use super::{Binding, Counters};
+use crate::config::{ExchangeKind, Settings};
 use alloc::{string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 #[cfg(feature = "openapi")]
@@ -90,6 +90,12 @@ pub struct QueueDetail {
     /// What the list of queues tells.
     #[serde(flatten)]
     pub queue: Queue,
+    /// Whether it and its messages end with the broker.
+    pub transient: bool,
+    /// Whether it is one connection's, and goes with that.
+    pub exclusive: bool,
+    /// Whether it goes with its last consumer.
+    pub auto_delete: bool,
     /// Its first 100 consumers.
     pub attached: Vec<Consumer>,
     /// Its first 100 bindings.
@@ -104,8 +110,10 @@ pub struct QueueDetail {
 pub struct Consumer {
     /// Its connection's address and client id.
     pub connection: String,
-    /// The `id` of its SUBSCRIBE.
+    /// The `id` of its SUBSCRIBE, or its consumer tag.
     pub subscription: String,
+    /// Consumers with a higher one get messages first.
+    pub priority: i32,
     /// Its selector.
     pub selector: Option<String>,
     /// Messages that it has and has not acked.
@@ -189,7 +197,17 @@ pub struct Exchange {
     pub kind: ExchangeKind,
     /// Whether it is one of the `amq.*` exchanges, which are always there.
     pub builtin: bool,
-    /// Its bindings to queues.
+    /// Whether it ends with the broker.
+    pub transient: bool,
+    /// Whether it goes with its last binding.
+    pub auto_delete: bool,
+    /// Whether only other exchanges may send to it.
+    pub internal: bool,
+    /// Whether it heeds the `x-delay` of AMQP's messages.
+    pub delayed: bool,
+    /// The exchange that gets what no binding takes.
+    pub alternate: Option<String>,
+    /// Its bindings to queues and to other exchanges.
     pub bindings: u64,
 }
 

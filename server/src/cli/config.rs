@@ -72,7 +72,12 @@ fn summary(settings: &Settings) -> Vec<(&'static str, String)> {
         ("origins", access.origins.as_ref().map(|origins| origins.join(", ")).unwrap_or_default()),
         ("policies", list(&broker.policies, |policy| policy.destination.to_string())),
         ("exchanges", list(&broker.exchanges, |exchange| exchange.name.clone())),
-        ("bindings", list(&broker.bindings, |it| format!("{} to {}", it.exchange, it.queue))),
+        (
+            "bindings",
+            list(&broker.bindings, |it| {
+                format!("{} to {}", it.exchange, mantou_core::admin::Binding::from(it).target())
+            }),
+        ),
         ("plugins", list(&settings.plugins, |plugin| plugin.name.clone())),
         ("upstreams", list(&settings.upstreams, |upstream| upstream.name.clone())),
     ]

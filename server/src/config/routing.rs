@@ -9,11 +9,12 @@ use super::{
 };
 use crate::{client::Address, tls};
 use mantou_core::{
+    admin::{self, HeaderValue},
     config::{self as core, ExchangeKind, Overflow},
-    pattern::{Pattern, PatternError, Space, split_destination},
+    pattern::{Pattern, PatternError},
 };
 use serde::Deserialize;
-use std::{convert::Infallible, path::PathBuf, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, path::PathBuf, str::FromStr, time::Duration};
 use toml::Spanned;
 
 const BUILT_IN_EXCHANGES: [&str; 5] = ["amq.direct", "amq.fanout", "amq.headers", "amq.match", "amq.topic"];
@@ -90,40 +91,60 @@ pub(super) struct ExchangeTable {
     name: Spanned<String>,
     #[serde(rename = "type")]
     kind: ExchangeKind,
+    alternate: Option<Spanned<String>>,
+    #[serde(default)]
+    internal: bool,
+    #[serde(default)]
+    delayed: bool,
 }
 
 pub(super) fn exchanges(tables: Vec<ExchangeTable>) -> Result<Vec<core::Exchange>, Problem> {
     check_unique("exchange", tables.iter().map(|table| &table.name))?;
-    let resolve = |ExchangeTable { name, kind }| {
+    for alternate in tables.iter().filter_map(|table| table.alternate.as_ref()) {
+        check_known(alternate, tables.iter().map(|table| table.name.get_ref().as_str()))?;
+    }
+    let resolve = |ExchangeTable { name, kind, alternate, internal, delayed }| {
         if name.get_ref().starts_with("amq.") || name.get_ref().contains('/') {
             return Err(Problem::at(&name, "an exchange's name has no `/`, and `amq.` is for the built-in ones"));
         }
-        Ok(core::Exchange::new(name.into_inner(), kind))
+        let alternate = alternate.map(Spanned::into_inner);
+        Ok(core::Exchange { alternate, internal, delayed, ..core::Exchange::new(name.into_inner(), kind) })
     };
     tables.into_iter().map(resolve).collect()
 }
 
+/// Refuses the name of an exchange that is neither built in nor `declared`.
+fn check_known<'a>(name: &Spanned<String>, declared: impl Iterator<Item = &'a str> + Clone) -> Result<(), Problem> {
+    let (exchange, known) = (name.get_ref(), declared.chain(BUILT_IN_EXCHANGES));
+    if known.clone().any(|name| name == exchange) {
+        return Ok(());
+    }
+    Err(Problem::at(name, format!("no [[exchange]] is named {exchange:?}; {}", suggest(exchange, known))))
+}
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[binding]] table")]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a [[binding]] table")]
 pub(super) struct BindingTable {
     exchange: Spanned<String>,
     #[serde(default)]
     key: String,
-    queue: Spanned<String>,
+    queue: Option<Spanned<String>>,
+    to_exchange: Option<Spanned<String>>,
+    headers: Option<BTreeMap<String, HeaderValue>>,
+    #[serde(default)]
+    match_any: bool,
 }
 
 impl BindingTable {
     pub fn resolve(self, exchanges: &[core::Exchange]) -> Result<core::Binding, Problem> {
-        let known = exchanges.iter().map(|exchange| exchange.name.as_str()).chain(BUILT_IN_EXCHANGES);
-        let exchange = self.exchange.get_ref();
-        if !known.clone().any(|name| name == exchange) {
-            let message = format!("no [[exchange]] is named {exchange:?}; {}", suggest(exchange, known));
-            return Err(Problem::at(&self.exchange, message));
+        let Self { exchange, key, queue, to_exchange, headers, match_any } = self;
+        for name in [&exchange].into_iter().chain(&to_exchange) {
+            check_known(name, exchanges.iter().map(|exchange| exchange.name.as_str()))?;
         }
-        let Ok((Space::Queue, name)) = split_destination(self.queue.get_ref()) else {
-            return Err(Problem::at(&self.queue, "a binding leads to a queue, such as \"/queue/orders\""));
-        };
-        Ok(core::Binding { exchange: exchange.clone(), key: self.key, queue: format!("/queue/{name}") })
+        let culprit = queue.as_ref().unwrap_or(&exchange).clone();
+        let [queue, to_exchange] = [queue, to_exchange].map(|name| name.map(Spanned::into_inner));
+        let binding = admin::Binding { exchange: exchange.into_inner(), key, queue, to_exchange, headers, match_any };
+        core::Binding::try_from(binding).map_err(|refusal| Problem::at(&culprit, refusal.message))
     }
 }
 

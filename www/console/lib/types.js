@@ -21,11 +21,43 @@
  */
 
 /** @typedef {Backlog & { name: string, paused: boolean, published: number, acked: number }} Queue */
-/** @typedef {{ connection: string, subscription: string, selector: string | null, unacked: number, prefetch: number }} Consumer */
-/** @typedef {{ exchange: string, key: string, queue: string }} Binding */
-/** @typedef {Queue & { attached: Consumer[], bindings: Binding[], settings: Record<string, unknown> }} QueueDetail */
+
+/**
+ * @typedef {object} Consumer
+ * @property {string} connection
+ * @property {string} subscription
+ * @property {string | null} selector
+ * @property {number} priority
+ * @property {number} unacked
+ * @property {number} prefetch
+ */
+
+/**
+ * @typedef {object} Binding
+ * @property {string} exchange
+ * @property {string} key
+ * @property {string} [queue]
+ * @property {string} [to_exchange]
+ * @property {Record<string, unknown>} [headers]
+ * @property {boolean} [match_any]
+ */
+
+/** @typedef {{ transient: boolean, exclusive: boolean, auto_delete: boolean }} Lifetime */
+/** @typedef {Queue & Lifetime & { attached: Consumer[], bindings: Binding[], settings: Record<string, unknown> }} QueueDetail */
 /** @typedef {{ name: string, subscribers: number, durables: number, published: number, retained: boolean }} Topic */
-/** @typedef {{ name: string, kind: string, builtin: boolean, bindings: number }} Exchange */
+
+/**
+ * @typedef {object} Exchange
+ * @property {string} name
+ * @property {string} kind
+ * @property {boolean} builtin
+ * @property {boolean} transient
+ * @property {boolean} auto_delete
+ * @property {boolean} internal
+ * @property {boolean} delayed
+ * @property {string | null} alternate
+ * @property {number} bindings
+ */
 
 /**
  * @typedef {object} DurableIdentity

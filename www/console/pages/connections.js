@@ -43,5 +43,5 @@ export function connectionsPage(context) {
     columns,
     key: ({ id }) => id,
   });
-  return { nodes: [heading("Connections", "STOMP clients, over TCP and WebSocket."), node], load };
+  return { nodes: [heading("Connections", "The clients of every protocol."), node], load };
 }

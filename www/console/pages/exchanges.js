@@ -3,22 +3,29 @@
 import { call, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { amount, badge, button, choice, field, heading, named, queueLink } from "../parts/basics.js";
+import { amount, badge, button, choice, field, flagBadges, heading, hint, named, queueLink } from "../parts/basics.js";
 import { ask, confirm } from "../parts/dialog.js";
 import { list } from "../parts/table.js";
 
+/** @param {string} name */
+const exchangeLink = (name) => named(name, path`#/exchanges/${name}`);
+
 function askForExchange() {
   const name = h("input", { required: true, placeholder: "events" });
-  const kind = choice(["direct", "fanout", "topic"]);
+  const kind = choice(["direct", "fanout", "topic", "headers"]);
+  const alternate = h("input");
   ask({
     title: "New exchange",
     content: [
       field("Name", name),
-      field("Kind", kind, "Direct compares keys, topic matches patterns, fanout ignores them."),
+      field("Kind", kind, "Direct compares keys, topic matches patterns, fanout and headers ignore them."),
+      field("Alternate exchange", alternate, "It gets what no binding takes."),
     ],
     verb: "Declare",
-    action: () =>
-      call("PUT", path`exchanges/${name.value}`, { kind: kind.value }).then(() => `Declared ${name.value}.`),
+    async action() {
+      await call("PUT", path`exchanges/${name.value}`, { kind: kind.value, alternate: alternate.value || null });
+      return `Declared ${name.value}.`;
+    },
   });
 }
 
@@ -36,21 +43,29 @@ function deleteButton({ name, bindings }) {
 export function exchangesPage(context) {
   /** @type {Column<Exchange>[]} */
   const columns = [
-    { label: "Exchange", sort: "name", cell: ({ name }) => named(name, path`#/exchanges/${name}`) },
+    {
+      label: "Exchange",
+      sort: "name",
+      cell: ({ name, alternate }) => [exchangeLink(name), hint(alternate && `else to ${alternate}`)],
+    },
     {
       label: "Kind",
       wide: true,
       sort: "kind",
-      cell: ({ kind, builtin }) => [kind, " ", builtin && badge("built in", "plain")],
+      cell: (exchange) => [
+        exchange.kind,
+        " ",
+        exchange.builtin && badge("built in", "plain"),
+        flagBadges(exchange, ["delayed", "internal", "transient", "auto_delete"]),
+      ],
     },
     { label: "Bindings", sort: "bindings", number: true, cell: ({ bindings }) => amount(bindings) },
     { label: "", number: true, cell: (exchange) => context.canChange && !exchange.builtin && deleteButton(exchange) },
   ];
-  const hint = "Declare one here or in the config file.";
   const { node, load } = list(context, {
     source: "exchanges",
     noun: "exchanges",
-    hint,
+    hint: "Declare one here or in the config file.",
     columns,
     key: ({ name }) => name,
   });
@@ -77,11 +92,14 @@ function askForBinding(exchange) {
 }
 
 /** @param {Binding} binding */
-function unbindButton({ exchange, queue, key }) {
-  const address = path`exchanges/${exchange}/bindings?queue=${queue}&key=${key}`;
-  const unbind = () => call("DELETE", address).then(() => `Unbound ${queue}.`);
+function unbindButton({ exchange, queue, to_exchange, key, headers, match_any = false }) {
+  const target = queue ?? to_exchange ?? "";
+  const query = new URLSearchParams({ [queue ? "queue" : "to_exchange"]: target, key, match_any: `${match_any}` });
+  if (headers) query.set("headers", JSON.stringify(headers));
+  const unbind = () =>
+    call("DELETE", `${path`exchanges/${exchange}/bindings`}?${query}`).then(() => `Unbound ${target}.`);
   const consequence = "It keeps its messages, and gets no more through this binding.";
-  return button("Unbind", () => confirm("Unbind", queue, consequence, unbind), "small danger");
+  return button("Unbind", () => confirm("Unbind", target, consequence, unbind), "small danger");
 }
 
 /**
@@ -92,8 +110,21 @@ export function exchangePage(context) {
   const { name, canChange } = context;
   /** @type {Column<Binding>[]} */
   const columns = [
-    { label: "Queue", sort: "queue", cell: ({ queue }) => queueLink(queue) },
-    { label: "Binding key", wide: true, sort: "key", cell: ({ key }) => h("code", {}, key) },
+    {
+      label: "Leads to",
+      sort: "queue",
+      cell: ({ queue, to_exchange = "" }) =>
+        queue ? queueLink(queue) : [exchangeLink(to_exchange), hint("an exchange")],
+    },
+    {
+      label: "Binding key",
+      wide: true,
+      sort: "key",
+      cell: ({ key, headers, match_any }) => [
+        h("code", {}, key),
+        hint(headers ? `${match_any ? "any" : "all"} of ${JSON.stringify(headers)}` : null),
+      ],
+    },
     { label: "", number: true, cell: (binding) => canChange && unbindButton(binding) },
   ];
   const { node, load } = list(context, {
@@ -101,7 +132,7 @@ export function exchangePage(context) {
     noun: "bindings",
     hint: "A binding copies the messages whose key matches to a queue.",
     columns,
-    key: ({ queue, key }) => JSON.stringify([queue, key]),
+    key: (binding) => JSON.stringify(binding),
   });
   const bind = canChange && button("Bind a queue", () => askForBinding(name), "primary");
   return { nodes: [heading(name, h("a", { href: "#/exchanges" }, "← All exchanges"), bind), node], load };

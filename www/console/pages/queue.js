@@ -4,7 +4,7 @@ import { call, get, path } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { bytes, count, counted, duration, rate } from "../lib/format.js";
 import { Rates } from "../lib/rates.js";
-import { button, callout, card, empty, facts, figures, heading, hint, named } from "../parts/basics.js";
+import { button, callout, card, empty, facts, figures, flagBadges, heading, hint, named } from "../parts/basics.js";
 import { ask, confirm, perform } from "../parts/dialog.js";
 import { messageBrowser } from "../parts/messages.js";
 import { table } from "../parts/table.js";
@@ -13,7 +13,11 @@ import { queueState } from "./queues.js";
 /** @type {Column<Consumer>[]} */
 const CONSUMER_COLUMNS = [
   { label: "Connection", cell: ({ connection, selector }) => [named(connection), hint(selector)] },
-  { label: "Subscription", wide: true, cell: ({ subscription }) => subscription },
+  {
+    label: "Subscription",
+    wide: true,
+    cell: ({ subscription, priority }) => [subscription, hint(priority ? `priority ${priority}` : null)],
+  },
   {
     label: "Unacked",
     wide: true,
@@ -113,7 +117,7 @@ export function queuePage(context) {
   async function load() {
     /** @type {[QueueDetail, boolean]} */
     const [queue, hasDeadLetters] = await Promise.all([get(path`queues/${context.name}`), messages.load()]);
-    const about = [back(), "\u2003", queueState(queue)];
+    const about = [back(), "\u2003", queueState(queue), flagBadges(queue, ["transient", "exclusive", "auto_delete"])];
     update(
       top,
       heading(queue.name, about, context.canChange && actions(queue, hasDeadLetters)),

@@ -77,3 +77,12 @@ export const choice = (options) =>
     {},
     options.map((option) => h("option", {}, option)),
   );
+
+/**
+ * A badge for each of these flags of a queue or an exchange that is set.
+ * @template {string} Flag
+ * @param {Record<Flag, boolean>} flags
+ * @param {Flag[]} names
+ */
+export const flagBadges = (flags, names) =>
+  names.filter((name) => flags[name]).flatMap((name) => [" ", badge(name.replace("_", "-"), "plain")]);

@@ -125,8 +125,7 @@ impl Catalog {
     }
 
     pub fn bindings_from(&self, exchange: &str) -> impl Iterator<Item = &Rc<Binding>> {
-        let hops = self.exchanges.entries.get(exchange).into_iter().flat_map(|entry| entry.router.hops());
-        hops.filter_map(|hop| if let Hop::Binding(binding) = hop { Some(binding) } else { None })
+        self.exchanges.entries.get(exchange).into_iter().flat_map(|entry| entry.router.bindings())
     }
 
     pub fn bindings_to(&self, to: &Bound) -> impl ExactSizeIterator<Item = &Rc<Binding>> + use<'_> {
@@ -156,7 +155,7 @@ impl Catalog {
         self.generation += 1;
     }
 
-    /// Adds an exchange for the config or an operator, unless one of its kind is there already.
+    /// Adds an exchange for the config or an operator, unless one like it is there already.
     pub fn ensure_exchange(
         &mut self,
         commit: &mut Commit,
@@ -165,9 +164,12 @@ impl Catalog {
     ) -> Result<(), Refusal> {
         Exchange::check_spellable_name(&exchange.name)?;
         match self.exchanges.declared(&exchange.name) {
-            Some(existing) if existing.exchange.kind == exchange.kind => {}
+            Some(existing) if existing.exchange == exchange => {}
             Some(_) => {
-                return Err(Code::InUse.because(format!("the exchange {} is of another kind", Excerpt(&exchange.name))));
+                return Err(Code::InUse.because(format!(
+                    "the exchange {} is of another kind, or has other traits",
+                    Excerpt(&exchange.name)
+                )));
             }
             None => self.add_exchange(commit, exchange, declarer, None),
         }
@@ -183,7 +185,7 @@ impl Catalog {
         {
             return Err(Code::InUse.because(format!("the exchange {quoted} is built in, or named in the config file")));
         }
-        if entry.router.hops().any(|hop| !matches!(hop, Hop::Binding(_))) {
+        if entry.router.has_subscribers() {
             return Err(Code::InUse.because(format!("the exchange {quoted} has subscribers")));
         }
         Ok(())

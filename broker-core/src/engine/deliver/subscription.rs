@@ -93,6 +93,10 @@ impl Subscription {
         self.selector.as_deref()
     }
 
+    pub fn priority(&self) -> i32 {
+        self.priority
+    }
+
     pub fn prefetch(&self) -> u32 {
         self.prefetch
     }

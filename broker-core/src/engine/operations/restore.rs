@@ -5,14 +5,13 @@ use crate::engine::catalog::{BUILT_IN, Declarer};
 use crate::engine::commit::{Fact, FactKind};
 use crate::engine::notes::{BacklogNote, Contents, Definition, FactNote};
 use crate::engine::{BacklogKey, Engine, publish};
-use crate::excerpt::Excerpt;
 use crate::log::Keeping;
-use crate::pattern::{Space, parse_destination};
-use crate::refusal::{Code, Refusal};
+use crate::pattern::check_name;
+use crate::refusal::Refusal;
 use crate::selector::Selector;
 use crate::store::{Fault, FileId};
 use crate::topology::{Binding, Bound, Exchange};
-use alloc::{format, rc::Rc, vec::Vec};
+use alloc::{rc::Rc, vec::Vec};
 
 impl Engine {
     /// `notes` are the note records of `file`, which begin with a snapshot.
@@ -83,7 +82,9 @@ impl Engine {
             Definition::Queue(queue) => {
                 catalog.queue(&queue.name).is_none().then_some(())?;
                 let key = catalog.add_queue(backlogs, commit, queue.clone().into_owned(), owner);
-                abandoned.extend((queue.auto_delete && note.unused_since_ms.is_none()).then_some(key));
+                // One that was declared durable keeps its messages until a consumer has come and gone again.
+                let is_typed = note.arguments.as_ref().is_some_and(|arguments| arguments.queue_type.is_some());
+                abandoned.extend((queue.auto_delete && !is_typed && note.unused_since_ms.is_none()).then_some(key));
                 key
             }
             Definition::Durable(name, feed) => {
@@ -119,14 +120,14 @@ impl Engine {
         let Self { config, catalog, backlogs, commit, .. } = self;
         for configured in &config.bindings {
             catalog.exchange(&configured.exchange)?;
-            let (Space::Queue, queue) = parse_destination(&configured.queue)? else {
-                return Err(
-                    Code::Invalid.because(format!("a binding needs a queue, not {}", Excerpt(&configured.queue)))
-                );
-            };
-            catalog.open_unowned_queue(backlogs, commit, queue);
-            let binding = Binding::of_queue(&configured.exchange, &configured.key, queue);
-            catalog.add_binding(backlogs, commit, binding, Declarer::Config);
+            match &configured.to {
+                Bound::Queue(name) => {
+                    check_name(name)?;
+                    catalog.open_unowned_queue(backlogs, commit, name);
+                }
+                Bound::Exchange(name) => _ = catalog.exchange(name)?,
+            }
+            catalog.add_binding(backlogs, commit, configured.clone(), Declarer::Config);
         }
         Ok(())
     }

@@ -4,9 +4,10 @@ use super::{Sorted, done};
 use crate::admin::{Admin, error::Result};
 use axum::extract::{Path, Query, State};
 use axum::{Json, http::StatusCode};
-use mantou_core::admin::{BindingSort, Exchange, ExchangeSort, Listing, Page};
-use mantou_core::config::{Binding, ExchangeKind};
+use mantou_core::admin::{Binding, BindingSort, Exchange, ExchangeSort, HeaderValue, Listing, Page};
+use mantou_core::{Code, config::ExchangeKind, topology};
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -30,24 +31,50 @@ struct ExchangePath {
 #[serde(deny_unknown_fields)]
 struct Declaration {
     kind: ExchangeKind,
+    /// Only other exchanges may send to it.
+    #[serde(default)]
+    internal: bool,
+    /// It heeds the `x-delay` of AMQP's messages.
+    #[serde(default)]
+    delayed: bool,
+    /// The exchange that gets what no binding takes.
+    alternate: Option<String>,
 }
 
 /// The far end of a binding.
-#[derive(Deserialize, ToSchema, IntoParams)]
-#[into_params(parameter_in = Query)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Target {
     /// The queue.
-    queue: String,
+    queue: Option<String>,
+    /// Or else the exchange.
+    to_exchange: Option<String>,
     /// The binding key.
     #[serde(default)]
     key: String,
+    /// For a headers exchange, what a message must have. `null` stands for any value.
+    headers: Option<BTreeMap<String, HeaderValue>>,
+    /// One of those headers is enough.
+    #[serde(default)]
+    match_any: bool,
 }
 
-impl Target {
-    fn of(self, exchange: ExchangePath) -> Binding {
-        Binding { exchange: exchange.name, key: self.key, queue: self.queue }
-    }
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct TargetQuery {
+    /// The queue.
+    queue: Option<String>,
+    /// Or else the exchange.
+    to_exchange: Option<String>,
+    /// The binding key.
+    #[serde(default)]
+    key: String,
+    /// The binding's headers, in JSON.
+    headers: Option<String>,
+    /// Whether one of them is enough.
+    #[serde(default)]
+    match_any: bool,
 }
 
 /// List the exchanges.
@@ -62,15 +89,16 @@ async fn list_exchanges(
     Ok(Json(admin.operator.exchanges(listing, sort).await?))
 }
 
-/// Declare an exchange. One that exists must be of the same kind.
+/// Declare an exchange. One that exists must be alike.
 #[utoipa::path(put, path = "/api/exchanges/{name}", tag = "exchanges", params(ExchangePath),
     request_body = Declaration, responses((status = NO_CONTENT, description = "It exists")))]
 async fn declare_exchange(
     State(admin): State<Admin>,
     Path(path): Path<ExchangePath>,
-    Json(Declaration { kind }): Json<Declaration>,
+    Json(Declaration { kind, internal, delayed, alternate }): Json<Declaration>,
 ) -> Result<StatusCode> {
-    done(admin.operator.declare_exchange(path.name, kind).await)
+    let exchange = topology::Exchange { internal, delayed, alternate, ..topology::Exchange::new(path.name, kind) };
+    done(admin.operator.declare_exchange(exchange).await)
 }
 
 /// Delete an exchange, with its bindings.
@@ -93,7 +121,7 @@ async fn list_bindings(
     Ok(Json(admin.operator.bindings(path.name, listing, sort).await?))
 }
 
-/// Bind a queue to an exchange. The queue is created if it does not exist.
+/// Bind a queue or another exchange to an exchange. The queue is created if it does not exist.
 #[utoipa::path(post, path = "/api/exchanges/{name}/bindings", tag = "exchanges", params(ExchangePath),
     request_body = Target, responses((status = NO_CONTENT, description = "It is bound")))]
 async fn bind(
@@ -101,16 +129,20 @@ async fn bind(
     Path(path): Path<ExchangePath>,
     Json(target): Json<Target>,
 ) -> Result<StatusCode> {
-    done(admin.operator.bind(target.of(path)).await)
+    let Target { queue, to_exchange, key, headers, match_any } = target;
+    done(admin.operator.bind(Binding { exchange: path.name, key, queue, to_exchange, headers, match_any }).await)
 }
 
 /// Remove a binding. The queue and its messages stay.
-#[utoipa::path(delete, path = "/api/exchanges/{name}/bindings", tag = "exchanges", params(ExchangePath, Target),
+#[utoipa::path(delete, path = "/api/exchanges/{name}/bindings", tag = "exchanges", params(ExchangePath, TargetQuery),
     responses((status = NO_CONTENT, description = "It is gone")))]
 async fn unbind(
     State(admin): State<Admin>,
     Path(path): Path<ExchangePath>,
-    Query(target): Query<Target>,
+    Query(target): Query<TargetQuery>,
 ) -> Result<StatusCode> {
-    done(admin.operator.unbind(target.of(path)).await)
+    let TargetQuery { queue, to_exchange, key, headers, match_any } = target;
+    let headers = headers.as_deref().map(serde_json::from_str).transpose();
+    let headers = headers.map_err(|error| Code::Invalid.because(format!("headers must be a JSON object: {error}")))?;
+    done(admin.operator.unbind(Binding { exchange: path.name, key, queue, to_exchange, headers, match_any }).await)
 }

@@ -1,12 +1,12 @@
 //! The protocols that this server links, and what it must know of each.
 
-use mantou_amqp::{ReplyCode, wire};
+use mantou_amqp::{Amqp, AmqpCodec, ReplyCode, wire};
 use mantou_core::{Broker, Code, ConnectionId, message::Codecs};
 use mantou_openwire::{JmsCodec, OpenWire};
 use std::fmt::Display;
 
 /// What reads the messages of the protocols other than STOMP.
-pub(crate) const CODECS: &Codecs = &[&JmsCodec];
+pub(crate) const CODECS: &Codecs = &[&AmqpCodec, &JmsCodec];
 
 /// What a client speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +29,8 @@ impl Protocol {
     /// Adds a client's connection to `broker`.
     pub(crate) fn connect(self, broker: &mut Broker, peer: String) -> ConnectionId {
         match self {
-            Self::Stomp | Self::Amqp => broker.connect(peer),
+            Self::Stomp => broker.connect(peer),
+            Self::Amqp => broker.connect_with(peer, Box::<Amqp>::default()),
             Self::Openwire => broker.connect_with(peer, Box::<OpenWire>::default()),
         }
     }

@@ -3,6 +3,7 @@
 use crate::wire::{Malformed, Method, MethodId};
 use alloc::{format, string::String};
 use core::fmt::Display;
+use mantou_core::{Code, Refusal};
 
 /// The reply codes that this broker sends. Clients choose their exception by the number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +90,19 @@ impl Exception {
         Self { method, ..self }
     }
 
+    /// Why the broker ends a connection by itself.
+    pub(crate) fn ending_connection(refusal: &Refusal) -> Self {
+        match refusal.code {
+            Code::Full | Code::StoreRefused | Code::Limit => ReplyCode::ResourceError.because(refusal),
+            _ => ReplyCode::ConnectionForced.because(refusal),
+        }
+    }
+
+    /// The same in the session's terms, for the log.
+    pub(crate) fn to_refusal(&self) -> Refusal {
+        Code::Invalid.because(&self.text)
+    }
+
     /// The method that closes `channel` with it, where channel 0 stands for the connection.
     pub fn to_close(&self, channel: u16) -> Method<'_> {
         let (reply_code, reply_text, cause) = (self.code as u16, self.text.as_str(), self.method);
@@ -96,6 +110,21 @@ impl Exception {
             0 => Method::ConnectionClose { reply_code, reply_text, cause },
             _ => Method::ChannelClose { reply_code, reply_text, cause },
         }
+    }
+}
+
+/// For a method that the broker has refused.
+impl From<&Refusal> for Exception {
+    fn from(refusal: &Refusal) -> Self {
+        let code = match refusal.code {
+            Code::Unauthorized | Code::Forbidden | Code::Expired | Code::InUse => ReplyCode::AccessRefused,
+            Code::NotFound => ReplyCode::NotFound,
+            Code::Locked => ReplyCode::ResourceLocked,
+            Code::StoreRefused => ReplyCode::ResourceError,
+            Code::Shutdown | Code::Closed => ReplyCode::ConnectionForced,
+            _ => ReplyCode::PreconditionFailed,
+        };
+        code.because(refusal)
     }
 }
 

@@ -12,6 +12,8 @@ pub struct MethodId(pub u16, pub u16);
 impl MethodId {
     /// Stands for no method, in a close that none caused.
     pub const NONE: Self = Self(0, 0);
+    /// `connection.update-secret`.
+    pub const UPDATE_SECRET: Self = Self(10, 70);
     /// `basic.publish`.
     pub const PUBLISH: Self = Self(60, 40);
 }

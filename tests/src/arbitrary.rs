@@ -41,6 +41,37 @@ fn gist(answer: &Frame) -> Option<String> {
     Some(format!("{command} {receipt:?}"))
 }
 
+/// Sends AMQP frames on an open connection. All that comes back must be well formed, to STOMP too, another client
+/// must still be served, and the store must open again.
+///
+/// Random bytes would seldom be a frame, so each is given as a byte with its type and its channel, a byte with its
+/// length, and its payload. Type 0 is sent unframed, and type 4 lets time pass.
+pub fn amqp(mut input: &[u8]) {
+    let mut script = crate::amqp::start(Files::new());
+    let (bystander, mut stranger) = (script.connect("bystander"), crate::amqp::Client::connect(&mut script));
+    script.send(&bystander, Frame::new("SUBSCRIBE").with("destination", "/topic/>"));
+    let mut unsent = Vec::new();
+    while let [head, length, rest @ ..] = input {
+        let (kind, channel, payload);
+        ((kind, channel), (payload, input)) =
+            ((head & 15, head >> 4 & 3), rest.split_at(rest.len().min((*length).into())));
+        match kind {
+            0 => unsent.extend(payload),
+            4 => script.wait(1 << (payload.len() % 24)),
+            _ => unsent.extend([&[kind, 0, channel, 0, 0, 0, payload.len() as u8], payload, &[0xce]].concat()),
+        }
+        // Otherwise it shares a read with what follows.
+        if head & 0x80 == 0 {
+            stranger.write(&mut script, &std::mem::take(&mut unsent));
+        }
+    }
+    script.wait(200_000);
+    stranger.write(&mut script, &unsent);
+    let answers = script.send(&bystander, fixture::send("/temp-queue/bystander", "still here"));
+    assert_eq!(answers.last().map(Frame::command), Some("RECEIPT"), "another connection was harmed: {answers:?}");
+    crate::amqp::start(script.files()).wait(200_000);
+}
+
 /// Parses the first line as a selector, and tries it with the rest as the value of every header but `x`.
 pub fn selector(input: &str) {
     let (text, value) = input.split_once('\n').unwrap_or((input, "1"));

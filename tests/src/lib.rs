@@ -4,6 +4,7 @@
 //! [`Broker`](mantou_core::Broker) on a virtual clock, network and disk. A model checks all that the clients see, and
 //! panics at the first thing that the broker's promises rule out. The same seed always gives the same run.
 
+pub mod amqp;
 pub mod arbitrary;
 mod catalogue;
 mod client;

@@ -1,4 +1,4 @@
-// What each feature costs: `node bench/features.mjs [PART...]`. Linux only.
+// What each feature costs on mixed traffic: `node bench/features.mjs [PART...]`. Linux only.
 // The parts are transient, persistent, groups, wildcards and delayed. Each rate is a median of runs that take turns.
 import { parseArgs } from "node:util";
 import { MiB, peakMemory, range } from "../tests/server/helpers.mjs";
@@ -13,27 +13,26 @@ const HOUR_MS = 3_600_000;
 const sending = (...headers) => headers.flatMap((header) => ["--send-header", header]);
 const subscribing = (header) => ["--subscribe-header", header];
 const SELECTING = [...sending("region:EU", "weight:12"), ...subscribing("selector:region = 'EU' AND weight > 9")];
+const grouping = (groups) => [...sending("JMSXGroupID:g{n}"), "--variants", groups];
 
-// In each table, the first load is the one that the others are compared with.
+// Each is spread over 100 destinations. In each table, the first load is the one that the others are compared with.
 const FEATURES = {
   plain: ["/queue/plain"],
-  // Headers that differ from message to message cost this much by themselves, as do changing destinations.
-  "plain, a header that varies": ["/queue/varied", ...sending("trace:t{n}"), "--variants", 1000],
-  "plain, 100 queues": ["/queue/many", "--destinations", 100],
+  "plain, on topics": ["/topic/plain"],
   "selector on a queue": ["/queue/selected", ...SELECTING],
   "selector on a topic": ["/topic/selected", ...SELECTING],
   "10 priorities": ["/queue/ranked", ...sending("priority:{n}"), "--variants", 10, "--any-order"],
   expiry: ["/queue/expiring", ...sending(`expiration:${HOUR_MS}`)],
-  "1000 groups": ["/queue/grouped", ...sending("JMSXGroupID:g{n}"), "--variants", 1000],
+  "10 groups in each queue": ["/queue/grouped", ...grouping(10)],
   "transactions of 100": ["/queue/batched", "--transaction", 100],
-  "direct exchange, 100 keys": ["/exchange/amq.direct/key", "--destinations", 100],
-  "topic exchange, 100 keys": ["/exchange/events/order.paid", "--destinations", 100],
+  "direct exchange": ["/exchange/amq.direct/key"],
+  "topic exchange": ["/exchange/events/order.paid"],
   "queue arguments on each SEND": ["/queue/argued", ...sending(`x-message-ttl:${HOUR_MS}`)],
 };
 
 const CONFIG = `
 [[policy]]
-destination = "/queue/ranked"
+destination = "/queue/ranked.*"
 max-priority = 9
 
 [[exchange]]
@@ -41,12 +40,14 @@ name = "events"
 type = "topic"
 `;
 
+const mixedLoad = (broker, ...args) => load(broker.tcpUrl, args, { mixed: true });
+
 /** Prints the rate of each `[name, broker, arguments]`, and its ratio to the first one's. */
 async function compare(title, loads) {
   const rates = loads.map(() => []);
   for (let run = 0; run < values.runs; run++) {
     for (const [index, [, broker, args]] of loads.entries()) {
-      rates[index].push((await load(broker.tcpUrl, [...args, "--duration", values.duration])).per_second);
+      rates[index].push((await mixedLoad(broker, ...args, "--duration", values.duration)).per_second);
     }
   }
   console.log(title);
@@ -62,7 +63,7 @@ const compareFeatures = (title, mode) =>
   withBroker({ config: CONFIG }, (broker) =>
     compare(
       title,
-      Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, ...mode(args[0])]]),
+      Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, "--destinations", 100, ...mode(args[0])]]),
     ),
   );
 
@@ -83,9 +84,9 @@ const parts = {
     withBroker({}, async (broker) => {
       for (const mode of [[], ["--persistent"]]) {
         const rivals = ["--consumers", 50, ...mode];
-        await compare(`50 competing consumers, ${mode.length ? "" : "not "}persistent`, [
-          ["plain", broker, [...FEATURES.plain, ...rivals]],
-          ["1000 groups", broker, [...FEATURES["1000 groups"], ...rivals]],
+        await compare(`50 consumers of one queue, ${mode.length ? "" : "not "}persistent`, [
+          ["plain", broker, ["/queue/plain", ...rivals]],
+          ["1000 groups", broker, ["/queue/grouped", ...grouping(1000), ...rivals]],
         ]);
       }
     }),
@@ -111,8 +112,8 @@ const parts = {
     for (const mode of [["--persistent"], []]) {
       await withBroker({ config: '[limits]\nmemory = "64 MiB"' }, async (broker) => {
         const idle = peakMemory(broker.pid);
-        const args = ["/queue/later", "--mode", "fill", "--count", 1e6, "--size", 200, ...mode];
-        const { per_second } = await load(broker.tcpUrl, [...args, ...sending(`AMQ_SCHEDULED_DELAY:${HOUR_MS}`)]);
+        const args = ["/queue/later", "--mode", "fill", "--count", 1e6, "--size", "100..300", ...mode];
+        const { per_second } = await mixedLoad(broker, ...args, ...sending(`AMQ_SCHEDULED_DELAY:${HOUR_MS}`));
         const growth = (peakMemory(broker.pid) - idle) / MiB;
         console.log(
           `1,000,000 delayed messages, ${mode.length ? "" : "not "}persistent, 64 MiB limit: ` +

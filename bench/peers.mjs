@@ -13,10 +13,18 @@ import { load, median } from "./support/load.mjs";
 
 const [BROKER_CORE, LOAD_CORE] = [0, 1];
 const IDLE_CONNECTIONS = 3000;
+const MIN_BODY_BYTES = 16;
 const DURABLE = "--persistent --durable --consumers 50 --window 1024";
+const MIXED = "--destinations 100";
+const MIXED_PERSISTENT = `${MIXED} --persistent --producers 8 --window 1024`;
 
-/** The figure of a load is that of its last mode. */
+/** The figure of a load is that of its last mode. Those that are not `mixed` repeat one message. */
 const LOADS = {
+  mixed: { mixed: true, args: MIXED },
+  "mixed-ws": { mixed: true, ws: true, topic: true, args: "--destinations 1000" },
+  "mixed-persistent": { mixed: true, args: MIXED_PERSISTENT },
+  amqp: { mixed: true, amqp: true, args: MIXED },
+  "amqp-persistent": { mixed: true, amqp: true, args: MIXED_PERSISTENT },
   "tcp-queue": { args: "--window 4096" },
   "ws-queue": { ws: true, args: "--window 4096" },
   fanout: { ws: true, topic: true, args: "--consumers 100 --window 256", unit: "deliveries/s" },
@@ -55,13 +63,22 @@ function chosen(flag, known) {
   process.exit(2);
 }
 
-async function runOnce(name, broker, { ws, topic, modes = ["flow"], args }) {
+/** From half of `--size` to one and a half times it, so that a mixed load moves as many bytes of body. */
+function sizeRange() {
+  const spread = Math.min(options.size >> 1, options.size - MIN_BODY_BYTES);
+  return `${options.size - spread}..${Number(options.size) + spread}`;
+}
+
+async function runOnce(name, broker, { mixed, ws, amqp, topic, modes = ["flow"], args }) {
   const destination = `/${topic ? "topic" : "queue"}/b${randomUUID().slice(0, 8)}`;
-  const common = [destination, "--size", options.size, "--duration", `${options.seconds}s`, ...args.split(" ")];
+  const size = mixed ? sizeRange() : options.size;
+  const common = [destination, "--size", size, "--duration", `${options.seconds}s`, ...args.split(" ")];
+  // NATS carries the same traffic in its own protocol.
+  const [url, dialect] = amqp && name !== "nats" ? [broker.amqpUrl, ["--amqp"]] : [ws ? broker.wsUrl : broker.tcpUrl, []];
   let report;
   for (const mode of modes) {
-    const all = [...common, "--mode", mode, ...(BROKERS[name].args ?? [])];
-    report = await load(ws ? broker.wsUrl : broker.tcpUrl, all, { core: LOAD_CORE });
+    const all = [...common, "--mode", mode, ...dialect, ...(BROKERS[name].args ?? [])];
+    report = await load(url, all, { mixed, core: LOAD_CORE });
   }
   return report.per_second;
 }
@@ -87,7 +104,7 @@ async function rate(name, broker, settings) {
 async function compare(loadName, names) {
   const settings = LOADS[loadName];
   const figures = {};
-  for (const name of names.filter((name) => !(settings.ws && BROKERS[name].lacksWebSocket))) {
+  for (const name of names.filter((name) => !BROKERS[name].lacks?.some((need) => settings[need]))) {
     const measure = loadName === "idle" ? idleKib : rate;
     try {
       figures[name] = await withBroker(name, BROKER_CORE, (broker) => measure(name, broker, settings));

@@ -1,7 +1,7 @@
 //! A load over AMQP 0-9-1, on one channel. A queue is a durable one, and a topic a key on `amq.topic`.
 
 use super::dialect::{Arrival, Dialect};
-use super::{Plan, ledger::STAMP_BYTES};
+use super::{Plan, head::Head};
 use crate::client::{Connection, Header, Outbox};
 use anyhow::{Context, anyhow, bail, ensure};
 use mantou_amqp::wire::{self, Command, Decoded, Decoder, Method, MethodId, Properties, Table, TableBuf, Value};
@@ -17,6 +17,8 @@ pub struct Amqp {
     confirms: Confirms,
     /// The exchange and the routing key of each destination.
     routes: Vec<(String, String)>,
+    /// Where the frames of a message are put together.
+    frames: Vec<u8>,
 }
 
 /// Counts confirms, which may be cumulative and may come out of order.
@@ -102,7 +104,8 @@ impl Dialect for Amqp {
         let routes = plan.destinations.iter().map(|it| route(it)).collect::<Result<Vec<_>, _>>()?;
         let connection = Connection::new(remote.dialer().dial_offering(&remote.addresses()?[0], Some("amqp")).await?);
         let decoder = Decoder::new(FRAME_MAX, u32::MAX.into());
-        let mut amqp = Self { connection, decoder, confirms: Confirms::default(), routes: routes.clone() };
+        let mut amqp =
+            Self { connection, decoder, confirms: Confirms::default(), routes: routes.clone(), frames: Vec::new() };
         amqp.log_in(plan).await?;
         for (_, queue) in routes.iter().filter(|(exchange, _)| exchange.is_empty()) {
             amqp.declare(plan, queue, true);
@@ -133,28 +136,33 @@ impl Dialect for Amqp {
         1
     }
 
-    fn head(&self, plan: &Plan, index: usize) -> Vec<u8> {
-        let ((exchange, routing_key), size) = (&self.routes[index % self.routes.len()], plan.arguments.size as usize);
-        let headers: Vec<_> = plan.send_headers(index).collect();
+    fn head(&self, plan: &Plan, index: usize) -> Head {
+        let (exchange, routing_key) = &self.routes[index % self.routes.len()];
+        let mut headers: Vec<_> = plan.send_headers(index).collect();
+        let [content_type, correlation_id] = ["content-type", "correlation-id"]
+            .map(|name| headers.extract_if(.., |header| header.name == name).next().map(|header| header.value));
         let table: TableBuf = headers.iter().map(|header| (&header.name, header.value.as_str())).collect();
         let properties = Properties {
+            content_type: content_type.as_deref().map(str::as_bytes),
+            correlation_id: correlation_id.as_deref().map(str::as_bytes),
             headers: (!headers.is_empty()).then(|| table.as_table()),
             delivery_mode: Some(1 + u8::from(plan.arguments.persistent)),
             ..Properties::default()
         };
-        let mut head = Vec::new();
+        let (mut method, mut encoded) = (Vec::new(), Vec::new());
         let publish = Method::BasicPublish { ticket: 0, exchange, routing_key, mandatory: false, immediate: false };
-        wire::write_method(&mut head, CHANNEL, publish);
-        wire::write_content_header(&mut head, CHANNEL, size, |bytes| properties.write(bytes));
-        let stamp_at = head.len() + wire::PREFIX_BYTES;
-        wire::write_body(&mut head, CHANNEL, &vec![0; size.min(FRAME_MAX as usize)], FRAME_MAX);
-        head[..stamp_at].into()
+        wire::write_method(&mut method, CHANNEL, publish);
+        properties.write(&mut encoded);
+        Head::new(&method, &encoded)
     }
 
-    fn tail(filler: &[u8]) -> Vec<u8> {
-        let mut frames = Vec::new();
-        wire::write_body(&mut frames, CHANNEL, &[&[0; STAMP_BYTES], filler].concat(), FRAME_MAX);
-        frames.split_off(wire::PREFIX_BYTES + STAMP_BYTES)
+    #[inline]
+    fn publish(&mut self, head: &Head, body: &[u8]) {
+        let (method, properties) = head.parts();
+        self.frames.clear();
+        wire::write_content_header(&mut self.frames, CHANNEL, body.len(), |bytes| bytes.extend(properties));
+        wire::write_body(&mut self.frames, CHANNEL, body, FRAME_MAX);
+        self.connection.outbox.push(&[method, &self.frames]);
     }
 
     fn say_goodbye(&mut self) {

@@ -1,6 +1,6 @@
 //! What a load needs of a protocol, and how STOMP says it.
 
-use super::Plan;
+use super::{Plan, head::Head};
 use crate::client::{Header, Outbox, Session, frame_head, write_ack};
 
 /// The receipts of a load are counted, not told apart.
@@ -26,9 +26,9 @@ pub trait Dialect: Sized {
     /// Asks for a destination's messages, and tells how many receipts will answer.
     fn subscribe(&mut self, plan: &Plan, consumer: usize, destination: usize) -> usize;
     /// What comes before the body of a message. `index` counts through the destinations, once for each variant.
-    fn head(&self, plan: &Plan, index: usize) -> Vec<u8>;
-    /// What follows the stamp with which a body starts: the `filler`, and the end of the message.
-    fn tail(filler: &[u8]) -> Vec<u8>;
+    fn head(&self, plan: &Plan, index: usize) -> Head;
+    /// Puts one message in the outbox.
+    fn publish(&mut self, head: &Head, body: &[u8]);
     /// Asks for a receipt that comes once the broker has taken in all before it.
     fn say_goodbye(&mut self);
     /// Calls `handle` with each arrival. It answers whether that is a message to ack.
@@ -66,7 +66,7 @@ impl Dialect for Stomp {
         1
     }
 
-    fn head(&self, plan: &Plan, index: usize) -> Vec<u8> {
+    fn head(&self, plan: &Plan, index: usize) -> Head {
         let arguments = &plan.arguments;
         let mut headers = vec![Header::new("destination", &plan.destinations[index % plan.destinations.len()])];
         headers.extend(plan.send_headers(index));
@@ -79,12 +79,13 @@ impl Dialect for Stomp {
             None if arguments.persistent => headers.push(Header::new(RECEIPT.0, RECEIPT.1)),
             None => {}
         }
-        headers.push(Header::new("content-length", arguments.size));
-        [frame_head("SEND", &headers), vec![b'\n']].concat()
+        Head::new(&[&frame_head("SEND", &headers)[..], b"content-length:"].concat(), b"\n\n")
     }
 
-    fn tail(filler: &[u8]) -> Vec<u8> {
-        [filler, b"\0"].concat()
+    #[inline]
+    fn publish(&mut self, head: &Head, body: &[u8]) {
+        let (before, after) = head.parts();
+        self.0.outbox().push(&[before, itoa::Buffer::new().format(body.len()).as_bytes(), after, body, b"\0"]);
     }
 
     fn say_goodbye(&mut self) {

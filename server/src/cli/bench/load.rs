@@ -2,7 +2,7 @@
 
 use super::dialect::{Arrival, Dialect};
 use super::report::{Latency, Report};
-use super::traffic::Traffic;
+use super::traffic::{Producer, Traffic};
 use super::{Mode, Plan};
 use anyhow::{Context, bail};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
@@ -33,9 +33,11 @@ pub async fn run<D: Dialect>(plan: &Plan) -> anyhow::Result<Report> {
         close(&mut consumers).await?;
     }
     let mut producers: Vec<D> = connect(producer_count, async |_| D::connect(plan, None).await).await?;
+    let prepared: Vec<_> = producers.iter().enumerate().map(|(number, it)| Producer::new(plan, it, number)).collect();
 
     let traffic = Traffic::new(plan, consumers.len())?;
-    let producing = try_join_all(producers.iter_mut().enumerate().map(|(number, it)| traffic.produce(it, number)));
+    let producing =
+        try_join_all(producers.iter_mut().zip(prepared).map(|(it, producer)| traffic.produce(it, producer)));
     let consuming = consumers.iter_mut().enumerate().map(|(number, consumer)| traffic.consume(consumer, number));
     let mut consuming: stream::FuturesUnordered<_> = consuming.collect();
     tokio::select! {

@@ -1,30 +1,39 @@
 //! `mantou bench`: a load generator that checks every message.
 
 mod amqp;
+mod body;
+mod check;
 mod dialect;
-mod ledger;
+mod head;
 mod load;
 mod metronome;
 mod nats;
 mod report;
+mod spread;
 mod traffic;
 
 use super::remote::Remote;
 use crate::client::Header;
-use crate::config::{parse_duration, parse_size};
+use crate::config::parse_duration;
 use anyhow::{Context, ensure};
-use clap::value_parser;
-use std::time::Duration;
+use body::{Bodies, parse_sizes};
+use clap::{builder::ArgPredicate, value_parser};
+use head::MIXED_HEADERS;
+use spread::Spread;
+use std::{ops::RangeInclusive, time::Duration};
 
 #[derive(clap::Args)]
 #[command(mut_arg("url", |url| url.default_value_if("amqp", "true", "tcp://127.0.0.1:5672")))]
 pub struct Arguments {
-    /// A queue, whose consumers compete, or a topic, whose consumers each get everything [default: a new queue]
+    /// A queue, whose consumers compete, or a topic, whose consumers each get everything [default: new queues]
     #[arg(required_if_eq_any = [("mode", "fill"), ("mode", "drain")])]
     destination: Option<String>,
     /// What to do
     #[arg(long, value_enum, default_value_t = Mode::Flow)]
     mode: Mode,
+    /// Repeat one message, with no ids in its headers, and take destinations in turn, not at random
+    #[arg(long)]
+    uniform: bool,
     /// Stop after sending this many messages; in a drain, how many a fill has sent
     #[arg(long, short = 'n', required_if_eq("mode", "drain"), value_parser = value_parser!(u64).range(1..1 << 40))]
     count: Option<u64>,
@@ -34,17 +43,20 @@ pub struct Arguments {
     /// Offer this many messages a second, and measure each one's latency from when it was due
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     rate: Option<u32>,
-    /// The size of a body, 16 bytes at least
-    #[arg(long, default_value = "128", value_parser = parse_size)]
-    size: u64,
+    /// The size of a body, or a range of sizes; 16 bytes at least, and by default 128 with --uniform
+    #[arg(long, default_value = "64..192", default_value_if("uniform", "true", "128"), value_parser = parse_sizes)]
+    size: RangeInclusive<u64>,
     /// Connections that send
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     producers: u16,
     /// Connections that subscribe
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1_000_000))]
     consumers: u32,
-    /// Spread the messages over DESTINATION.0, DESTINATION.1 and so on; each consumer subscribes to them all
-    #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    /// Spread the messages over DESTINATION.0, DESTINATION.1 and so on; each consumer subscribes to them all. By default 1
+    /// with a DESTINATION, --uniform or --mode idle
+    #[arg(long, default_value_t = 100, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(default_value_if("destination", ArgPredicate::IsPresent, "1"))]
+    #[arg(default_value_ifs([("uniform", "true", "1"), ("mode", "idle", "1")]))]
     destinations: u32,
     /// Messages in flight, over all producers
     #[arg(long, default_value_t = 4096, value_parser = value_parser!(u32).range(1..))]
@@ -102,8 +114,8 @@ enum Mode {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let sizes = ledger::STAMP_BYTES as u64..=512 << 20;
-    ensure!(sizes.contains(&arguments.size), "--size is from {} bytes to 512 MiB", sizes.start());
+    let bodies = Bodies::new(&arguments.size)?;
+    let spread = Spread::new(arguments.destinations, !arguments.uniform);
     ensure!(arguments.rate.is_none() || arguments.mode != Mode::Drain, "a drain sends nothing, so it has no --rate");
     let base = arguments.destination.clone().unwrap_or(format!("/queue/bench-{:08x}", getrandom::u32()?));
     let destinations = match arguments.destinations {
@@ -114,7 +126,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     // On one thread of its own, no message waits for another thread to wake.
     let measuring = tokio::task::spawn_blocking(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let plan = Plan { arguments, destinations };
+        let plan = Plan { arguments, destinations, spread, bodies };
         let report = match plan.arguments {
             Arguments { amqp: true, .. } => runtime.block_on(load::run::<amqp::Amqp>(&plan)),
             Arguments { nats: true, .. } => runtime.block_on(load::run::<nats::Nats>(&plan)),
@@ -129,6 +141,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 struct Plan {
     arguments: Arguments,
     destinations: Vec<String>,
+    spread: Spread,
+    bodies: Bodies,
 }
 
 impl Plan {
@@ -140,17 +154,21 @@ impl Plan {
     /// The further headers of a message. `index` counts through the destinations, once for each variant.
     fn send_headers(&self, index: usize) -> impl Iterator<Item = Header> {
         let variant = (index / self.destinations.len()).to_string();
-        let headers = self.arguments.headers.iter().chain(&self.arguments.send_headers);
-        headers.map(move |header| Header::new(&header.name, header.value.replace("{n}", &variant)))
+        let given = self.arguments.headers.iter().chain(&self.arguments.send_headers);
+        let is_given = |name| given.clone().any(|header| header.name == name);
+        let mixed = MIXED_HEADERS
+            .map(|(name, value)| (!self.arguments.uniform && !is_given(name)).then(|| Header::new(name, value)));
+        let given = given.map(move |header| Header::new(&header.name, header.value.replace("{n}", &variant)));
+        given.chain(mixed.into_iter().flatten())
     }
 
     /// A name for the destination, of the characters that any broker takes in a name.
-    fn subject(&self, destination: usize) -> String {
+    fn plain_name(&self, destination: usize) -> String {
         self.destinations[destination].replace(|it: char| !it.is_ascii_alphanumeric(), "_")
     }
 
     /// The same in a fill and in its drain.
     fn subscription_name(&self, consumer: usize, destination: usize) -> String {
-        format!("{}-{consumer}", self.subject(destination))
+        format!("{}-{consumer}", self.plain_name(destination))
     }
 }

@@ -1,7 +1,7 @@
 //! The few frames of the NATS protocol that a load needs, so that one generator drives both sides of a comparison.
 
-use super::Plan;
 use super::dialect::{Arrival, Dialect};
+use super::{Plan, head::Head};
 use crate::client::{Connection, Outbox};
 use anyhow::{Context, bail};
 use memchr::{memchr, memmem};
@@ -32,7 +32,7 @@ impl Dialect for Nats {
         let remote = &plan.arguments.remote;
         let connection = Connection::new(remote.dialer().dial_offering(&remote.addresses()?[0], None).await?);
         let mut nats = Self { connection, reply_to: format!("r.{:x}", getrandom::u32()?) };
-        nats.say(r#"CONNECT {"verbose":false}"#);
+        nats.say(r#"CONNECT {"verbose":false,"headers":true}"#);
         if plan.arguments.persistent {
             nats.say(&format!("SUB {} {ANSWERS}", nats.reply_to));
         }
@@ -40,36 +40,50 @@ impl Dialect for Nats {
     }
 
     fn subscribe(&mut self, plan: &Plan, consumer: usize, destination: usize) -> usize {
-        let (subject, id) = (plan.subject(destination), destination + 1);
+        let (subject, id) = (subject(plan, destination), destination + 1);
         let competes = !plan.broadcasts() && plan.arguments.consumers > 1;
         let group = if competes { "rivals " } else { "" };
         if !plan.arguments.persistent {
             self.say(&format!("SUB {subject} {group}{id}\r\nPING"));
             return 1;
         }
-        let name = plan.subscription_name(if competes { 0 } else { consumer }, destination);
-        let stream = json!({ "name": subject, "subjects": [subject], "storage": "file" });
-        self.call_jetstream(&format!("STREAM.CREATE.{subject}"), &stream);
+        // One stream holds all the subjects and one consumer reads them, which is how JetStream is meant to be used.
+        if destination > 0 {
+            return 0;
+        }
+        let (stream, name) = (plan.plain_name(0), plan.subscription_name(if competes { 0 } else { consumer }, 0));
+        let subjects = if plan.destinations.len() == 1 { subject } else { format!("{stream}.*") };
+        let settings = json!({ "name": stream, "subjects": [subjects], "storage": "file" });
+        self.call_jetstream(&format!("STREAM.CREATE.{stream}"), &settings);
         self.say(&format!("SUB {name} {group}{id}"));
         let config = json!({
             "durable_name": name,
             "deliver_subject": name,
             "deliver_group": group.trim(),
             "ack_policy": "explicit",
-            "max_ack_pending": plan.arguments.prefetch,
+            "max_ack_pending": u64::from(plan.arguments.prefetch) * plan.destinations.len() as u64,
         });
-        let request = json!({ "stream_name": subject, "config": config });
-        self.call_jetstream(&format!("CONSUMER.DURABLE.CREATE.{subject}.{name}"), &request);
+        let request = json!({ "stream_name": stream, "config": config });
+        self.call_jetstream(&format!("CONSUMER.DURABLE.CREATE.{stream}.{name}"), &request);
         2
     }
 
-    fn head(&self, plan: &Plan, destination: usize) -> Vec<u8> {
+    fn head(&self, plan: &Plan, destination: usize) -> Head {
+        let subject = subject(plan, destination);
         let reply_to = if plan.arguments.persistent { format!("{} ", self.reply_to) } else { String::new() };
-        format!("PUB {} {reply_to}{}\r\n", plan.subject(destination), plan.arguments.size).into()
+        let lines: String = plan.send_headers(destination).map(|it| format!("{}: {}\r\n", it.name, it.value)).collect();
+        if lines.is_empty() {
+            return Head::new(format!("PUB {subject} {reply_to}").as_bytes(), b"");
+        }
+        let headers = format!("NATS/1.0\r\n{lines}\r\n");
+        Head::new(format!("HPUB {subject} {reply_to}{} ", headers.len()).as_bytes(), headers.as_bytes())
     }
 
-    fn tail(filler: &[u8]) -> Vec<u8> {
-        [filler, b"\r\n"].concat()
+    #[inline]
+    fn publish(&mut self, head: &Head, body: &[u8]) {
+        let ((line, headers), mut digits) = (head.parts(), itoa::Buffer::new());
+        let size = digits.format(headers.len() + body.len());
+        self.connection.outbox.push(&[line, size.as_bytes(), b"\r\n", headers, body, b"\r\n"]);
     }
 
     fn say_goodbye(&mut self) {
@@ -106,6 +120,12 @@ impl Dialect for Nats {
     }
 }
 
+/// Several destinations differ in their last token, so that one wildcard covers them.
+fn subject(plan: &Plan, destination: usize) -> String {
+    let base = plan.plain_name(0);
+    if plan.destinations.len() == 1 { base } else { format!("{base}.{destination}") }
+}
+
 enum Frame<'a> {
     Info,
     Ping,
@@ -118,7 +138,8 @@ enum Frame<'a> {
 fn parse(bytes: &[u8]) -> anyhow::Result<Option<(Frame<'_>, usize)>> {
     let Some(start) = memchr(b'\n', bytes).map(|end| end + 1) else { return Ok(None) };
     let line = bytes[..start].trim_ascii_end();
-    let Some(line) = line.strip_prefix(b"MSG ") else {
+    let has_headers = line.starts_with(b"H");
+    let Some(line) = line[usize::from(has_headers)..].strip_prefix(b"MSG ") else {
         let frame = match line.get(..4) {
             Some(b"INFO") => Frame::Info,
             Some(b"PING") => Frame::Ping,
@@ -127,16 +148,24 @@ fn parse(bytes: &[u8]) -> anyhow::Result<Option<(Frame<'_>, usize)>> {
         };
         return Ok(Some((frame, start)));
     };
-    // subject id [reply-to] size
+    // subject id [reply-to] [size of the headers] size
     let mut words = line.split(|&byte| byte == b' ');
-    let (id, size) = (words.nth(1), words.next_back().unwrap_or_default());
-    let size: u32 = str::from_utf8(size)?.parse().context("the server sent a message with no size")?;
-    let end = start + size as usize;
-    let Some(body) = bytes.get(start..end).filter(|_| bytes.len() >= end + 2) else { return Ok(None) };
-    let frame = match id == Some(ANSWERS.as_bytes()) {
+    let end = start + size(words.next_back())?;
+    let body_at = start + if has_headers { size(words.next_back())? } else { 0 };
+    if bytes.len() < end + 2 {
+        return Ok(None);
+    }
+    let body = bytes.get(body_at..end).context("the server sent headers that are larger than their message")?;
+    let frame = match words.nth(1) == Some(ANSWERS.as_bytes()) {
         true if memmem::find(body, b"\"error\"").is_some() => bail!("JetStream said: {}", body.escape_ascii()),
         true => Frame::Receipt,
         false => Frame::Message { body, ack_to: words.next().unwrap_or_default() },
     };
     Ok(Some((frame, end + 2)))
+}
+
+#[inline]
+fn size(word: Option<&[u8]>) -> anyhow::Result<usize> {
+    let size = word.and_then(|word| str::from_utf8(word).ok()?.parse::<u32>().ok());
+    Ok(size.context("the server sent a message with no size")? as usize)
 }

@@ -1,9 +1,12 @@
 //! The loops of producers and consumers, which share one thread and what they have counted.
 
+use super::body::{Bodies, Stamp};
+use super::check::{Order, Received};
 use super::dialect::{Arrival, Dialect};
-use super::ledger::{self, Ledger, Order, Stamp};
+use super::head::Head;
 use super::metronome::Metronome;
 use super::{Mode, Plan};
+use fastrand::Rng;
 use hdrhistogram::Histogram;
 use std::{
     cell::{Cell, Ref, RefCell},
@@ -21,10 +24,9 @@ pub struct Traffic<'a> {
     started: Instant,
     /// Only a load with an offered rate has one.
     metronome: Option<Metronome>,
-    filler: Vec<u8>,
     sent: Cell<u64>,
     /// One for each consumer of a topic, one for all the consumers of a queue, or none in a fill.
-    ledgers: RefCell<Vec<Ledger>>,
+    received: RefCell<Vec<Received>>,
     /// Wakes whoever waits for the consumers.
     consumed: Notify,
     /// In microseconds.
@@ -42,27 +44,43 @@ enum Obstacle<'a> {
 }
 
 /// How far one producer has got.
-struct Producer {
+pub struct Producer {
     number: usize,
     /// The start of its frames, for each variant and destination.
-    heads: Vec<Vec<u8>>,
-    /// What follows the stamp in each.
-    tail: Vec<u8>,
+    heads: Vec<Head>,
+    bodies: Bodies,
+    random: Rng,
     sent: u64,
     /// How many of those no receipt is outstanding for.
     settled: u64,
 }
 
+impl Producer {
+    pub fn new(plan: &Plan, connection: &impl Dialect, number: usize) -> Self {
+        let count = plan.destinations.len() * usize::from(plan.arguments.variants);
+        let heads = (0..count).map(|index| connection.head(plan, index)).collect();
+        Self { number, heads, bodies: plan.bodies.clone(), random: Rng::new(), sent: 0, settled: 0 }
+    }
+
+    #[inline]
+    fn publish(&mut self, plan: &Plan, connection: &mut impl Dialect, stamp: Stamp) {
+        let variant = (plan.spread.round(stamp) % u64::from(plan.arguments.variants)) as usize;
+        let head = &mut self.heads[variant * plan.destinations.len() + plan.spread.destination(stamp)];
+        head.renew_ids(&mut self.random);
+        connection.publish(head, self.bodies.make(stamp));
+        self.sent += 1;
+    }
+}
+
 impl<'a> Traffic<'a> {
     /// Starts the clock.
     pub fn new(plan: &'a Plan, consumers: usize) -> anyhow::Result<Self> {
-        let ledgers = if plan.broadcasts() { consumers } else { consumers.min(1) };
-        let (filler, started) = (ledger::filler(plan.arguments.size as usize), Instant::now());
+        let receivers = if plan.broadcasts() { consumers } else { consumers.min(1) };
+        let started = Instant::now();
         Ok(Self {
             plan,
-            filler,
             sent: Cell::new(0),
-            ledgers: RefCell::new((0..ledgers).map(|_| Ledger::default()).collect()),
+            received: RefCell::new((0..receivers).map(|_| Received::default()).collect()),
             consumed: Notify::new(),
             latencies: RefCell::new(Histogram::new_with_bounds(1, 86_400_000_000, 3)?),
             started,
@@ -79,12 +97,12 @@ impl<'a> Traffic<'a> {
     }
 
     pub fn deliveries(&self) -> u64 {
-        self.ledgers.borrow().iter().map(|ledger| ledger.count).sum()
+        self.received.borrow().iter().map(|received| received.count).sum()
     }
 
     /// How many messages have reached everyone who should get them. `None` if nobody should.
     pub fn slowest(&self) -> Option<u64> {
-        self.ledgers.borrow().iter().map(|ledger| ledger.count).min()
+        self.received.borrow().iter().map(|received| received.count).min()
     }
 
     pub fn latencies(&self) -> Ref<'_, Histogram<u64>> {
@@ -100,11 +118,7 @@ impl<'a> Traffic<'a> {
     }
 
     /// Sends this producer's share, and waits for its receipts.
-    pub async fn produce<D: Dialect>(&self, connection: &mut D, number: usize) -> anyhow::Result<()> {
-        let count = self.plan.destinations.len() * usize::from(self.plan.arguments.variants);
-        let heads = (0..count).map(|index| connection.head(self.plan, index));
-        let mut producer =
-            Producer { number, heads: heads.collect(), tail: D::tail(&self.filler), sent: 0, settled: 0 };
+    pub async fn produce<D: Dialect>(&self, connection: &mut D, mut producer: Producer) -> anyhow::Result<()> {
         loop {
             match self.offer(connection, &mut producer) {
                 Obstacle::End => break,
@@ -135,7 +149,6 @@ impl<'a> Traffic<'a> {
         let own_window = share.max(transaction).max(1);
         let lead = if has_receipts { window.max(MIN_LEAD).max(own_window * producers + 1) } else { window };
         let ceiling = self.slowest().map_or(u64::MAX, |received| received + lead);
-        let outbox = connection.outbox();
         loop {
             let stamp = Stamp { producer: producer.number, sequence: producer.sent };
             let due = self.due(stamp);
@@ -146,22 +159,20 @@ impl<'a> Traffic<'a> {
             };
             match self.metronome.as_ref().zip(due) {
                 _ if has_ended => return Obstacle::End,
-                _ if outbox.bytes().len() >= BATCH_BYTES => return Obstacle::Broker,
+                _ if connection.outbox().bytes().len() >= BATCH_BYTES => return Obstacle::Broker,
                 _ if producer.sent - producer.settled >= own_window => return Obstacle::Broker,
                 _ if self.sent() >= ceiling => return Obstacle::Consumers,
                 Some((metronome, due)) if due > now => return Obstacle::Schedule(metronome, due),
                 _ => {}
             }
             if transaction > 0 && producer.sent.is_multiple_of(transaction) {
-                outbox.push(&[D::BEGIN]);
+                connection.outbox().push(&[D::BEGIN]);
             }
-            let head = &producer.heads[(producer.sent % producer.heads.len() as u64) as usize];
-            outbox.push(&[head, &stamp.encode(), &producer.tail]);
-            producer.sent += 1;
+            producer.publish(self.plan, connection, stamp);
             producer.settled += u64::from(!has_receipts);
             self.sent.update(|sent| sent + 1);
             if transaction > 0 && producer.sent.is_multiple_of(transaction) {
-                outbox.push(&[D::COMMIT]);
+                connection.outbox().push(&[D::COMMIT]);
             }
         }
     }
@@ -189,19 +200,19 @@ impl<'a> Traffic<'a> {
             }
         }
         let gets_all = plan.broadcasts() || plan.arguments.consumers == 1;
-        let mut order = (!plan.arguments.any_order).then(|| Order::new(plan.destinations.len(), gets_all));
+        let mut order = (!plan.arguments.any_order).then(|| Order::new(&plan.spread, gets_all));
         let wanted = plan.arguments.count.unwrap_or(u64::MAX);
         loop {
             connection.exchange().await?;
-            let (now, mut ledgers) = (Instant::now(), self.ledgers.borrow_mut());
-            let ledger = &mut ledgers[if plan.broadcasts() { number } else { 0 }];
+            let (now, mut all) = (Instant::now(), self.received.borrow_mut());
+            let received = &mut all[if plan.broadcasts() { number } else { 0 }];
             connection.receive(|arrival| {
                 let Arrival::Message(body) = arrival else { return Ok(false) };
-                if ledger.count == wanted && plan.arguments.mode == Mode::Drain {
+                if received.count == wanted && plan.arguments.mode == Mode::Drain {
                     return Ok(false);
                 }
-                let stamp = Stamp::read(body, &self.filler)?;
-                ledger.enter(stamp)?;
+                let stamp = plan.bodies.read(body)?;
+                received.insert(stamp)?;
                 order.as_mut().map_or(Ok(()), |order| order.check(stamp))?;
                 self.time(stamp, now);
                 Ok(plan.arguments.persistent)

@@ -10,12 +10,13 @@ const options = { runs: { type: "string", default: "3" }, duration: { type: "str
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 
 const HOUR_MS = 3_600_000;
+const SPREAD = ["--destinations", 100];
 const sending = (...headers) => headers.flatMap((header) => ["--send-header", header]);
 const subscribing = (header) => ["--subscribe-header", header];
 const SELECTING = [...sending("region:EU", "weight:12"), ...subscribing("selector:region = 'EU' AND weight > 9")];
 const grouping = (groups) => [...sending("JMSXGroupID:g{n}"), "--variants", groups];
 
-// Each is spread over 100 destinations. In each table, the first load is the one that the others are compared with.
+// In each table, the first load is the one that the others are compared with.
 const FEATURES = {
   plain: ["/queue/plain"],
   "plain, on topics": ["/topic/plain"],
@@ -63,7 +64,7 @@ const compareFeatures = (title, mode) =>
   withBroker({ config: CONFIG }, (broker) =>
     compare(
       title,
-      Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, "--destinations", 100, ...mode(args[0])]]),
+      Object.entries(FEATURES).map(([name, args]) => [name, broker, [...args, ...SPREAD, ...mode(args[0])]]),
     ),
   );
 

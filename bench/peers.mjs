@@ -74,7 +74,8 @@ async function runOnce(name, broker, { mixed, ws, amqp, topic, modes = ["flow"],
   const size = mixed ? sizeRange() : options.size;
   const common = [destination, "--size", size, "--duration", `${options.seconds}s`, ...args.split(" ")];
   // NATS carries the same traffic in its own protocol.
-  const [url, dialect] = amqp && name !== "nats" ? [broker.amqpUrl, ["--amqp"]] : [ws ? broker.wsUrl : broker.tcpUrl, []];
+  const dialect = amqp && name !== "nats" ? ["--amqp"] : [];
+  const url = dialect.length > 0 ? broker.amqpUrl : ws ? broker.wsUrl : broker.tcpUrl;
   let report;
   for (const mode of modes) {
     const all = [...common, "--mode", mode, ...dialect, ...(BROKERS[name].args ?? [])];

@@ -10,12 +10,12 @@ import { pinned } from "../support/load.mjs";
 const PEER = fileURLToPath(new URL("peer", import.meta.url));
 const START_MS = 120_000;
 
-/** `args` are for `mantou bench`. `warmUpMs` is for a runtime that compiles as it goes. */
+/** `args` are for `mantou bench`. `lacks` rules loads out. `warmUpMs` is for a runtime that compiles as it goes. */
 export const BROKERS = {
   mantou: { title: "Mantou" },
   nats: { title: "NATS", args: ["--nats"] },
   rabbitmq: { title: "RabbitMQ", args: ["--login", "guest", "--passcode", "guest"] },
-  activemq: { title: "ActiveMQ", lacksWebSocket: true, warmUpMs: 15_000 },
+  activemq: { title: "ActiveMQ", lacks: ["ws", "amqp"], warmUpMs: 15_000 },
 };
 
 export function install(name) {
@@ -24,12 +24,13 @@ export function install(name) {
 
 function commandOf(name, folder, ports) {
   if (name !== "mantou") return [PEER, name, folder, ...ports];
-  return [mantouBin, "serve", "--data-dir", folder, "--stomp", ports[0], "--ws", ports[1], "--admin", ports[2]];
+  const listeners = ["stomp", "ws", "admin", "openwire", "amqp"].flatMap((name, index) => [`--${name}`, ports[index]]);
+  return [mantouBin, "serve", "--data-dir", folder, ...listeners];
 }
 
-/** Starts a broker on `core`, calls `work` with its `tcpUrl`, `wsUrl` and `residentKib()`, and stops it. */
+/** Starts a broker on `core`, calls `work` with its URLs and `residentKib()`, and stops it. */
 export async function withBroker(name, core, work) {
-  const [folder, ports] = [tempDir(), await freePorts(4)];
+  const [folder, ports] = [tempDir(), await freePorts(5)];
   const [program, ...args] = pinned(core, commandOf(name, folder, ports).map(String));
   const child = spawn(program, args, { cwd: folder, detached: true, stdio: ["ignore", "ignore", "pipe"] });
   let log = "";
@@ -39,13 +40,16 @@ export async function withBroker(name, core, work) {
   const stop = () => hasEnded() || process.kill(-child.pid, "SIGKILL");
   process.on("exit", stop);
   try {
-    for (const port of ports.slice(0, BROKERS[name].lacksWebSocket ? 1 : 2)) {
+    for (const port of ports.slice(0, BROKERS[name].lacks?.includes("ws") ? 1 : 2)) {
       await until(() => hasEnded() || accepts(port), `${name} to listen`, START_MS);
     }
+    // RabbitMQ listens for AMQP only after its plugins have started.
+    if (name === "rabbitmq") await until(() => hasEnded() || accepts(ports[4]), `${name} to listen`, START_MS);
     if (hasEnded()) throw new Error(`it did not start: ${log}`);
     return await work({
       tcpUrl: `tcp://127.0.0.1:${ports[0]}`,
       wsUrl: `ws://127.0.0.1:${ports[1]}/ws`,
+      amqpUrl: `tcp://127.0.0.1:${ports[4]}`,
       residentKib: () => Number(readFileSync(`/proc/${child.pid}/status`, "utf8").match(/VmRSS:\s*(\d+)/)?.[1]),
     });
   } finally {

@@ -31,7 +31,7 @@ test("bench counts every message of each kind of load", async () => {
   assert.equal((await browse(await broker.connect(), "/queue/part")).length, 3);
 });
 
-/** A broker for one producer and one consumer. Once it has `count` messages, it delivers what `tamper` makes of them. */
+/** A broker for one producer and one consumer. It delivers what `tamper` makes of the first `count` messages. */
 async function faultyBroker(t, count, tamper) {
   const [bodies, heads] = [[], []];
   let consumer;

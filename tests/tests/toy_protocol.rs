@@ -372,7 +372,8 @@ mod tests {
         fn receive(&mut self, client: &Connection, lines: &str) -> (Vec<String>, Vec<String>) {
             let lines = self.say(client, lines);
             assert!(lines.iter().all(|line| line.starts_with("* MSG ") || line.ends_with(" OK")), "{lines:?}");
-            let messages = lines.iter().filter_map(|line| line.strip_prefix("* MSG ")?.split_once(' ')?.1.split_once(' '));
+            let messages =
+                lines.iter().filter_map(|line| line.strip_prefix("* MSG ")?.split_once(' ')?.1.split_once(' '));
             messages.map(|(id, rest)| (id.into(), rest.into())).unzip()
         }
     }
@@ -390,7 +391,8 @@ mod tests {
     fn a_login_decides_what_a_client_may_do() {
         let mut host = Host::start(Files::new());
         let client = host.open();
-        let answers = host.say(&client, "1 PUB /queue/a [] x\n2 LOGIN ann ann\n3 PUB /queue/a [] x\n4 PUB /topic/a [] x\n");
+        let answers =
+            host.say(&client, "1 PUB /queue/a [] x\n2 LOGIN ann ann\n3 PUB /queue/a [] x\n4 PUB /topic/a [] x\n");
         assert_eq!(gist(answers), ["1 ERR unauthorized", "2 OK", "3 OK", "4 ERR forbidden"]);
         let stranger = host.open();
         assert_eq!(gist(host.say(&stranger, "1 LOGIN ann guess\n2 PUB /queue/a [] x\n")), ["* BYE unauthorized"]);

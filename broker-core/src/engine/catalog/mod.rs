@@ -33,7 +33,7 @@ use crate::refusal::Refusal;
 use crate::selector::Selector;
 use crate::topology::{Binding, Bound};
 use crate::{Config, ConnectionId, lists};
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::{boxed::Box, rc::Rc, vec::Vec};
 
 pub(crate) struct Catalog {
@@ -54,7 +54,7 @@ pub(crate) struct Catalog {
     /// By link.
     outboxes: Vec<BacklogKey>,
     /// The queues that had messages before they were shared, each with its link.
-    stranded: BTreeMap<BacklogKey, usize>,
+    stranded: Map<BacklogKey, usize>,
     mirrors: Map<FeedKey, Vec<Mirror>>,
     notices: VecDeque<Notice>,
 }
@@ -74,7 +74,7 @@ impl Catalog {
             watchers: VecDeque::new(),
             topics: topics::Traffic::new(secret),
             outboxes: Vec::new(),
-            stranded: BTreeMap::new(),
+            stranded: secret.map(),
             mirrors: secret.map(),
             notices: VecDeque::new(),
         }

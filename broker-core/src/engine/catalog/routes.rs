@@ -13,9 +13,10 @@ use crate::excerpt::Excerpt;
 use crate::lists::sort;
 use crate::message::{Address, Name, View};
 use crate::pattern::{Space, check_name};
+use crate::positions::Positions;
 use crate::refusal::{Code, Refusal};
 use crate::topology::{Bound, Exchange, ExchangeKind};
-use alloc::{collections::BTreeSet, format, vec::Vec};
+use alloc::{format, vec::Vec};
 
 /// Where one address leads, as of one generation of the catalog.
 #[derive(Debug, Default)]
@@ -183,13 +184,17 @@ impl Catalog {
 
     /// Follows a routing key through an exchange, and once through each exchange that this leads to.
     fn follow(&self, backlogs: &Backlogs, first: &str, key: &str, message: &View<'_, '_>, found: &mut Destinations) {
-        let (mut next, mut left, mut seen) = (self.exchanges.entries.index_of(first), Vec::new(), BTreeSet::new());
+        let (mut next, mut left, mut seen) = (self.exchanges.entries.index_of(first), Vec::new(), Positions::default());
         let mut hops = Vec::new();
         while let Some(index) = next.take().or_else(|| left.pop()) {
             let Some((_, entry)) = self.exchanges.entries.get_index(index) else { continue };
             let Some(exchange) = entry.declared.as_ref().map(|declared| &declared.exchange) else { continue };
             let mut go_on_to = |name: &str| {
-                left.extend(self.exchanges.entries.index_of(name).filter(|&index| name != first && seen.insert(index)));
+                let is_new = |&index: &usize| name != first && !seen.contains(index as u64);
+                if let Some(index) = self.exchanges.entries.index_of(name).filter(is_new) {
+                    seen.insert(index as u64);
+                    left.push(index);
+                }
             };
             entry.router.collect(exchange.kind, key, &mut hops);
             if exchange.kind == ExchangeKind::Headers {

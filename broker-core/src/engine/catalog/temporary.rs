@@ -16,7 +16,7 @@ use crate::map::{Map, Secret};
 use crate::message::{Address, Name};
 use crate::pattern::check_name;
 use crate::refusal::{Code, Refusal};
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::{boxed::Box, format, rc::Rc};
 
 /// The name by which others send to a temporary queue or topic.
@@ -56,7 +56,7 @@ pub(super) struct Private {
 #[derive(Debug)]
 pub(super) struct PrivateQueues {
     all: Map<BacklogKey, Private>,
-    by_connection: BTreeMap<ConnectionId, BTreeSet<BacklogKey>>,
+    by_connection: Map<ConnectionId, BTreeSet<BacklogKey>>,
     by_own_name: Map<(ConnectionId, Box<str>), BacklogKey>,
     /// By reply name, and by alias.
     by_token: Map<ReplyName, BacklogKey>,
@@ -64,7 +64,7 @@ pub(super) struct PrivateQueues {
 
 impl PrivateQueues {
     pub fn new(secret: Secret) -> Self {
-        Self { all: secret.map(), by_connection: BTreeMap::new(), by_own_name: secret.map(), by_token: secret.map() }
+        Self { all: secret.map(), by_connection: secret.map(), by_own_name: secret.map(), by_token: secret.map() }
     }
 
     pub fn add(&mut self, client: ConnectionId, key: BacklogKey, temporary: Option<Rc<Temporary>>) {
@@ -73,7 +73,7 @@ impl PrivateQueues {
             [temporary.reply_name, temporary.alias].into_iter().for_each(|token| _ = self.by_token.insert(token, key));
         }
         self.all.push(key, Private { client, temporary, feeds: VecDeque::new() });
-        self.by_connection.entry(client).or_default().insert(key);
+        self.by_connection.get_or_default(client).insert(key);
     }
 
     /// Gives it, if it was a temporary one.

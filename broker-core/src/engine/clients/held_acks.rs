@@ -8,8 +8,8 @@ use crate::engine::backlogs::{Backlogs, Redelivery, Span};
 use crate::engine::keys::BacklogKey;
 use crate::engine::notice::Settlement;
 use crate::log::StreamKey;
-use alloc::collections::{BTreeMap, VecDeque};
-use alloc::{string::String, vec::Vec};
+use crate::map::{Map, Secret};
+use alloc::{boxed::Box, collections::VecDeque, string::String, vec::Vec};
 
 /// How much of a connection's requests may wait for room, and so how far they may pass a limit on bytes.
 pub(crate) const WAITING_BYTES: usize = 1 << 20;
@@ -23,14 +23,14 @@ pub(crate) struct HeldAck {
 }
 
 /// One connection's held acks. They are numbered from 1 in the order of their arrival.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct HeldAcks {
     /// Oldest first.
     acks: VecDeque<HeldAck>,
     applied: u64,
     /// For each stream, the number of the last ack of one of its messages.
-    streams: BTreeMap<StreamKey, u64>,
-    backlogs: BTreeMap<BacklogKey, Freed>,
+    streams: Map<StreamKey, u64>,
+    backlogs: Map<BacklogKey, Freed>,
 }
 
 /// What a connection's held acks do for one backlog's length limit.
@@ -63,12 +63,13 @@ impl Client {
         self.held_acks.as_deref_mut()
     }
 
-    pub fn hold_ack(&mut self, backlogs: &Backlogs, ack: HeldAck) {
-        let held = self.held_acks.get_or_insert_default();
+    pub fn hold_ack(&mut self, backlogs: &Backlogs, secret: Secret, ack: HeldAck) {
+        let new = || HeldAcks { acks: VecDeque::new(), applied: 0, streams: secret.map(), backlogs: secret.map() };
+        let held = self.held_acks.get_or_insert_with(|| Box::new(new()));
         let number = held.applied + held.acks.len() as u64 + 1;
         for (span, backlog) in ack.spans.iter().filter_map(|span| Some((span, backlogs.get(span.backlog)?))) {
             held.streams.insert(backlog.lane(span.first()).stream(), number);
-            held.backlogs.entry(span.backlog).or_default().last_ack = number;
+            held.backlogs.get_or_default(span.backlog).last_ack = number;
         }
         held.acks.push_back(ack);
     }

@@ -91,6 +91,12 @@ impl Commit {
         }
     }
 
+    /// For the maps that a part makes as it works.
+    #[inline]
+    pub fn secret(&self) -> Secret {
+        self.secret
+    }
+
     #[inline]
     pub fn log(&self) -> &Log {
         &self.log

@@ -10,7 +10,6 @@ use crate::engine::notice::{Notice, Settlement};
 use crate::engine::requests::{AckMode, Settle};
 use crate::engine::timers::Deadline;
 use crate::refusal::Code;
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::{mem, ops::Range};
 
@@ -91,9 +90,9 @@ impl Consumers {
     /// The messages that these acks would settle, each once.
     pub fn would_ack<'a>(&mut self, client: ConnectionId, acks: impl Iterator<Item = Settle<'a>>) -> Vec<Span> {
         // By subscription and first index. Cumulative acks all begin at 0, so only the widest stays.
-        let mut ends = BTreeMap::new();
+        let mut ends = self.secret.map();
         for (id, indices) in acks.filter_map(|ack| self.find_unacked(client, &ack)) {
-            let end = ends.entry((id, indices.start)).or_default();
+            let end = ends.get_or_default((id, indices.start));
             *end = indices.end.max(*end);
         }
         let held = ends.into_iter().flat_map(|((id, start), end)| self.subscriptions[id].unacked.range(start..end));

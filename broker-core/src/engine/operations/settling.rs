@@ -28,7 +28,8 @@ impl Engine {
         let redelivery = self.consumers.take_unacked(&mut self.backlogs, &self.commit, id, settle, &mut spans);
         spans.iter().for_each(|span| self.backlogs.start_leaving(&mut self.commit, span));
         let (redelivery, reason) = (redelivery.unwrap_or_default(), settle.reason.map(Into::into));
-        self.clients[id].hold_ack(&self.backlogs, HeldAck { spans, settlement: settle.settlement, redelivery, reason });
+        let ack = HeldAck { spans, settlement: settle.settlement, redelivery, reason };
+        self.clients[id].hold_ack(&self.backlogs, self.secret, ack);
     }
 
     /// Applies a client's oldest held ack. Says whether it had one.

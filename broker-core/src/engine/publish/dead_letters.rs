@@ -8,10 +8,10 @@ use crate::engine::commit::Effect;
 use crate::engine::definitions::DEAD_LETTER_QUEUE;
 use crate::engine::keys::BacklogKey;
 use crate::log::BatchId;
+use crate::map::{Map, Secret};
 use crate::message::{Address, Death, DeathReason, Edit, Encoding, Flags, Message, Properties, View};
 use crate::positions::Positions;
 use crate::refusal::{Code, Refusal};
-use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::{format, vec::Vec};
 use core::slice;
@@ -23,13 +23,24 @@ const MOST_REMEMBERED: u64 = 1 << 17;
 
 /// The topics' messages that have lately died by themselves in a durable subscription. However many subscriptions share
 /// such a message, each dead-letter destination gets it once.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct SentLetters {
     /// Sequence numbers, by destination.
-    seqs: BTreeMap<Option<String>, Positions>,
+    seqs: Map<Option<String>, Positions>,
     count: u64,
     /// The batch of the last letter.
     batch: BatchId,
+}
+
+impl SentLetters {
+    pub fn new(secret: Secret) -> Self {
+        Self { seqs: secret.map(), count: 0, batch: BatchId::default() }
+    }
+
+    pub fn clear(&mut self) {
+        self.seqs.clear();
+        self.count = 0;
+    }
 }
 
 /// How often a message has been dead-lettered. No client can make that up.
@@ -183,9 +194,9 @@ impl Publisher {
         self.dead_letter(parts, span, message, failure)?;
         let sent = &mut self.sent_letters;
         if sent.count == MOST_REMEMBERED {
-            *sent = SentLetters::default();
+            sent.clear();
         }
-        sent.seqs.entry(destination).or_default().insert(message.seq);
+        sent.seqs.get_or_default(destination).insert(message.seq);
         (sent.count, sent.batch) = (sent.count + 1, parts.commit.log().latest_batch());
         Ok(())
     }

@@ -72,7 +72,7 @@ impl Publisher {
             producers: producers::Producers::new(secret),
             transactions: transactions::Transactions::default(),
             scheduler: delayed::Scheduler::default(),
-            sent_letters: dead_letters::SentLetters::default(),
+            sent_letters: dead_letters::SentLetters::new(secret),
         }
     }
 
@@ -98,7 +98,7 @@ impl Publisher {
 
     pub fn batch_refused(&mut self, clients: &Clients) {
         self.producers.batch_refused(clients);
-        self.sent_letters = dead_letters::SentLetters::default();
+        self.sent_letters.clear();
     }
 
     /// When there is work again, on the monotonic clock.

@@ -9,7 +9,6 @@ use crate::engine::backlogs::{RetainedFact, Target};
 use crate::engine::clients::WAITING_BYTES;
 use crate::engine::commit::Commit;
 use crate::refusal::{Code, Refusal, Wait};
-use alloc::collections::BTreeSet;
 
 /// Whether the one user who pays for these plans can.
 #[inline]
@@ -17,13 +16,13 @@ pub(super) fn admit_to_quota(parts: &mut Parts<'_>, plans: &[Plan<'_>]) -> Resul
     let Some((Some(payer), origin)) = plans.first().map(|plan| (&plan.payer, plan.origin)) else { return Ok(()) };
     let (limits, retained) = (&parts.config.limits, Target::Backlog(parts.backlogs.retained()));
     let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !parts.backlogs.feed(feed).is_durable());
-    let (mut bytes, mut new_topics) = (0, BTreeSet::new());
+    let (mut bytes, mut new_topics) = (0, parts.commit.secret().map());
     for Plan { message, targets, .. } in plans.iter().filter(|plan| !plan.targets.iter().all(is_plain)) {
         bytes += message.encoded_len() as u64;
         let topic = message.address.name().0;
         let is_retained = targets.last() == Some(&retained) && !message.body.is_empty();
         if is_retained && origin.is_new && parts.commit.recall(&RetainedFact::key(topic)).is_none() {
-            new_topics.insert(topic);
+            new_topics.insert(topic, ());
         }
     }
     payer.check(Quota::Destinations, new_topics.len() as u64, limits)?;

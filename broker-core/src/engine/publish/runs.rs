@@ -6,8 +6,8 @@
 
 use crate::config::Limits;
 use crate::engine::commit::{Commit, FactKind};
-use alloc::collections::BTreeMap;
-use alloc::{format, string::String, vec::Vec};
+use crate::lists;
+use alloc::{format, string::String, vec, vec::Vec};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// An id is this, then what names its store, a dash, and what names its start.
@@ -25,11 +25,14 @@ pub(crate) struct Runs(Vec<(u64, String)>);
 impl Runs {
     pub fn read(commit: &Commit) -> Self {
         // What is older than any start that is remembered goes under the store's id, as release 0.1.0 sent it.
-        let mut runs = BTreeMap::from([(0, commit.store_id().into())]);
+        let mut runs = vec![(0, 0, commit.store_id().as_bytes())];
         for (key, first_seq) in commit.recall_all(&[FactKind::Run as u8]) {
-            runs.insert(first_seq, String::from_utf8_lossy(&key[1..]).trim_end_matches('\0').into());
+            runs.push((first_seq, runs.len(), &key[1..]));
         }
-        Self(runs.into_iter().collect())
+        // Of those that begin at one number, the last that was recalled counts.
+        lists::sort(&mut runs);
+        let text = |id| String::from_utf8_lossy(id).trim_end_matches('\0').into();
+        Self(runs.into_iter().map(|(first_seq, _, id)| (first_seq, text(id))).collect())
     }
 
     /// The first sequence number and the id of the start that gave out `seq`.
@@ -40,6 +43,7 @@ impl Runs {
 }
 
 /// The key of a producer's fact, if that is a link's.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct LinkProducer<'a> {
     user: &'a [u8],
     store: &'a [u8],
@@ -80,12 +84,14 @@ pub(super) fn forget_finished(
         let producer = LinkProducer::parse(key).filter(|producer| producer.user == new.user)?;
         Some(((fact.expires_at_ms, fact.value, key), producer))
     });
-    let by_age: BTreeMap<_, _> = of_user.collect();
+    let mut by_age: Vec<_> = of_user.collect();
+    lists::sort(&mut by_age);
     // A link begins an id at a destination only once its earlier ids are finished there.
-    let mut latest = BTreeMap::from([((new.store, new.destination), u64::MAX)]);
+    let mut latest = commit.secret().map();
+    latest.push((new.store, new.destination), u64::MAX);
     let mut finished = Vec::new();
-    for (&(_, seq, key), producer) in by_age.iter().rev() {
-        let is_replaced = seq < *latest.entry((producer.store, producer.destination)).or_insert(seq);
+    for ((_, seq, key), producer) in by_age.into_iter().rev() {
+        let is_replaced = seq < *latest.get_or_insert_with((producer.store, producer.destination), || seq);
         let is_done = oldest_seq.map_or(producer.run != new.run, |oldest| seq < oldest);
         if (is_replaced || (producer.store == new.store && is_done)) && !commit.is_tentative(key) {
             finished.push(key);

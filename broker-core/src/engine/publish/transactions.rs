@@ -13,7 +13,6 @@ use crate::engine::requests::{Publish, Settle};
 use crate::log::Pressure;
 use crate::message::Message;
 use crate::refusal::{Code, Refusal, Wait};
-use alloc::collections::BTreeMap;
 use alloc::{boxed::Box, format, vec::Vec};
 use core::{mem, ops::Range};
 use slotmap::{SecondaryMap, SlotMap};
@@ -279,13 +278,13 @@ impl Publisher {
     fn plan_all<'a>(&mut self, parts: &mut Parts<'_>, transaction: &'a Transaction) -> Result<Vec<Plan<'a>>, Refusal> {
         let mut plans = Vec::with_capacity(transaction.copies.len());
         // The highest number so far of each of its producers, and how many of those are new.
-        let (mut highest, mut new_producers) = (BTreeMap::new(), 0);
+        let (mut highest, mut new_producers) = (parts.commit.secret().map::<&[u8], u64>(), 0);
         for send in &transaction.sends {
             if let Some(claim) = &send.claim {
                 new_producers +=
-                    u64::from(!highest.contains_key(&claim.key) && parts.commit.recall(&claim.key).is_none());
+                    u64::from(!highest.contains_key(&*claim.key) && parts.commit.recall(&claim.key).is_none());
                 self.producers.check(parts, transaction.client, claim, new_producers)?;
-                if claim.is_duplicate(parts.commit) || highest.get(&claim.key).is_some_and(|&seq| claim.seq <= seq) {
+                if claim.is_duplicate(parts.commit) || highest.get(&*claim.key).is_some_and(|&seq| claim.seq <= seq) {
                     continue;
                 }
                 highest.insert(&claim.key, claim.seq);

@@ -19,7 +19,7 @@ const GIB: u64 = 1 << 30;
 pub struct Config {
     /// The `server` header of CONNECTED, from which some clients pick their dialect.
     pub server_name: String,
-    /// Whether each CONNECT waits for the host's verdict. If not, any login gets every permission.
+    /// Whether each CONNECT waits for the host's decision. If not, any login gets every permission.
     pub authenticate: bool,
     /// The size at which a log segment is finished, at most 1 GiB.
     pub segment_bytes: u64,

@@ -104,7 +104,7 @@ export class FaultyProxy {
   }
 }
 
-/** After each random stretch of traffic, cuts, refuses or swallows for a moment. Returns how often it did each. */
+/** After each random period of traffic, cuts, refuses or swallows for a moment. Returns how often it did each. */
 export function misbehave(proxy, { seed, meanBytes }) {
   const random = seeded(seed);
   const counts = { cut: 0, refuse: 0, swallow: 0 };

@@ -11,7 +11,7 @@ const config = `[limits]\nsegment = "64 KiB"\nmemory = "1 MiB"\nmessage = "64 Ki
 const bodyOf = (number) => `${number} `.padEnd(20 + ((number * 7919) % 3000), String.fromCharCode(97 + (number % 26)));
 
 /** What the clients have been promised about one queue or durable subscription. */
-class Ledger {
+class Model {
   next = 0;
   receipted = new Set();
   /** Sent an ack for, which may or may not have taken effect. */
@@ -66,24 +66,24 @@ class Ledger {
 
 test("after kill -9 at any moment, what got a receipt is there, and what was acked is not", async (t) => {
   const broker = await startBroker({ t, config });
-  const ledgers = [new Ledger("/queue/q"), new Ledger("/topic/t", { "durable-subscription-name": "d" })];
-  const consumerOf = (ledger) => broker.connectWs({ "client-id": ledger.destination });
-  const first = await consumerOf(ledgers[1]);
-  await first.subscribe("/topic/t", ledgers[1].headers);
+  const models = [new Model("/queue/q"), new Model("/topic/t", { "durable-subscription-name": "d" })];
+  const consumerOf = (model) => broker.connectWs({ "client-id": model.destination });
+  const first = await consumerOf(models[1]);
+  await first.subscribe("/topic/t", models[1].headers);
   await first.disconnect();
 
   for (let round = 0; round < ROUNDS; round++) {
     const work = [];
-    for (const ledger of ledgers) {
-      const [producer, consumer] = [await broker.connect(), await consumerOf(ledger)];
-      work.push(ledger.consume(consumer), ...Array.from({ length: 32 }, () => ledger.produce(producer)));
+    for (const model of models) {
+      const [producer, consumer] = [await broker.connect(), await consumerOf(model)];
+      work.push(model.consume(consumer), ...Array.from({ length: 32 }, () => model.produce(producer)));
     }
     const ended = Promise.allSettled(work);
-    const goal = ledgers[0].receipted.size + 1 + ((round * 613) % 1500);
-    await until(() => ledgers[0].receipted.size >= goal, "receipts");
+    const goal = models[0].receipted.size + 1 + ((round * 613) % 1500);
+    await until(() => models[0].receipted.size >= goal, "receipts");
     await broker.kill9();
     for (const { reason } of await ended) assert.equal(reason.cause?.message ?? reason.message, "the connection closed");
     await broker.start();
   }
-  for (const ledger of ledgers) await ledger.audit(await consumerOf(ledger));
+  for (const model of models) await model.audit(await consumerOf(model));
 });

@@ -16,7 +16,7 @@ pub const RETAINING_TOPIC: &str = "/topic/news.a";
 pub const SCREENED: &str = "/queue/screened";
 /// Every connection gives its temporary queue this name.
 pub const REPLIES: &str = "/temp-queue/replies";
-pub const SHARED: [&str; 3] = ["/queue/up", "/queue/loans", "/topic/feed"];
+pub const SHARED: [&str; 3] = ["/queue/up", "/queue/borrowed", "/topic/feed"];
 
 /// It feeds two queues, whose copies a wildcard consumer could not tell apart.
 pub const FANOUT: &str = "/exchange/amq.fanout";
@@ -126,7 +126,7 @@ pub const LINKED_SINKS: &[Sink] = {
     use {Kind::*, Trait::*};
     &[
         sink(Queue, "/queue/up", &["/queue/up"], &[]),
-        sink(Queue, "/queue/loans", &["/queue/loans"], &[Borrowed]).at(EDGE),
+        sink(Queue, "/queue/borrowed", &["/queue/borrowed"], &[Borrowed]).at(EDGE),
         sink(Durable, "/topic/feed", &["/topic/feed"], &[]).with(&[("durable-subscription-name", "hub")]),
         sink(Durable, "/topic/feed", &["/topic/feed"], &[]).with(&[("durable-subscription-name", "one")]).at(EDGE),
         sink(Durable, "/topic/feed", &["/topic/feed"], &[RedOnly])

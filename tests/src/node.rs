@@ -31,7 +31,7 @@ pub struct Node {
     pub turned_at_unix_ms: u64,
     config: Config,
     plugins: Vec<Plugin>,
-    /// The passcodes that await a verdict.
+    /// The passcodes that await a decision.
     logins: Vec<(ConnectionId, String)>,
     sockets: Vec<Socket>,
     now: Time,
@@ -179,15 +179,17 @@ impl Node {
 
     fn answer_login(&mut self) {
         let (connection, passcode) = self.logins.swap_remove(self.random.index(self.logins.len()));
-        let verdict = users::authenticate(&self.users, &passcode, self.now.unix_ms);
+        let decision = users::authenticate(&self.users, &passcode, self.now.unix_ms);
         let everywhere = ["/queue/>", "/topic/>", "/exchange/>"];
-        let verdict = match self.plant {
-            Some(Plant::PasscodeUnchecked) => verdict.or_else(|_| Ok(self.users[0].clone())),
-            Some(Plant::PermissionsIgnored) => verdict.map(|user| users::principal(&user.name, everywhere, everywhere)),
-            Some(Plant::ExpiryIgnored) => verdict.map(|user| Principal { expires_at_ms: None, ..user }),
-            _ => verdict,
+        let decision = match self.plant {
+            Some(Plant::PasscodeUnchecked) => decision.or_else(|_| Ok(self.users[0].clone())),
+            Some(Plant::PermissionsIgnored) => {
+                decision.map(|user| users::principal(&user.name, everywhere, everywhere))
+            }
+            Some(Plant::ExpiryIgnored) => decision.map(|user| Principal { expires_at_ms: None, ..user }),
+            _ => decision,
         };
-        self.broker.authenticated(connection, verdict);
+        self.broker.authenticated(connection, decision);
     }
 
     fn read(&mut self, socket: &mut Socket) -> bool {

@@ -40,6 +40,11 @@ impl Script {
         node.fault.take().map_or(Ok(Self { node, now }), Err)
     }
 
+    /// Lets a user log in, with its name as its passcode.
+    pub fn add_user(&mut self, user: mantou_core::Principal) {
+        self.node.users.push(user);
+    }
+
     /// Makes the disk answer nothing, or go on.
     pub fn hold_disk(&mut self, is_held: bool) {
         self.node.disk.is_held = is_held;

@@ -29,7 +29,7 @@ pub fn passcode(user: &str, expires_at_ms: Option<u64>) -> String {
     expires_at_ms.map_or(user.into(), |at| format!("{user}@{at}"))
 }
 
-/// The host's verdict on a passcode.
+/// The host's decision on a passcode.
 pub fn authenticate(users: &[Principal], passcode: &str, unix_ms: u64) -> Result<Principal, Denial> {
     let (name, expires_at_ms) = passcode.split_once('@').map_or((passcode, None), |(name, at)| (name, at.parse().ok()));
     let user = users.iter().find(|user| user.name == name).ok_or(Denial::Credentials)?;

@@ -1,4 +1,4 @@
-//! One run: a stretch of random work and faults, then a calm in which everything must come out right.
+//! One run: random work and faults, then a time without faults in which everything must come out right.
 
 use mantou_core::{Fault, Time, store::FileKind};
 

@@ -4,7 +4,7 @@ use mantou_tests::{Random, arbitrary};
 
 const CONVERSATION: &[u8] = include_bytes!("../../fuzz/seeds/frames/conversation");
 
-/// A valid conversation with some of its stretches dropped, repeated or replaced.
+/// A valid conversation with some of its parts dropped, repeated or replaced.
 fn garbled(random: &Random) -> Vec<u8> {
     let mut bytes = CONVERSATION.to_vec();
     for _ in 0..random.number(0..5) {

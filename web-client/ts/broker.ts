@@ -57,15 +57,15 @@ export class Broker extends Messaging<Api.BrokerEventMap> {
     const seat: Seat = new (isNode() ? NodeSeat : BrowserSeat)(settings, tab, attachment);
     const transport = localTransport((peer) => attachment.connect(peer));
     super(tab, transport, seat);
-    const { session, custody } = this.client;
+    const { session, acks } = this.client;
     this.#settings = settings;
     this.#attachment = attachment;
     this.#seat = seat;
 
-    seat.onAnnouncement = (announcement) => custody.hear(announcement);
+    seat.onAnnouncement = (announcement) => acks.hear(announcement);
     seat.onLifecycle = (state) => {
       const awake = state === "awake";
-      if (state === "unloading") custody.abandon();
+      if (state === "unloading") acks.abandon();
       if (awake) session.resume();
       else session.suspend();
       attachment.post({ type: "awake", awake });
@@ -187,7 +187,7 @@ export class Broker extends Messaging<Api.BrokerEventMap> {
       case "warning":
         return console.warn(`Mantou: ${news.text}`);
       case "claims":
-        return this.client.custody.hear(news);
+        return this.client.acks.hear(news);
       case "fault":
         return this.client.report(toError(news.failure));
       case "mirror-refused": {

@@ -1,5 +1,5 @@
 // Messages as a page sees them.
-import type { Custody, Held } from "./custody.js";
+import type { AckTracker, Held } from "./acks.js";
 import { MantouError } from "./errors.js";
 import type { Frame } from "./frames.js";
 import type { Publisher } from "./publisher.js";
@@ -11,7 +11,7 @@ export interface Client {
   tab: string;
   session: Session;
   publisher: Publisher;
-  custody: Custody;
+  acks: AckTracker;
   /** Raises an `error` event. */
   report(error: unknown): void;
 }
@@ -78,16 +78,16 @@ export class Delivery extends Received implements Message, Held {
   }
 
   ack(): Promise<void> {
-    return (this.settlement ??= this.#client.custody.ack(this, true));
+    return (this.settlement ??= this.#client.acks.ack(this, true));
   }
 
   /** Acks it for a handler that has returned, and so does not wait. */
   finish(): void {
-    this.settlement ??= this.#client.custody.ack(this, false);
+    this.settlement ??= this.#client.acks.ack(this, false);
   }
 
   nack({ requeue = true } = {}): Promise<void> {
-    return (this.settlement ??= this.#client.custody.nack(this, requeue));
+    return (this.settlement ??= this.#client.acks.nack(this, requeue));
   }
 
   async reply(body: Body, options: PublishOptions = {}): Promise<void> {

@@ -1,5 +1,5 @@
 // What a page's broker and a client of the server have in common: all that is done over a STOMP session.
-import { Custody, type Neighbours } from "./custody.js";
+import { AckTracker, type Neighbours } from "./acks.js";
 import { MantouError } from "./errors.js";
 import type { Client } from "./message.js";
 import { Publisher, requireText } from "./publisher.js";
@@ -38,8 +38,8 @@ export abstract class Messaging<Events> extends EventTarget {
     super();
     const report = (error: unknown) => this.#report(error as MantouError);
     const session = new Session(transport, report);
-    const custody = new Custody(session, tab, neighbours, report);
-    this.client = { tab, session, publisher: new Publisher(session, tab), custody, report };
+    const acks = new AckTracker(session, tab, neighbours, report);
+    this.client = { tab, session, publisher: new Publisher(session, tab), acks, report };
     this.#requests = new Requests(this.client);
   }
 

@@ -1,5 +1,5 @@
 // A tab's place among the users of one broker, and where the package's other two files are.
-import type { Neighbours } from "./custody.js";
+import type { Neighbours } from "./acks.js";
 import type { Announcement } from "./protocol.js";
 
 /** Finds the broker for an `Attachment`, and finds it again when it moves. */

@@ -116,7 +116,7 @@ export abstract class Consumer implements Subscription, Receiver {
 
   #leave(reason: MantouError): void {
     this.client.session.receivers.delete(this.#id);
-    this.client.custody.abandon(this);
+    this.client.acks.abandon(this);
     this.#signal?.removeEventListener("abort", this.#closeOnAbort);
     this.#waiting = new Queue();
     this.#mirrored.reject(reason);
@@ -125,7 +125,7 @@ export abstract class Consumer implements Subscription, Receiver {
   onMessage(frame: Frame): void {
     const message = new Delivery(frame, this.client, this);
     const waiting = this.#waiting;
-    const claim = this.client.custody.claimOn(message.ackId, message.redelivered);
+    const claim = this.client.acks.claimOn(message.ackId, message.redelivered);
     if (claim) void claim.then((finished) => (finished ? message.finish() : this.#accept(message, waiting)));
     else this.#accept(message, waiting);
   }
@@ -164,7 +164,7 @@ export abstract class Consumer implements Subscription, Receiver {
     if (this.closing || this.#yielding || this.#waiting.length === 0) return undefined;
     if (Date.now() > this.#sliceEnd) return void this.#yield(nextTask());
     const message = this.#waiting.shift()!;
-    this.client.custody.begin(message);
+    this.client.acks.begin(message);
     return message;
   }
 

@@ -1,5 +1,5 @@
 // A transaction is gathered in the tab and sent whole, so that it can be resent whole.
-import { ackFrame } from "./custody.js";
+import { ackFrame } from "./acks.js";
 import { MantouError } from "./errors.js";
 import { Delivery, type Client } from "./message.js";
 import { ignore } from "./platform.js";
@@ -47,7 +47,7 @@ export class PendingTransaction implements Transaction {
   }
 
   #commit(): Promise<void> {
-    const { session, publisher, custody } = this.#client;
+    const { session, publisher, acks } = this.#client;
     const headers = `transaction:${session.newId()}\n`;
     const frames = [
       { command: "BEGIN", headers },
@@ -57,7 +57,7 @@ export class PendingTransaction implements Transaction {
     ];
     const committed = new Promise<void>((resolve, reject) => session.submit({ frames, resolve, reject }));
     for (const message of this.#acked) {
-      message.settlement = committed.then(() => custody.end(message, true));
+      message.settlement = committed.then(() => acks.end(message, true));
       message.settlement.catch(ignore);
       committed.catch(() => (message.settlement = undefined));
     }

@@ -179,8 +179,8 @@ impl Broker {
     }
 
     /// Answers an [`Event::Authenticate`]. Unasked, it replaces a connection's permissions or ends it.
-    pub fn authenticated(&mut self, connection: ConnectionId, verdict: Result<Principal, Denial>) {
-        self.with_session(connection, |session, protocol| session.authenticated(protocol, verdict));
+    pub fn authenticated(&mut self, connection: ConnectionId, decision: Result<Principal, Denial>) {
+        self.with_session(connection, |session, protocol| session.authenticated(protocol, decision));
         self.review_intake(connection);
     }
 

@@ -22,7 +22,7 @@ use crate::{Code, ConnectionId, Event, LinkError, LinkEvent};
 use alloc::{boxed::Box, collections::VecDeque, format, string::String, vec::Vec};
 use core::{mem, ops::ControlFlow};
 use online::Online;
-use outbox::Suspicion;
+use outbox::PoisonSearch;
 use patience::{BEAT_MS, Patience};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -51,7 +51,7 @@ pub(crate) struct Link {
     /// Attempts since the last success, and in all.
     failures: u32,
     attempts: u64,
-    suspicion: Suspicion,
+    poison: PoisonSearch,
     patience: Patience,
     /// The ids of the upstream's store and of those upstream of it, with commas between them.
     pub upstreams: String,
@@ -70,7 +70,7 @@ impl Link {
             address: 0,
             failures: 0,
             attempts: 0,
-            suspicion: Suspicion::default(),
+            poison: PoisonSearch::default(),
             patience: Patience::new(),
             upstreams: String::new(),
             has_new_upstreams: false,
@@ -188,7 +188,7 @@ impl Link {
     /// An error is the reason to cut the connection.
     fn handle_frame(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), LinkError> {
         match &mut self.state {
-            State::Online(online) => online.handle_frame(cx, frame, &mut self.suspicion),
+            State::Online(online) => online.handle_frame(cx, frame, &mut self.poison),
             _ if frame.command == b"CONNECTED" => self.go_online(cx, frame),
             _ => Err(dialect::error_of(frame)),
         }
@@ -243,8 +243,7 @@ impl Link {
                 self.cut(cx, format!("the upstream did not answer CONNECT within {CONNECT_MS} ms").into());
             }
             State::Online(online) => {
-                if let Err(error) = online.advance(cx, &mut self.patience, &self.suspicion, self.decoder.buffered() > 0)
-                {
+                if let Err(error) = online.advance(cx, &mut self.patience, &self.poison, self.decoder.buffered() > 0) {
                     return self.cut(cx, error);
                 }
                 let error = online.outbox.blockage.as_ref().map(|blockage| &blockage.error);

@@ -2,7 +2,7 @@
 
 use super::dialect::{Dialect, error_of};
 use super::mirrors::Mirrors;
-use super::outbox::{self, Outbox, Suspicion};
+use super::outbox::{self, Outbox, PoisonSearch};
 use super::patience::{BEAT_MS, Patience, Watch};
 use crate::map::Secret;
 use crate::pieces::{self, Peer, Sender, lifetime};
@@ -62,18 +62,18 @@ impl Online {
         &mut self,
         cx: &mut Context<'_>,
         frame: &Frame<'_>,
-        suspicion: &mut Suspicion,
+        poison: &mut PoisonSearch,
     ) -> Result<(), LinkError> {
         let receipt = frame.escaped("receipt-id").and_then(<[u8]>::split_first);
         match (frame.command, receipt) {
             (b"MESSAGE", _) => self.handle_message(cx, frame),
-            (b"RECEIPT", Some((&outbox::RECEIPT, seq))) => self.outbox.confirm(cx, seq, suspicion),
+            (b"RECEIPT", Some((&outbox::RECEIPT, seq))) => self.outbox.confirm(cx, seq, poison),
             (b"RECEIPT", Some((&kind, id))) => self.mirrors.confirm(cx, kind, id, frame),
             (b"ERROR", _) if self.dialect == Dialect::Mantou => return self.handle_refusal(cx, frame),
             (b"ERROR", _) => {
                 match receipt {
-                    Some((&outbox::RECEIPT, seq)) => self.outbox.suspect(cx, Some(seq), frame, suspicion),
-                    None if self.mirrors.is_settled() => self.outbox.suspect(cx, None, frame, suspicion),
+                    Some((&outbox::RECEIPT, seq)) => self.outbox.suspect(cx, Some(seq), frame, poison),
+                    None if self.mirrors.is_settled() => self.outbox.suspect(cx, None, frame, poison),
                     _ => {}
                 }
                 return Err(error_of(frame));
@@ -146,7 +146,7 @@ impl Online {
         &mut self,
         cx: &mut Context<'_>,
         patience: &mut Patience,
-        suspicion: &Suspicion,
+        poison: &PoisonSearch,
         is_in_frame: bool,
     ) -> Result<(), LinkError> {
         let (now_ms, is_waiting) = (cx.now_ms(), cx.engine.outbox_len(self.link) > 0);
@@ -171,7 +171,7 @@ impl Online {
         let mirrors = self.mirrors.advance(cx, is_stuck, is_in_frame);
         // Where an ERROR does not say what it is about, it must not be able to be about two things.
         let may_start = self.dialect == Dialect::Mantou || self.mirrors.is_settled();
-        let outbox = self.outbox.advance(cx, may_start, suspicion);
+        let outbox = self.outbox.advance(cx, may_start, poison);
         let beat = self.sends_beats.then_some(cx.port.spoke_at_ms + BEAT_MS / 2);
         let deadlines = [mirrors, outbox, beat, self.token.map(|(at_ms, _)| at_ms)];
         self.deadline_ms = deadlines.into_iter().flatten().fold(cx.port.heard_at_ms + silence_ms, u64::min);

@@ -8,30 +8,30 @@ use alloc::collections::BTreeMap;
 use core::ops::Range;
 
 const FULL: u64 = u64::MAX;
-/// A span and its key, in a tree whose nodes are half full.
-const SPAN_MEMORY_BYTES: u64 = 48;
+/// An extent and its key, in a tree whose nodes are half full.
+const EXTENT_MEMORY_BYTES: u64 = 48;
 const ALL_WORDS: Range<u64> = 0..1 << 58;
 
 /// Everything below a floor, and some positions above it. `u64::MAX` is never a member.
 ///
-/// Above the floor, positions are grouped in words of 64. A run of full words costs one span however long it is, and
+/// Above the floor, positions are grouped in words of 64. A run of full words costs one extent however long it is, and
 /// so does each word that is partly full. Equal sets have equal representations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Positions {
     floor: u64,
     above_floor: u64,
-    /// By first word. No span is empty or has a member at or below the floor, and no two full ones touch.
-    spans: BTreeMap<u64, Span>,
+    /// By first word. No extent is empty or has a member at or below the floor, and no two full ones touch.
+    extents: BTreeMap<u64, Extent>,
 }
 
 /// A run of full words, or a single word with any mask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Span {
+struct Extent {
     end: u64,
     mask: u64,
 }
 
-/// Some words and the mask that each has. As in a [`Span`], there are several only if they are full.
+/// Some words and the mask that each has. As in an [`Extent`], there are several only if they are full.
 type Piece = (Range<u64>, u64);
 
 impl Positions {
@@ -52,7 +52,7 @@ impl Positions {
     /// About what it takes on the heap.
     #[inline]
     pub fn memory_bytes(&self) -> u64 {
-        self.spans.len() as u64 * SPAN_MEMORY_BYTES
+        self.extents.len() as u64 * EXTENT_MEMORY_BYTES
     }
 
     #[inline]
@@ -105,7 +105,7 @@ impl Positions {
         } else if self.above_floor == 0 {
             from
         } else {
-            self.skip_spans(from)
+            self.skip_extents(from)
         }
     }
 
@@ -114,7 +114,7 @@ impl Positions {
         if from < self.floor {
             return Some(from);
         }
-        self.spans_within(from / 64..ALL_WORDS.end).find_map(|(words, mask)| {
+        self.extents_within(from / 64..ALL_WORDS.end).find_map(|(words, mask)| {
             let mask = if words.start == from / 64 { mask & !bits_below(from) } else { mask };
             (mask != 0).then(|| words.start * 64 + u64::from(mask.trailing_zeros()))
         })
@@ -125,7 +125,7 @@ impl Positions {
         let mut count = range.end.min(self.floor).saturating_sub(range.start);
         if self.above_floor > 0 {
             for (words, wanted) in pieces(range) {
-                count += self.spans_within(words).map(|(words, mask)| size(&words, mask & wanted)).sum::<u64>();
+                count += self.extents_within(words).map(|(words, mask)| size(&words, mask & wanted)).sum::<u64>();
             }
         }
         count
@@ -134,8 +134,8 @@ impl Positions {
     pub fn intersect_with(&mut self, other: &Self) {
         let (low, high) = if self.floor <= other.floor { (&*self, other) } else { (other, &*self) };
         let mut common = Self::below(low.floor);
-        for (words, wanted) in pieces(low.floor..high.floor).chain(high.spans_within(ALL_WORDS)) {
-            low.spans_within(words).for_each(|(words, mask)| common.add((words, mask & wanted)));
+        for (words, wanted) in pieces(low.floor..high.floor).chain(high.extents_within(ALL_WORDS)) {
+            low.extents_within(words).for_each(|(words, mask)| common.add((words, mask & wanted)));
         }
         *self = common;
     }
@@ -161,10 +161,10 @@ impl Positions {
 
     fn insert_above_floor(&mut self, position: u64) -> bool {
         let (word, before) = (position / 64, self.above_floor);
-        match self.spans.get_mut(&word) {
-            Some(span) if span.mask | bit(position) != FULL => {
-                self.above_floor += u64::from(span.mask & bit(position) == 0);
-                span.mask |= bit(position);
+        match self.extents.get_mut(&word) {
+            Some(extent) if extent.mask | bit(position) != FULL => {
+                self.above_floor += u64::from(extent.mask & bit(position) == 0);
+                extent.mask |= bit(position);
             }
             _ => self.add((word..word + 1, bit(position))),
         }
@@ -181,68 +181,68 @@ impl Positions {
         }
     }
 
-    /// Moves the floor past the members that touch it, and takes those out of the spans.
+    /// Moves the floor past the members that touch it, and takes those out of the extents.
     fn raise_floor(&mut self) {
-        self.floor = self.skip_spans(self.floor);
+        self.floor = self.skip_extents(self.floor);
         let word = self.floor / 64;
         self.clear(0..word);
         self.assign(word..word + 1, self.mask_at(word) & !bits_below(self.floor));
     }
 
-    /// The first position at or after `from` that no span holds.
-    fn skip_spans(&self, mut from: u64) -> u64 {
-        while let Some((_, span)) = self.span_at(from / 64) {
-            let absent = !span.mask & !bits_below(from);
+    /// The first position at or after `from` that no extent holds.
+    fn skip_extents(&self, mut from: u64) -> u64 {
+        while let Some((_, extent)) = self.extent_at(from / 64) {
+            let absent = !extent.mask & !bits_below(from);
             if absent != 0 {
                 return from / 64 * 64 + u64::from(absent.trailing_zeros());
             }
-            from = span.end * 64;
+            from = extent.end * 64;
         }
         from
     }
 
     fn assign(&mut self, mut words: Range<u64>, mask: u64) {
         if mask == FULL {
-            let full_at = |word| self.span_at(word).filter(|(_, span)| span.mask == FULL);
+            let full_at = |word| self.extent_at(word).filter(|(_, extent)| extent.mask == FULL);
             words.start = words.start.checked_sub(1).and_then(full_at).map_or(words.start, |(start, _)| start);
-            words.end = full_at(words.end).map_or(words.end, |(_, span)| span.end);
+            words.end = full_at(words.end).map_or(words.end, |(_, extent)| extent.end);
         }
         self.clear(words.clone());
         self.put(words, mask);
     }
 
     fn clear(&mut self, words: Range<u64>) {
-        while let Some((&start, &span)) = self.spans.range(..words.end).next_back()
-            && span.end > words.start
+        while let Some((&start, &extent)) = self.extents.range(..words.end).next_back()
+            && extent.end > words.start
         {
-            self.spans.remove(&start);
-            self.above_floor -= size(&(start..span.end), span.mask);
-            self.put(start..words.start, span.mask);
-            self.put(words.end..span.end, span.mask);
+            self.extents.remove(&start);
+            self.above_floor -= size(&(start..extent.end), extent.mask);
+            self.put(start..words.start, extent.mask);
+            self.put(words.end..extent.end, extent.mask);
         }
     }
 
     fn put(&mut self, words: Range<u64>, mask: u64) {
         if mask != 0 && !words.is_empty() {
             self.above_floor += size(&words, mask);
-            self.spans.insert(words.start, Span { end: words.end, mask });
+            self.extents.insert(words.start, Extent { end: words.end, mask });
         }
     }
 
-    fn span_at(&self, word: u64) -> Option<(u64, Span)> {
-        let (&start, &span) = self.spans.range(..word + 1).next_back()?;
-        (span.end > word).then_some((start, span))
+    fn extent_at(&self, word: u64) -> Option<(u64, Extent)> {
+        let (&start, &extent) = self.extents.range(..word + 1).next_back()?;
+        (extent.end > word).then_some((start, extent))
     }
 
     fn mask_at(&self, word: u64) -> u64 {
-        self.span_at(word).map_or(0, |(_, span)| span.mask)
+        self.extent_at(word).map_or(0, |(_, extent)| extent.mask)
     }
 
-    /// The spans that meet `words`, cut to fit.
-    fn spans_within(&self, words: Range<u64>) -> impl Iterator<Item = Piece> {
-        let first = self.span_at(words.start).map_or(words.start, |(start, _)| start);
-        let spans = self.spans.range(first..words.end);
-        spans.map(move |(&start, span)| (start.max(words.start)..span.end.min(words.end), span.mask))
+    /// The extents that meet `words`, cut to fit.
+    fn extents_within(&self, words: Range<u64>) -> impl Iterator<Item = Piece> {
+        let first = self.extent_at(words.start).map_or(words.start, |(start, _)| start);
+        let extents = self.extents.range(first..words.end);
+        extents.map(move |(&start, extent)| (start.max(words.start)..extent.end.min(words.end), extent.mask))
     }
 }
 

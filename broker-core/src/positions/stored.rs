@@ -1,4 +1,4 @@
-//! The stored form of [`Positions`]: the floor, then each span with the number of words skipped before it.
+//! The stored form of [`Positions`]: the floor, then each extent with the number of words skipped before it.
 
 use alloc::vec::Vec;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use super::{ALL_WORDS, FULL, Positions, bit, bits_below};
 
 #[derive(Serialize, Deserialize)]
-enum StoredSpan {
+enum StoredExtent {
     Run { skipped: u64, words: u64 },
     Word { skipped: u64, mask: [u8; 8] },
 }
@@ -15,31 +15,31 @@ enum StoredSpan {
 impl Serialize for Positions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut next = self.floor / 64;
-        let spans = self.spans.iter().map(|(&start, span)| {
-            let skipped = start - core::mem::replace(&mut next, span.end);
-            match span.mask {
-                FULL => StoredSpan::Run { skipped, words: span.end - start },
-                mask => StoredSpan::Word { skipped, mask: mask.to_le_bytes() },
+        let extents = self.extents.iter().map(|(&start, extent)| {
+            let skipped = start - core::mem::replace(&mut next, extent.end);
+            match extent.mask {
+                FULL => StoredExtent::Run { skipped, words: extent.end - start },
+                mask => StoredExtent::Word { skipped, mask: mask.to_le_bytes() },
             }
         });
-        (self.floor, spans.collect::<Vec<_>>()).serialize(serializer)
+        (self.floor, extents.collect::<Vec<_>>()).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Positions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (floor, spans) = Deserialize::deserialize(deserializer)?;
-        restore(floor, spans).ok_or_else(|| D::Error::custom("a span of positions is empty or out of range"))
+        let (floor, extents) = Deserialize::deserialize(deserializer)?;
+        restore(floor, extents).ok_or_else(|| D::Error::custom("an extent of positions is empty or out of range"))
     }
 }
 
-fn restore(floor: u64, spans: Vec<StoredSpan>) -> Option<Positions> {
+fn restore(floor: u64, extents: Vec<StoredExtent>) -> Option<Positions> {
     let mut set = Positions::below(floor);
     let mut next = floor / 64;
-    for span in spans {
-        let (skipped, words, mask) = match span {
-            StoredSpan::Run { skipped, words } => (skipped, words, FULL),
-            StoredSpan::Word { skipped, mask } => (skipped, 1, u64::from_le_bytes(mask)),
+    for extent in extents {
+        let (skipped, words, mask) = match extent {
+            StoredExtent::Run { skipped, words } => (skipped, words, FULL),
+            StoredExtent::Word { skipped, mask } => (skipped, 1, u64::from_le_bytes(mask)),
         };
         let start = next.checked_add(skipped)?;
         next = start.checked_add(words)?;

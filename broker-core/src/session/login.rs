@@ -1,4 +1,4 @@
-//! Logins, and the renewal of tokens. The host checks both, and requests wait for its verdict.
+//! Logins, and the renewal of tokens. The host checks both, and requests wait for its decision.
 
 use super::{Phase, Protocol, Session, SessionEvent};
 use crate::refusal::{Code, Refusal};
@@ -115,21 +115,21 @@ impl Session<'_> {
         }
     }
 
-    /// Takes the host's verdict on a login or a renewal, or its unasked word on a connection that is open.
-    pub(crate) fn authenticated(&mut self, protocol: &mut dyn Protocol, verdict: Result<Principal, Denial>) {
-        let verdict = verdict.map_err(|denial| match denial {
+    /// Takes the host's decision on a login or a renewal, or a change that it makes by itself to an open connection.
+    pub(crate) fn authenticated(&mut self, protocol: &mut dyn Protocol, decision: Result<Principal, Denial>) {
+        let decision = decision.map_err(|denial| match denial {
             Denial::Credentials => Code::Unauthorized.because("the login or the passcode is wrong"),
             Denial::Expired => Code::Expired.because("the token has expired"),
             Denial::Throttled => Code::Limit.because("there have been too many login attempts; try again shortly"),
         });
         match core::mem::take(&mut self.state.phase) {
             Phase::Authenticating(pending) => {
-                let result = verdict.and_then(|principal| self.open(pending, Some(principal)));
+                let result = decision.and_then(|principal| self.open(pending, Some(principal)));
                 protocol.notify(self, SessionEvent::LoggedIn(result));
             }
             phase @ (Phase::Open | Phase::Renewing) => {
                 self.state.phase = Phase::Open;
-                let result = verdict.and_then(|principal| self.cx.engine.reauthorize(self.cx.id, principal));
+                let result = decision.and_then(|principal| self.cx.engine.reauthorize(self.cx.id, principal));
                 self.state.login.has_expired &= result.is_err();
                 match (phase, result) {
                     (Phase::Renewing, result) => protocol.notify(self, SessionEvent::Renewed(result)),

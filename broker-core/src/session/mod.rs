@@ -132,7 +132,7 @@ impl State {
         matches!(self.phase, Phase::Connecting) && self.waiting_bytes() == 0
     }
 
-    /// Whether its login awaits the host's verdict.
+    /// Whether its login awaits the host's decision.
     pub fn is_authenticating(&self) -> bool {
         matches!(self.phase, Phase::Authenticating(_))
     }

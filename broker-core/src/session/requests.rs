@@ -1,4 +1,4 @@
-//! The order of a connection's requests, and those that wait for room or for a verdict.
+//! The order of a connection's requests, and those that wait for room or for a decision.
 
 use super::replies::Owed;
 use super::{AtLimit, Phase, Protocol, Session, SessionEvent};
@@ -61,7 +61,7 @@ pub(super) struct State {
     blocked: Option<(Refusal, u64)>,
     /// Whether the protocol has been told of a limit, and not yet of its end.
     has_reported_limit: bool,
-    /// Whether acks wait that came while the session awaited a verdict.
+    /// Whether acks wait that came while the session awaited a decision.
     has_waiting_acks: bool,
     /// Whether acks have run early since the first request was last tried.
     has_early_acks: bool,
@@ -244,7 +244,7 @@ impl Session<'_> {
         }
     }
 
-    /// Runs the acks that came while the session awaited a verdict, and are now behind a send that waits for room.
+    /// Runs the acks that came while the session awaited a decision, and are now behind a send that waits for room.
     fn run_waiting_acks(&mut self, protocol: &mut dyn Protocol) {
         if !mem::take(&mut self.state.requests.has_waiting_acks) {
             return;

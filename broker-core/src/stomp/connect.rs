@@ -120,7 +120,7 @@ impl Stomp {
         session.set_heart_beats(sends_ms, expects_ms);
     }
 
-    /// Asks the host to check a fresh token. Later frames wait for its verdict.
+    /// Asks the host to check a fresh token. Later frames wait for its decision.
     pub(super) fn renew(&mut self, session: &mut Session<'_>, frame: &Frame<'_>) -> Result<(), Refusal> {
         let passcode = frame.text(&["passcode"])?.ok_or_else(|| missing(frame, "passcode"))?.into_owned();
         match session.renew(passcode) {

@@ -105,12 +105,12 @@ impl Checker {
             return Ok(());
         }
         let pause = Pause { turn: Some(turn), until: Instant::now() + FAILURE_PAUSE };
-        let verdict = self.check_hash(&attempt, deadline).await;
-        match verdict {
+        let decision = self.check_hash(&attempt, deadline).await;
+        match decision {
             Ok(()) => pause.waive(),
             Err(_) => sleep_until(pause.until).await,
         }
-        verdict
+        decision
     }
 
     fn was_right_before(&self, attempt: &Attempt) -> bool {

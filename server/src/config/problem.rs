@@ -76,9 +76,9 @@ fn home(key: &str) -> Option<&'static str> {
 /// Offers the choice that is nearest to `wrong`, or all of them if none is near.
 pub(super) fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let choices: Vec<_> = choices.into_iter().collect();
-    let likeness = |choice: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &choice.to_lowercase());
-    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+    let similarity = |choice: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &choice.to_lowercase());
+    match choices.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(nearest) if similarity(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
         _ => format!("the choices here are `{}`", choices.join("`, `")),
     }
 }

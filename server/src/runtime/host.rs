@@ -1,6 +1,6 @@
 //! What the tasks of the broker's thread share.
 
-use crate::store::{Store, Tenure};
+use crate::store::{LeaseTimer, Store};
 use crate::{Protocol, auth::Credential};
 use mantou_core::{Broker, Code, Config, ConnectionId, Output, Principal, Time};
 use slotmap::SecondaryMap;
@@ -33,7 +33,7 @@ pub(super) struct Host {
     /// Each is called before every turn, until it says true.
     pub waiters: Vec<Waiter>,
     started: Instant,
-    tenure: Option<Tenure>,
+    lease_timer: Option<LeaseTimer>,
 }
 
 /// What a turn knows of a connection's task, and leaves for it.
@@ -69,7 +69,7 @@ impl Host {
             idle: None,
             waiters: Vec::new(),
             started,
-            tenure: store.tenure(),
+            lease_timer: store.lease_timer(),
         }
     }
 
@@ -85,7 +85,7 @@ impl Host {
 
     /// A connection's pending output. A master that was paused past its lease says nothing more, not even a receipt.
     pub fn take_output(&mut self, connection: ConnectionId) -> Option<Output> {
-        self.tenure.as_ref().is_none_or(Tenure::is_held).then(|| self.broker.take_output(connection))?
+        self.lease_timer.as_ref().is_none_or(LeaseTimer::is_held).then(|| self.broker.take_output(connection))?
     }
 
     pub fn set_time(&mut self) {

@@ -1,4 +1,4 @@
-//! Takes logins to the authenticator, off the broker's thread, and its verdicts back.
+//! Takes logins to the authenticator, off the broker's thread, and its decisions back.
 
 use super::{Handle, Stopped};
 use crate::auth::{Authenticator, Credential};
@@ -12,42 +12,42 @@ use tokio::sync::RwLock;
 pub(crate) struct Logins {
     broker: Handle,
     authenticator: Authenticator,
-    /// Keeps a verdict under the old rules from arriving after the review under the new ones.
-    verdicts: Arc<RwLock<()>>,
+    /// Keeps a decision under the old rules from arriving after the review under the new ones.
+    decisions: Arc<RwLock<()>>,
 }
 
 impl Logins {
     pub fn new(broker: Handle, authenticator: Authenticator) -> Self {
-        Self { broker, authenticator, verdicts: Arc::default() }
+        Self { broker, authenticator, decisions: Arc::default() }
     }
 
     /// Answers a [`Notice::Authenticate`](super::Notice::Authenticate).
     pub async fn answer(self, connection: ConnectionId, address: Option<IpAddr>, login: String, passcode: String) {
         let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
         let credential = self.authenticator.credential(address, &login, &passcode).await;
-        let _in_order = self.verdicts.read().await;
-        let verdict = credential.as_ref().map_err(|denial| *denial).and_then(|it| self.authenticator.principal(it));
-        if let Err(denial) = verdict {
+        let _in_order = self.decisions.read().await;
+        let decision = credential.as_ref().map_err(|denial| *denial).and_then(|it| self.authenticator.principal(it));
+        if let Err(denial) = decision {
             // The login is not logged, since people type passwords there and tokens travel there.
             tracing::info!(%address, ?denial, "refused a login");
         }
         self.broker.with_host(move |host| {
-            if let Some(slot) = host.slots.get_mut(connection).filter(|_| verdict.is_ok()) {
+            if let Some(slot) = host.slots.get_mut(connection).filter(|_| decision.is_ok()) {
                 slot.credential = credential.ok();
             }
-            host.input().authenticated(connection, verdict);
+            host.input().authenticated(connection, decision);
         });
     }
 
     /// Gives everyone who is logged in what their credentials are good for now, which may be nothing.
     pub async fn review(&self) -> Result<(), Stopped> {
-        let _in_order = self.verdicts.write().await;
+        let _in_order = self.decisions.write().await;
         let logged_in = self.broker.ask_host(|host| -> Vec<(ConnectionId, Credential)> {
             host.slots.iter().filter_map(|(id, slot)| Some((id, slot.credential.clone()?))).collect()
         });
         for (connection, credential) in logged_in.await? {
-            let verdict = self.authenticator.principal(&credential);
-            self.broker.cast(move |broker| broker.authenticated(connection, verdict));
+            let decision = self.authenticator.principal(&credential);
+            self.broker.cast(move |broker| broker.authenticated(connection, decision));
             tokio::task::coop::consume_budget().await;
         }
         self.broker.call(|_| ()).await

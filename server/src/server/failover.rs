@@ -12,13 +12,13 @@ pub(super) async fn take_turns(services: &Services, url: &str) -> anyhow::Result
     loop {
         let elected = candidate.become_master(|| services.enter(State::Standby));
         let Some(store) = services.stop.run_until_cancelled(elected).await.transpose()? else { return Ok(()) };
-        let tenure = store.tenure().expect("the store has a lease");
+        let lease_timer = store.lease_timer().expect("the store has a lease");
         tracing::info!(store = %database, "master: took the lease");
         tokio::select! {
             biased;
-            () = tenure.lost() => {}
+            () = lease_timer.lost() => {}
             // Without the lease the store fails its requests, which is no fault of the broker.
-            result = term::serve(services, Box::new(store)) => if tenure.is_held() { return result },
+            result = term::serve(services, Box::new(store)) => if lease_timer.is_held() { return result },
         }
         tracing::warn!(store = %database, "lost the lease, so the STOMP ports are closed");
     }

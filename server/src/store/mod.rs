@@ -1,14 +1,14 @@
 //! Where the log is kept. [`mantou_core::store`] states what a store must do.
 
 mod files;
+mod lease_timer;
 mod memory;
 pub mod postgres;
-mod tenure;
 
 pub(crate) use files::generation_of;
 pub use files::{FileStore, Snapshot};
+pub use lease_timer::LeaseTimer;
 pub use memory::MemoryStore;
-pub use tenure::Tenure;
 
 use mantou_core::store::{FileId, Operation, Outcome, StoredFile};
 use std::io::{self, ErrorKind};
@@ -27,7 +27,7 @@ pub trait Store: Send + Sync + 'static {
     fn submit(&self, job: Job);
 
     /// How long this broker may use it, if others are waiting to.
-    fn tenure(&self) -> Option<Tenure> {
+    fn lease_timer(&self) -> Option<LeaseTimer> {
         None
     }
 }

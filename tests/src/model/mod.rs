@@ -4,15 +4,15 @@
 //! cannot know whether its last frames took effect, and it objects only to what no outcome could explain.
 
 mod delivery;
+mod final_check;
 mod message;
 mod refusal;
 mod restore;
-mod verdict;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, rc::Rc};
 
+pub use final_check::Work;
 pub use message::{Fate, LONG_TTL_MS, Message, Stream, Tick, numbers_in};
-pub use verdict::Work;
 
 use crate::{
     Node, Tally, Wire,

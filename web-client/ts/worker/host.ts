@@ -106,7 +106,7 @@ export class Host {
     this.#tellAll({ type: "status", status: runner.status });
     this.#welcomeAll(runner);
     for (const [guest, message] of held) this.#hear(guest, message);
-    this.#tidy();
+    this.#cleanUpAfterTabs();
   }
 
   /** Starts the broker again with a new tab's options. To the other tabs, their connections have merely ended. */
@@ -223,11 +223,11 @@ export class Host {
     this.#guests.delete(tab);
     this.#expected.delete(tab);
     this.#checkPasscodeSource();
-    this.#tidy();
+    this.#cleanUpAfterTabs();
   }
 
   /** Removes what tabs that are gone have left behind, and stops the broker after the last. */
-  #tidy(): void {
+  #cleanUpAfterTabs(): void {
     const core = this.#runner?.core;
     const prefixes = [...this.#guests.keys(), ...this.#expected].map((tab) => TAB_DURABLE_PREFIX + tab);
     core?.removeDurables(TAB_DURABLE_PREFIX, prefixes);

@@ -45,7 +45,7 @@ pub(super) struct Mirrors {
     wanted: VecDeque<(BatchId, String, Vec<u8>)>,
     /// The names and destinations of the durable mirrors to remove, each once its batch is synced.
     unwanted: VecDeque<(BatchId, String, String)>,
-    /// The ledger's keys of the mirrors that are being removed, by name.
+    /// The keys of the stored facts of the mirrors that are being removed, by name.
     removing: Map<String, Vec<u8>>,
     /// MESSAGEs that wait for room here. The upstream's prefetch bounds them.
     held: VecDeque<Box<[u8]>>,
@@ -329,7 +329,7 @@ impl Mirrors {
         Ok(())
     }
 
-    /// The upstream has taken back its loans, and dropped the mirrors that are not durable.
+    /// The upstream has taken back the messages that were borrowed, and dropped the mirrors that are not durable.
     pub fn lose(&self, engine: &mut Engine) {
         for live in self.live.values().filter(|live| !live.mirror.is_durable) {
             engine.discard_borrowed(live.feed);

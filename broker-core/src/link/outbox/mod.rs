@@ -4,11 +4,11 @@
 //! message meanwhile, so order holds.
 
 mod holds;
+mod poison;
 mod send;
-mod suspicion;
 
+pub(super) use poison::PoisonSearch;
 pub(super) use send::put_via;
-pub(super) use suspicion::Suspicion;
 
 use super::dialect::{Dialect, error_of, reason};
 use super::spelling::destination_of;
@@ -126,8 +126,8 @@ impl Outbox {
     }
 
     /// Gives when to be called again, if time alone can change anything.
-    pub fn advance(&mut self, cx: &mut Context<'_>, may_start: bool, suspicion: &Suspicion) -> Option<u64> {
-        self.is_careful = suspicion.is_careful();
+    pub fn advance(&mut self, cx: &mut Context<'_>, may_start: bool, poison: &PoisonSearch) -> Option<u64> {
+        self.is_careful = poison.is_careful();
         // A store that is too full to write is emptied by sending.
         let is_stored = |batch| cx.engine.is_synced(batch) || cx.engine.log().stuck().is_some();
         self.deletions.retain(|&(batch, _)| !is_stored(batch));
@@ -250,7 +250,7 @@ impl Outbox {
         }
     }
 
-    pub fn confirm(&mut self, cx: &mut Context<'_>, id: &[u8], suspicion: &mut Suspicion) {
+    pub fn confirm(&mut self, cx: &mut Context<'_>, id: &[u8], poison: &mut PoisonSearch) {
         let Some(entry) = self.sent(id).and_then(|seq| self.finish(cx, seq)) else { return };
         cx.engine.settle(cx.id, &Settle::new(entry.id, Settlement::Ack), Effect::Final);
         match (cx.engine.log().latest_batch(), self.deletions.back_mut()) {
@@ -263,7 +263,7 @@ impl Outbox {
             self.tell(cx, LinkEvent::Synced(id));
         }
         self.has_progressed = true;
-        suspicion.confirm(entry.id.seq);
+        poison.confirm(entry.id.seq);
     }
 
     /// Takes a Mantou's refusal of one message.
@@ -302,10 +302,10 @@ impl Outbox {
     }
 
     /// Takes another broker's ERROR, which is about the message with this receipt id or about any.
-    pub fn suspect(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>, error: &Frame<'_>, suspicion: &mut Suspicion) {
-        suspicion.suspect_through(self.entries.keys().next_back().map_or(0, |&last| last));
+    pub fn suspect(&mut self, cx: &mut Context<'_>, id: Option<&[u8]>, error: &Frame<'_>, poison: &mut PoisonSearch) {
+        poison.suspect_through(self.entries.keys().next_back().map_or(0, |&last| last));
         let only = || self.entries.keys().next().copied().filter(|_| self.is_careful);
-        if let Some(seq) = id.map_or_else(only, |id| self.sent(id)).filter(|&seq| suspicion.strike(seq)) {
+        if let Some(seq) = id.map_or_else(only, |id| self.sent(id)).filter(|&seq| poison.strike(seq)) {
             self.has_progressed = true;
             self.dead_letter(cx, seq, reason(error));
         }

@@ -8,7 +8,7 @@
 
 use super::session::{PATIENCE, RETRY_PAUSE, Reconnecting, Trouble};
 use super::{Database, schema};
-use crate::store::Tenure;
+use crate::store::LeaseTimer;
 use anyhow::Context;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -24,7 +24,7 @@ const EVICT_WRITERS: &str = "
         AND relation = 'mantou_lease'::regclass AND mode = 'RowShareLock'";
 
 /// Why the lease cannot be taken yet.
-pub(super) enum Wait {
+pub(super) enum Obstacle {
     Held,
     Trouble(Trouble),
 }
@@ -34,14 +34,14 @@ pub(super) struct Lease {
     /// Random hexadecimal digits, new for each term as master.
     holder: String,
     duration: Duration,
-    pub tenure: Tenure,
+    pub timer: LeaseTimer,
 }
 
 impl Lease {
     /// Takes the lease as soon as it is free. `on_wait` is told why not yet, and may give up with an error.
     pub async fn take(
         database: &Database,
-        mut on_wait: impl FnMut(Wait) -> Result<(), Trouble>,
+        mut on_wait: impl FnMut(Obstacle) -> Result<(), Trouble>,
     ) -> anyhow::Result<Self> {
         let holder = format!("{:016x}", getrandom::u64().context("cannot get random bytes")?);
         let statement = format!(
@@ -54,12 +54,12 @@ impl Lease {
             let attempt = async |client: &Client| {
                 schema::ensure(client).await?;
                 let asked = Instant::now();
-                Ok(raise_epoch(client, &statement).await?.map(|_| Tenure::until(asked + database.lease)))
+                Ok(raise_epoch(client, &statement).await?.map(|_| LeaseTimer::until(asked + database.lease)))
             };
             match session.run(PATIENCE, attempt).await {
-                Ok(Some(tenure)) => return Ok(Self { holder, duration: database.lease, tenure }),
-                Ok(None) | Err(Trouble::Blocked(_)) => on_wait(Wait::Held)?,
-                Err(trouble) => on_wait(Wait::Trouble(trouble))?,
+                Ok(Some(timer)) => return Ok(Self { holder, duration: database.lease, timer }),
+                Ok(None) | Err(Trouble::Blocked(_)) => on_wait(Obstacle::Held)?,
+                Err(trouble) => on_wait(Obstacle::Trouble(trouble))?,
             }
             sleep(RETRY_PAUSE).await;
         }
@@ -81,11 +81,11 @@ impl Lease {
             self.holder
         );
         let mut failing = false;
-        while self.tenure.is_held() {
+        while self.timer.is_held() {
             let asked = Instant::now();
             let renewal = session.run(self.duration / 2, async |client| returned_epoch(client, &statement).await).await;
             match &renewal {
-                Ok(Some(_)) => self.tenure.extend(asked + self.duration),
+                Ok(Some(_)) => self.timer.extend(asked + self.duration),
                 Ok(None) => drop(self.give_up("another broker has taken the lease")),
                 Err(trouble) if !failing => tracing::warn!("cannot renew the lease: {trouble}"),
                 Err(_) => {}
@@ -110,10 +110,10 @@ impl Lease {
         }
     }
 
-    /// Ends the tenure at once.
+    /// Gives the lease up at once.
     pub fn give_up(&self, reason: &str) -> Trouble {
         tracing::warn!("{reason}");
-        self.tenure.end();
+        self.timer.end();
         Trouble::Lasting(reason.into())
     }
 }

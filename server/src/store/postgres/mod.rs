@@ -18,9 +18,9 @@ mod writer;
 pub use database::Database;
 pub use snapshot::PostgresSnapshot;
 
-use super::{Job, Store, Tenure, files::Archive};
+use super::{Job, LeaseTimer, Store, files::Archive};
 use anyhow::Context;
-use lease::{Lease, Wait};
+use lease::{Lease, Obstacle};
 use mantou_core::store::{FileKind, Operation, StoredFile};
 use session::Trouble;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ use tokio::sync::{mpsc, oneshot};
 /// A term as the master of a database. Dropping it hands the lease over.
 pub struct PostgresStore {
     files: Vec<StoredFile>,
-    tenure: Tenure,
+    lease_timer: LeaseTimer,
     temp: TempFiles,
     writes: mpsc::UnboundedSender<Job>,
     reads: mpsc::UnboundedSender<Read>,
@@ -63,9 +63,9 @@ impl Candidate {
         loop {
             let on_wait = |wait| {
                 let reason = match wait {
-                    Wait::Held => "another broker holds the lease".to_owned(),
-                    Wait::Trouble(trouble) if *reached => trouble.to_string(),
-                    Wait::Trouble(trouble) => return Err(trouble),
+                    Obstacle::Held => "another broker holds the lease".to_owned(),
+                    Obstacle::Trouble(trouble) if *reached => trouble.to_string(),
+                    Obstacle::Trouble(trouble) => return Err(trouble),
                 };
                 *reached = true;
                 if reported.as_ref() != Some(&reason) {
@@ -91,9 +91,9 @@ impl PostgresStore {
     pub async fn open_unused(database: &Database, temp_folder: &Path) -> anyhow::Result<Self> {
         let deadline = Instant::now() + database.lease;
         let on_wait = |wait| match wait {
-            Wait::Held if Instant::now() < deadline => Ok(()),
-            Wait::Held => Err(Trouble::Lasting("it is in use; stop its brokers first".into())),
-            Wait::Trouble(trouble) => Err(trouble),
+            Obstacle::Held if Instant::now() < deadline => Ok(()),
+            Obstacle::Held => Err(Trouble::Lasting("it is in use; stop its brokers first".into())),
+            Obstacle::Trouble(trouble) => Err(trouble),
         };
         let lease = Lease::take(database, on_wait).await.with_context(|| cannot_use(database))?;
         let store = Self::open(Term::new(database.clone(), lease, None), temp_folder).await?;
@@ -106,7 +106,7 @@ impl PostgresStore {
         let (reads, read_jobs) = mpsc::unbounded_channel();
         let (opened, listing) = oneshot::channel();
         let channels = Channels { writes: write_jobs, reads: read_jobs, opened };
-        let (tenure, unusable) = (term.lease.tenure.clone(), cannot_use(&term.database));
+        let (lease_timer, unusable) = (term.lease.timer.clone(), cannot_use(&term.database));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let temp = TempFiles::new(temp_folder, runtime.handle().clone());
         let thread = std::thread::Builder::new().name("postgres".into()).spawn(move || {
@@ -114,7 +114,7 @@ impl PostgresStore {
             // A name lookup that hangs must not hold up the next term.
             runtime.shutdown_background();
         })?;
-        let mut store = Self { files: Vec::new(), tenure, temp, writes, reads, _thread: Joined(Some(thread)) };
+        let mut store = Self { files: Vec::new(), lease_timer, temp, writes, reads, _thread: Joined(Some(thread)) };
         match listing.await {
             Ok(files) => store.files = files.context(unusable)?,
             Err(_) => return Ok(None),
@@ -139,8 +139,8 @@ impl Store for PostgresStore {
         }
     }
 
-    fn tenure(&self) -> Option<Tenure> {
-        Some(self.tenure.clone())
+    fn lease_timer(&self) -> Option<LeaseTimer> {
+        Some(self.lease_timer.clone())
     }
 }
 

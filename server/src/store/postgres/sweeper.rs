@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub(super) async fn sweep(term: &Term) {
     let mut session = Reconnecting::new(&term.database);
     let mut reported = None;
-    while term.lease.tenure.is_held() {
+    while term.lease.timer.is_held() {
         match session.run(PATIENCE, async |client| drop_next(term, client).await).await {
             Ok(true) => continue,
             Err(Trouble::Lasting(cause)) if reported.as_ref() != Some(&cause) => {

@@ -52,11 +52,11 @@ impl Term {
         let mut session = Reconnecting::new(&self.database);
         tokio::select! {
             biased;
-            () = self.lease.tenure.lost() => return,
+            () = self.lease.timer.lost() => return,
             () = self.lease.keep(&mut session) => return,
             () = self.serve(channels) => {}
         }
-        if self.lease.tenure.is_held() {
+        if self.lease.timer.is_held() {
             self.lease.release(&mut session).await;
         }
     }
@@ -64,7 +64,7 @@ impl Term {
     async fn serve(&self, Channels { mut writes, reads, opened }: Channels) {
         let writer = match Writer::connect(self, None).await {
             Ok(writer) => writer,
-            Err(trouble @ Trouble::Lasting(_)) if self.lease.tenure.is_held() => {
+            Err(trouble @ Trouble::Lasting(_)) if self.lease.timer.is_held() => {
                 return drop(opened.send(Err(trouble)));
             }
             Err(trouble) => return tracing::warn!("cannot open the store: {trouble}"),

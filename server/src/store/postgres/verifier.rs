@@ -66,7 +66,7 @@ impl Checks {
         now: UnixTime,
     ) -> Result<(), Error> {
         let fields = Certificate::from_der(certificate).ok().map(|parsed| parsed.tbs_certificate);
-        let verdict = match &fields {
+        let result = match &fields {
             Some(fields) if fields.version == Version::V1 => {
                 let kind = if matches!(name, ServerName::IpAddress(_)) { "IP" } else { "DNS" };
                 return Err(Error::Other(OtherError(Arc::new(OldVersion(format!("{kind}:{}", name.to_str()))))));
@@ -78,12 +78,12 @@ impl Checks {
             }
             _ => self.chain.verify_server_cert(certificate, intermediates, name, &[], now).map(drop),
         };
-        match verdict {
+        match result {
             // The name is checked last, so all else is in order.
             Err(Error::InvalidCertificate(
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
             )) if !self.verifies_name || fields.as_ref().is_some_and(|it| common_name_matches(it, name)) => Ok(()),
-            verdict => verdict,
+            result => result,
         }
     }
 }

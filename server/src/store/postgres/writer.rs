@@ -32,7 +32,7 @@ impl Writer {
     /// Connects, and brings the term's catalog up to date. Only `in_doubt` may differ from what it was.
     pub async fn connect(term: &Term, in_doubt: Option<FileId>) -> Result<Self, Trouble> {
         let session = Session::open(&term.database).await?;
-        if !term.lease.tenure.is_held() {
+        if !term.lease.timer.is_held() {
             return Err(Trouble::Lasting("the lease has run out".into()));
         }
         let epoch = within(PATIENCE, term.lease.next_epoch(&session)).await?;
@@ -55,7 +55,7 @@ impl Writer {
         let mut writer = Some(self);
         while let Some(job) = jobs.recv().await {
             let outcome = loop {
-                if !term.lease.tenure.is_held() {
+                if !term.lease.timer.is_held() {
                     return;
                 }
                 match Self::attempt(&mut writer, term, &job).await {
@@ -108,7 +108,7 @@ impl Writer {
             };
             let released = self.ballast.release(&self.session, self.epoch).await?;
             let table = term.catalog().get(&job.file).copied();
-            let tidied = match table {
+            let cleaned_up = match table {
                 Some(_) if offset == 0 => self.remove(term, job.file).await,
                 // The insert filled pages before it failed.
                 Some(table) if released => {
@@ -116,8 +116,8 @@ impl Writer {
                 }
                 _ => Ok(()),
             };
-            if !matches!(tidied, Err(Trouble::Full(_))) {
-                tidied?;
+            if !matches!(cleaned_up, Err(Trouble::Full(_))) {
+                cleaned_up?;
             }
             if !(released && may_use_reserve) {
                 return Ok(Err(NoRoom(cause)));

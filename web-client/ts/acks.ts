@@ -27,18 +27,18 @@ export interface Held {
   readonly subscription: object;
 }
 
-interface Acks extends Operation {
+interface AckBatch extends Operation {
   ids: string[];
   /** Whether a caller may be waiting for them to be stored. */
   awaited: boolean;
   stored: Promise<void>;
 }
 
-const isAcks = (operation?: Operation): operation is Acks => operation !== undefined && "ids" in operation;
+const isAckBatch = (operation?: Operation): operation is AckBatch => operation !== undefined && "ids" in operation;
 
 export const ackFrame = (id: string, more = ""): OutgoingFrame => ({ command: "ACK", headers: `id:${id}\n${more}` });
 
-export class Custody {
+export class AckTracker {
   readonly #session: Session;
   readonly #tab: string;
   readonly #neighbours: Neighbours;
@@ -81,7 +81,7 @@ export class Custody {
   ack(message: Held, awaited: boolean): Promise<void> {
     this.end(message, true);
     const last = this.#session.lastUnsent;
-    const acks = isAcks(last) && last.receipt === undefined ? last : this.#startAcks();
+    const acks = isAckBatch(last) && last.receipt === undefined ? last : this.#startBatch();
     acks.awaited ||= awaited;
     acks.frames.push(ackFrame(message.ackId));
     if (acks.ids.push(message.ackId) === ACKS_A_BATCH) {
@@ -93,10 +93,10 @@ export class Custody {
     return acks.stored;
   }
 
-  #startAcks(): Acks {
+  #startBatch(): AckBatch {
     const { promise: stored, resolve, reject } = defer();
     stored.catch(this.#onError);
-    const acks: Acks = { frames: [], ids: [], awaited: false, stored, resolve, reject };
+    const acks: AckBatch = { frames: [], ids: [], awaited: false, stored, resolve, reject };
     this.#session.submit(acks);
     return acks;
   }
@@ -140,7 +140,7 @@ export class Custody {
 
   /** The messages that handlers have, and those whose acks have no receipt. */
   #unsettled(): [running: string[], finished: string[]] {
-    const finished = this.#session.pending().flatMap((operation) => (isAcks(operation) ? operation.ids : []));
+    const finished = this.#session.pending().flatMap((operation) => (isAckBatch(operation) ? operation.ids : []));
     return [[...this.#running].map(({ ackId }) => ackId), finished];
   }
 

@@ -3,11 +3,11 @@
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-/// A broker's time as the master. Once it is over, it stays over.
+/// When this broker's lease runs out. Once it has, it cannot be extended.
 #[derive(Clone)]
-pub struct Tenure(watch::Sender<Instant>);
+pub struct LeaseTimer(watch::Sender<Instant>);
 
-impl Tenure {
+impl LeaseTimer {
     pub(super) fn until(end: Instant) -> Self {
         Self(watch::Sender::new(end))
     }
@@ -18,7 +18,7 @@ impl Tenure {
         Instant::now() < *end
     }
 
-    /// Waits until it is over.
+    /// Waits until the lease has run out.
     pub async fn lost(&self) {
         let mut changes = self.0.subscribe();
         while self.is_held() {

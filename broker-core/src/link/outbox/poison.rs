@@ -1,19 +1,19 @@
-//! Finds the message that makes another broker send ERRORs. Those do not say whether they are for good, and may not
-//! say what they are about.
+//! Finds a poison message: one that another broker answers with an ERROR every time. Such an ERROR does not say whether
+//! a retry could succeed, and may not say which message it is about.
 
-/// An ERROR counts as for good once one message has drawn this many in a row.
+/// A message that draws this many ERRORs in a row is not sent again.
 const STRIKES: u8 = 3;
 
-/// What is known of that message, across connections.
+/// How far the search has come. It outlasts the connection, which each ERROR ends.
 #[derive(Debug, Default)]
-pub(crate) struct Suspicion {
+pub(crate) struct PoisonSearch {
     /// Messages up to this sequence number go one at a time, so that an ERROR can only be about one.
     through_seq: u64,
     seq: u64,
     strikes: u8,
 }
 
-impl Suspicion {
+impl PoisonSearch {
     pub(super) fn is_careful(&self) -> bool {
         self.through_seq > 0
     }

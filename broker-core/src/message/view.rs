@@ -1,6 +1,6 @@
 //! The typed view of a message, through which everything but its own protocol reads it.
 
-use super::{Codec, Codecs, Edit, Encoding, Flags, Message, Value, headers};
+use super::{Codec, Codecs, Edit, Encoding, Flags, Message, Name, Value, headers};
 use alloc::{borrow::Cow, string::String, vec::Vec};
 use core::ops::ControlFlow;
 
@@ -101,6 +101,17 @@ impl<'a> View<'_, 'a> {
             Encoding::TEXT => block.extend_from_slice(properties.bytes),
             _ => self.codec.write_headers(properties.bytes, block),
         }
+    }
+
+    /// As [`View::write_headers`], in the order that the plugin ABI has. A property that could pass for the sender is
+    /// left out.
+    pub(crate) fn write_headers_sender_last(&self, block: &mut Vec<u8>) {
+        if self.message.sender.0.is_empty() {
+            return self.write_headers(block);
+        }
+        let anonymous = Message { sender: Name::default(), ..*self.message };
+        headers::copy_without(block, &View { message: &anonymous, codec: self.codec }.headers(), &[USER_ID]);
+        headers::put(block, USER_ID, self.message.sender.0);
     }
 
     /// What [`View::write_headers`] appends.

@@ -131,7 +131,7 @@ impl Plugins {
         let sender = parts.clients[id].principal().map(|user| user.name.as_str()).or_else(upstream_login).unwrap_or("");
         let view = message.view(&parts.config.codecs);
         self.block.clear();
-        view.write_headers(&mut self.block);
+        view.write_headers_sender_last(&mut self.block);
         let input = Input { destination: &watcher.destination, sender, headers: &self.block, body: &view.body() };
         let call = self.runners[watcher.plugin].check(&input);
         self.last_calls.insert(id, self.pacing.charge(&call, parts.commit.now().monotonic_ms));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mantou_core::{Config, Fault, Time, session::Protocol, store::FileId};
+use mantou_core::{Config, Fault, Principal, Time, session::Protocol, store::FileId};
 
 use crate::{Disk, Frame, Node, Random, world::START_UNIX_MS};
 
@@ -41,7 +41,7 @@ impl Script {
     }
 
     /// Lets a user log in, with its name as its passcode.
-    pub fn add_user(&mut self, user: mantou_core::Principal) {
+    pub fn add_user(&mut self, user: Principal) {
         self.node.users.push(user);
     }
 

@@ -1,6 +1,6 @@
 //! Splits a byte stream into frames, in place wherever a frame arrives whole.
 
-use super::{Frame, FrameLimits, Parsed, Wait};
+use super::{Frame, FrameLimits, Needs, Parsed};
 use crate::refusal::Refusal;
 use alloc::vec::Vec;
 use core::ops::ControlFlow;
@@ -22,7 +22,7 @@ pub enum Decoded<'a> {
 pub struct Decoder {
     /// The start of a frame.
     buffer: Vec<u8>,
-    wait: Wait,
+    wait: Needs,
     to_skip: u64,
 }
 
@@ -34,7 +34,7 @@ impl Decoder {
 
     /// Whether a frame lacks nothing but its NUL.
     pub(crate) fn awaits_nul(&self) -> bool {
-        !self.buffer.is_empty() && matches!(self.wait, Wait::Nul { .. })
+        !self.buffer.is_empty() && matches!(self.wait, Needs::Nul { .. })
     }
 
     /// Takes the stream's next bytes, and calls `handle` for each frame that they complete, until it says to break.
@@ -61,22 +61,22 @@ impl Decoder {
     fn top_up(&mut self, input: &mut &[u8], limits: &FrameLimits) -> bool {
         let had = self.buffer.len();
         let wanted = match self.wait {
-            Wait::Length(length) => length - had,
-            Wait::Head | Wait::Nul { .. } => memchr(0, input).map_or(usize::MAX, |nul| nul + 1),
+            Needs::Length(length) => length - had,
+            Needs::Head | Needs::Nul { .. } => memchr(0, input).map_or(usize::MAX, |nul| nul + 1),
         };
         let taken = input.split_off(..wanted.min(input.len())).unwrap_or_default();
         // It grows with what has come and not with what is claimed, but never past that.
-        if matches!(self.wait, Wait::Length(_)) && self.buffer.capacity() < had + taken.len() {
+        if matches!(self.wait, Needs::Length(_)) && self.buffer.capacity() < had + taken.len() {
             self.buffer.reserve_exact(had.max(taken.len()).min(wanted));
         }
         self.buffer.extend_from_slice(taken);
         let fresh = &self.buffer[had.saturating_sub(2)..];
         taken.len() == wanted
             || match self.wait {
-                Wait::Length(_) => false,
-                Wait::Nul { body_start } => (self.buffer.len() - body_start) as u64 > limits.body_bytes,
+                Needs::Length(_) => false,
+                Needs::Nul { body_start } => (self.buffer.len() - body_start) as u64 > limits.body_bytes,
                 // While it is short, a head is parsed with each piece, so that what is no frame is told at once.
-                Wait::Head => {
+                Needs::Head => {
                     had < 256
                         || self.buffer.len() >= limits.head_bytes
                         || [&b"\n\n"[..], b"\n\r\n"].iter().any(|blank| memmem::find(fresh, blank).is_some())

@@ -88,7 +88,7 @@ impl<'a> Frame<'a> {
             None if rest.first() == Some(&0) => 0,
             None => match memchr(0, rest) {
                 Some(length) if length as u64 <= limits.body_bytes => length,
-                None if rest.len() as u64 <= limits.body_bytes => return Parsed::Short(Wait::Nul { body_start }),
+                None if rest.len() as u64 <= limits.body_bytes => return Parsed::Short(Needs::Nul { body_start }),
                 _ => return Parsed::Bad(body_too_large(None, limits.body_bytes)),
             },
             Some((text, None)) => {
@@ -100,7 +100,7 @@ impl<'a> Frame<'a> {
             }
             Some((_, Some(length))) => match rest.get(length as usize) {
                 Some(0) => length as usize,
-                None => return Parsed::Short(Wait::Length(body_start + length as usize + 1)),
+                None => return Parsed::Short(Needs::Length(body_start + length as usize + 1)),
                 Some(_) => {
                     return malformed(format!(
                         "the body does not end with a NUL after its content-length of {length}, \
@@ -189,7 +189,7 @@ fn diagnose_head(head: &[u8], bad_line: Option<&[u8]>, limits: &FrameLimits) -> 
         let reason = format!("the frame's headers are larger than {} bytes, the limit", limits.head_bytes);
         Parsed::Bad(Code::TooLarge.because(reason))
     } else {
-        Parsed::Short(Wait::Head)
+        Parsed::Short(Needs::Head)
     }
 }
 
@@ -239,7 +239,7 @@ impl FrameLimits {
 
 enum Parsed {
     Whole,
-    Short(Wait),
+    Short(Needs),
     /// The next frame starts this many bytes after this one did.
     Oversized(Refusal, u64),
     Bad(Refusal),
@@ -247,7 +247,7 @@ enum Parsed {
 
 /// What a frame that has begun is waiting for. Knowing it saves parsing again with each byte.
 #[derive(Clone, Copy, Debug, Default)]
-enum Wait {
+enum Needs {
     #[default]
     Head,
     /// To be this long.

@@ -60,7 +60,7 @@ impl Stomp {
             b"PING" => cx.write(|bytes| pieces::write_pong(bytes, now_ms)),
             b"PONG" => {
                 sender.handle_pong(&mut cx.writer(), frame);
-                cx.engine.resume_client(cx.id);
+                session.resume_deliveries();
             }
             b"PIECE" if cx.wires.partials.add(cx.engine, cx.id, peer, frame) => {}
             b"PIECE" => stop(cx, peer, frame),

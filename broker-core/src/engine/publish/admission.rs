@@ -33,7 +33,7 @@ fn promise_for(promised: &mut Vec<Promised>, backlog: BacklogKey) -> &mut Promis
 /// Whether there is room for all of some plans, which have one origin. `freed` are settled with them, so count as room.
 #[inline]
 pub(super) fn admit(parts: &mut Parts<'_>, plans: &[Plan<'_>], freed: &[Span]) -> Result<(), Refusal> {
-    admit_to_quota(parts, plans)?;
+    admit_to_quota(parts, plans, freed)?;
     let mut promised = Vec::new();
     for span in freed.iter().filter(|span| parts.backlogs.get(span.backlog).is_some()) {
         let Promised { freed, .. } = promise_for(&mut promised, span.backlog);

@@ -5,14 +5,14 @@ use super::origin::AtLimit;
 use super::{Parts, Plan};
 use crate::config::Limits;
 use crate::engine::accounts::{Account, Quota};
-use crate::engine::backlogs::{RetainedFact, Target};
+use crate::engine::backlogs::{RetainedFact, Span, Target};
 use crate::engine::clients::WAITING_BYTES;
 use crate::engine::commit::Commit;
 use crate::refusal::{Code, Refusal, Wait};
 
 /// Whether the one user who pays for these plans can.
 #[inline]
-pub(super) fn admit_to_quota(parts: &mut Parts<'_>, plans: &[Plan<'_>]) -> Result<(), Refusal> {
+pub(super) fn admit_to_quota(parts: &mut Parts<'_>, plans: &[Plan<'_>], freed: &[Span]) -> Result<(), Refusal> {
     let Some((Some(payer), origin)) = plans.first().map(|plan| (&plan.payer, plan.origin)) else { return Ok(()) };
     let (limits, retained) = (&parts.config.limits, Target::Backlog(parts.backlogs.retained()));
     let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !parts.backlogs.feed(feed).is_durable());
@@ -31,7 +31,12 @@ pub(super) fn admit_to_quota(parts: &mut Parts<'_>, plans: &[Plan<'_>]) -> Resul
             |plan: &Plan<'_>| plan.targets.iter().all(|&to| holds_little(parts, plan, to, limits.user_bytes));
         let passes = match origin.at_quota {
             AtLimit::Passes => true,
-            AtLimit::Trickles => plans.iter().all(is_small),
+            AtLimit::Trickles => {
+                // A dead letter takes the place of a queue's message. A topic's may stay for other subscriptions.
+                let replaced = freed.iter().filter(|span| parts.backlogs[span.backlog].feed().is_none());
+                let added = bytes.saturating_sub(replaced.map(|span| span.body_bytes).sum());
+                plans.iter().all(is_small) || payer.check(Quota::Bytes, added, limits).is_ok()
+            }
             AtLimit::Stops => {
                 // The sender's held acks may free the very quota at which its sends wait.
                 let held = origin.client.and_then(|id| parts.clients[id].held_acks());

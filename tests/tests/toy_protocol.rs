@@ -391,11 +391,12 @@ mod tests {
     fn a_login_decides_what_a_client_may_do() {
         let mut host = Host::start(Files::new());
         let client = host.open();
-        let answers =
-            host.say(&client, "1 PUB /queue/a [] x\n2 LOGIN ann ann\n3 PUB /queue/a [] x\n4 PUB /topic/a [] x\n");
-        assert_eq!(gist(answers), ["1 ERR unauthorized", "2 OK", "3 OK", "4 ERR forbidden"]);
-        let stranger = host.open();
-        assert_eq!(gist(host.say(&stranger, "1 LOGIN ann guess\n2 PUB /queue/a [] x\n")), ["* BYE unauthorized"]);
+        let answers = host.say(&client, "1 LOGIN ann ann\n2 PUB /queue/a [] x\n3 PUB /topic/a [] x\n");
+        assert_eq!(gist(answers), ["1 OK", "2 OK", "3 ERR forbidden"]);
+        for lines in ["1 LOGIN ann guess\n2 PUB /queue/a [] x\n", "1 PUB /queue/a [] x\n2 LOGIN ann ann\n"] {
+            let stranger = host.open();
+            assert_eq!(gist(host.say(&stranger, lines)), ["* BYE unauthorized"]);
+        }
     }
 
     #[test]

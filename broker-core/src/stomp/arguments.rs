@@ -1,8 +1,10 @@
 //! RabbitMQ's queue arguments, which come as headers of a SEND or a SUBSCRIBE.
 
+use super::destination::check_spaces;
 use super::frame::Frame;
 use super::values::{LARGEST, invalid};
 use crate::config::{DeadLetterTarget, Overflow, Settings};
+use crate::message::Address;
 use crate::refusal::{Code, Refusal};
 use alloc::string::{String, ToString};
 
@@ -58,6 +60,10 @@ fn dead_letter(frame: &Frame<'_>) -> Result<Option<String>, Refusal> {
         (None, None) => Ok(None),
         (Some(exchange), None) if exchange.is_empty() => Err(Code::Invalid
             .because("an empty x-dead-letter-exchange needs an x-dead-letter-routing-key, which names a queue")),
-        (exchange, key) => Ok(Some(DeadLetterTarget { exchange: exchange.unwrap_or_default(), key }.to_string())),
+        (exchange, key) => {
+            let spelt = DeadLetterTarget { exchange: exchange.unwrap_or_default(), key }.to_string();
+            Address::parse(&spelt).map_or(Ok(()), |address| check_spaces(&spelt, address))?;
+            Ok(Some(spelt))
+        }
     }
 }

@@ -5,7 +5,7 @@ use crate::store::{Fault, FileId};
 use alloc::vec::Vec;
 use core::ops::Range;
 
-/// A stretch of a file.
+/// A part of a file.
 #[derive(Clone, Debug)]
 pub(crate) enum Piece<'a> {
     Sound(Record<'a>),

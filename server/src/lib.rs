@@ -23,6 +23,7 @@ mod network;
 pub mod plugins;
 mod printable;
 mod protocol;
+mod publish;
 pub mod runtime;
 mod scheduling;
 mod server;

@@ -23,6 +23,7 @@ pub(crate) enum Quota {
 struct Usage {
     user: Box<str>,
     used: [Cell<u64>; 4],
+    search_at_ms: Cell<u64>,
 }
 
 /// One user's counts. Whatever counts against a user keeps a handle, and so needs no other part to give its share back.
@@ -33,6 +34,11 @@ impl Account {
     #[inline]
     pub fn user(&self) -> &str {
         &self.0.user
+    }
+
+    /// When its idempotency keys may next be looked for, on the monotonic clock.
+    pub fn search_at_ms(&self) -> &Cell<u64> {
+        &self.0.search_at_ms
     }
 
     pub fn used(&self, quota: Quota) -> u64 {
@@ -93,7 +99,8 @@ impl Accounts {
     }
 
     pub fn open(&mut self, user: &str) -> Account {
-        let new = || Account(Rc::new(Usage { user: user.into(), used: Default::default() }));
+        let new =
+            || Account(Rc::new(Usage { user: user.into(), used: Default::default(), search_at_ms: Cell::new(0) }));
         self.by_user.get_or_insert_with(user.into(), new).clone()
     }
 

@@ -48,6 +48,12 @@ pub struct Producer<'a> {
     pub oldest_seq: Option<u64>,
 }
 
+impl Producer<'_> {
+    /// Starts an id that is an idempotency key: it stands for one message, whatever the number, and at a user's quota
+    /// the oldest are forgotten.
+    pub const KEY_PREFIX: &'static str = "mantou-key.";
+}
+
 /// When a subscription's messages are settled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AckMode {

@@ -42,9 +42,9 @@ impl Stomp {
         String::from_utf8_lossy(&lines).replace('\0', " ")
     }
 
-    /// Tells a link how long its token has left, since its own clock may be wrong.
+    /// Tells a link, or a client that asked, how long its token has left, since its own clock may be wrong.
     pub(super) fn tell_token_lifetime(&self, session: &mut Session<'_>) {
-        let Some(user) = session.principal().filter(|_| self.downlink.is_some()) else { return };
+        let Some(user) = session.principal().filter(|_| self.wants_token_lifetime) else { return };
         let left = user.expires_at_ms.map(|at_ms| ("expires-in", at_ms.saturating_sub(session.now().unix_ms)));
         session.write(|bytes| write_frame(bytes, "TOKEN", left.as_slice(), b""));
     }

@@ -37,6 +37,7 @@ pub(crate) struct Stomp {
     renewal: Receipt,
     /// Whether the client is another broker's link.
     is_link: bool,
+    wants_token_lifetime: bool,
     downlink: Option<Box<downlink::Downlink>>,
     /// STOMP has only one, which is opened when it is first needed.
     channel: Option<ChannelId>,
@@ -59,6 +60,7 @@ impl Stomp {
             hello: None,
             renewal: Receipt::default(),
             is_link: false,
+            wants_token_lifetime: false,
             downlink: None,
             channel: None,
             subscriptions: secret.map(),

@@ -21,9 +21,9 @@ pub(crate) struct Problem {
 
 /// A failure, with the status that it is answered with.
 #[derive(Debug)]
-pub(super) struct Error(pub StatusCode, pub String);
+pub(crate) struct Error(pub StatusCode, pub String);
 
-pub(super) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
@@ -46,12 +46,15 @@ impl From<Refusal> for Error {
 }
 
 /// The status for the `code` of one of the broker's refusals.
-pub(super) fn status_of(code: &str) -> StatusCode {
+pub(crate) fn status_of(code: &str) -> StatusCode {
     match code {
+        "unauthorized" | "expired" => StatusCode::UNAUTHORIZED,
+        "forbidden" => StatusCode::FORBIDDEN,
+        "timeout" => StatusCode::REQUEST_TIMEOUT,
         "not-found" => StatusCode::NOT_FOUND,
         "too-large" => StatusCode::PAYLOAD_TOO_LARGE,
         "in-use" | "full" | "limit" | "store-refused" | "unroutable" => StatusCode::CONFLICT,
-        "shutdown" => StatusCode::SERVICE_UNAVAILABLE,
+        "shutdown" | "closed" => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,
     }
 }

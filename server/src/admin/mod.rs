@@ -2,7 +2,7 @@
 
 mod api;
 mod console;
-mod error;
+pub(crate) mod error;
 mod guard;
 mod history;
 mod metrics;
@@ -10,6 +10,7 @@ mod sessions;
 
 pub(crate) use api::Affected;
 pub(crate) use error::Problem;
+pub(crate) use guard::basic_credentials;
 
 use crate::{auth::Authenticator, runtime::Handle};
 use axum::extract::DefaultBodyLimit;

@@ -1,9 +1,10 @@
-//! The WebSocket port: upgrades on any path, the static folder, and an explanation for everything else.
+//! The WebSocket port: upgrades on any path, publishing over HTTP, the static folder, and an explanation for everything else.
 
 use super::gate::Admission;
 use super::transport::{self, Transport};
 use super::{Arrival, Entrance, Port, http, wrong_port};
-use crate::{Protocol, auth::Authenticator, runtime::Framing};
+use crate::publish::{BodyLimits, Publisher, is_publish};
+use crate::{Protocol, admin::error::Error, auth::Authenticator, runtime::Framing};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -11,6 +12,7 @@ use hyper::{body::Incoming, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use std::sync::{Arc, OnceLock};
 use std::{convert::Infallible, path::Path};
+use tokio::sync::Mutex;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tower_http::services::ServeDir;
 
@@ -22,11 +24,12 @@ const SUBPROTOCOLS: [&str; 5] = ["v12.stomp", "v11.stomp", "v10.stomp", "stomp",
 pub(crate) struct Site {
     authenticator: Authenticator,
     files: Option<ServeDir>,
+    body_limits: BodyLimits,
 }
 
 impl Site {
-    pub fn new(authenticator: Authenticator, folder: Option<&Path>) -> Self {
-        Self { authenticator, files: folder.map(ServeDir::new) }
+    pub fn new(authenticator: Authenticator, folder: Option<&Path>, body_limits: BodyLimits) -> Self {
+        Self { authenticator, files: folder.map(ServeDir::new), body_limits }
     }
 }
 
@@ -39,7 +42,8 @@ pub(crate) async fn serve_web(port: Port, entrance: Entrance, site: Site) {
         if let Some(answer) = wrong_port::answer_stomp(&first, entrance.stomp) {
             return transport::close_with(arrival.transport, answer.as_bytes()).await;
         }
-        if let Some((arrival, early)) = upgrade(arrival, &site).await {
+        let publisher = Publisher::new(entrance.broker.clone(), arrival.peer, site.body_limits);
+        if let Some((arrival, early)) = upgrade(arrival, &site, publisher).await {
             entrance.enter(arrival, Protocol::Stomp, Framing::WebSocket { early }).await;
         }
     })
@@ -50,9 +54,17 @@ pub(crate) async fn serve_web(port: Port, entrance: Entrance, site: Site) {
 async fn upgrade(
     Arrival { transport, peer, admission, handshake }: Arrival,
     site: &Site,
+    publisher: Publisher,
 ) -> Option<(Arrival, Vec<u8>)> {
     let secure = matches!(transport, Transport::Right(_));
-    let visit = Visit { site, admission: &admission, secure, upgrade: OnceLock::new(), download: OnceLock::new() };
+    let visit = Visit {
+        site,
+        admission: &admission,
+        secure,
+        publisher: Mutex::new(publisher),
+        upgrade: OnceLock::new(),
+        download: OnceLock::new(),
+    };
     let service = service_fn(|request| async { Ok::<_, Infallible>(visit.answer(request).await) });
 
     http(handshake).serve_connection(TokioIo::new(transport), service).with_upgrades().await.ok()?;
@@ -66,6 +78,7 @@ struct Visit<'a> {
     site: &'a Site,
     admission: &'a Admission,
     secure: bool,
+    publisher: Mutex<Publisher>,
     upgrade: OnceLock<OnUpgrade>,
     /// Stands for the descriptor of the file being sent.
     download: OnceLock<Admission>,
@@ -79,6 +92,12 @@ impl Visit<'_> {
         if let Some(refusal) = self.admission.refusal {
             return super::unavailable(refusal);
         }
+        if is_publish(&request) {
+            return match self.check_origin(request.headers()) {
+                Ok(()) => self.publisher.lock().await.answer(request).await,
+                Err(reason) => Error(StatusCode::FORBIDDEN, reason).into_response(),
+            };
+        }
         let explanation = self.explain(&request);
         match &self.site.files {
             Some(files) if matches!(*request.method(), Method::GET | Method::HEAD) => {
@@ -88,16 +107,20 @@ impl Visit<'_> {
         }
     }
 
+    fn check_origin(&self, headers: &HeaderMap) -> Result<(), String> {
+        let is_allowed =
+            |origin: &HeaderValue| origin.to_str().is_ok_and(|it| self.site.authenticator.allows_origin(it));
+        let Some(origin) = headers.get_all(header::ORIGIN).iter().find(|it| !is_allowed(it)) else { return Ok(()) };
+        tracing::info!(?origin, "refused a page whose origin is not allowed");
+        Err(format!(
+            "A page from the origin {origin:?} may not connect. With no users, only pages on loopback may; \
+             with users, those that `origins` lists."
+        ))
+    }
+
     fn accept_websocket(&self, mut request: Request<Incoming>) -> Response {
-        let mut origins = request.headers().get_all(header::ORIGIN).iter();
-        if let Some(origin) = origins.find(|it| !it.to_str().is_ok_and(|it| self.site.authenticator.allows_origin(it)))
-        {
-            tracing::info!(?origin, "refused a WebSocket from a page whose origin is not allowed");
-            let reason = format!(
-                "A page from the origin {origin:?} may not connect. With no users, only pages on loopback may; \
-                 with users, those that `origins` lists.\n"
-            );
-            return (StatusCode::FORBIDDEN, [(header::CONNECTION, "close")], reason).into_response();
+        if let Err(reason) = self.check_origin(request.headers()) {
+            return (StatusCode::FORBIDDEN, [(header::CONNECTION, "close")], reason + "\n").into_response();
         }
         let mut response = match create_response_with_body(&request, Body::empty) {
             Ok(response) => response,

@@ -88,8 +88,13 @@ impl Handle {
 
     /// Opens a STOMP connection within the process. Whatever login its CONNECT gives, it acts as `principal`.
     pub fn connect(&self, name: String, principal: Principal) -> DuplexStream {
+        self.pipe(Client { name, principal: Some(Box::new(principal)), ..Client::default() })
+    }
+
+    /// Opens a connection within the process.
+    pub(crate) fn pipe(&self, client: Client) -> DuplexStream {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-        self.serve(ours, Client { name, principal: Some(Box::new(principal)), ..Client::default() });
+        self.serve(ours, client);
         theirs
     }
 

@@ -11,6 +11,7 @@ use crate::{
     auth::Authenticator,
     descriptors,
     plugins::{self, Installed},
+    publish::BodyLimits,
     tls::Tls,
 };
 use anyhow::{Context, ensure};
@@ -158,7 +159,11 @@ impl Services {
         let authenticator = Authenticator::new(&settings)?;
         Ok(Self {
             tls: settings.tls.as_ref().map(Tls::load).transpose()?,
-            site: Site::new(authenticator.clone(), settings.static_dir.as_deref()),
+            site: Site::new(
+                authenticator.clone(),
+                settings.static_dir.as_deref(),
+                BodyLimits::of(&settings.broker.limits),
+            ),
             authenticator,
             plugins,
             gates,

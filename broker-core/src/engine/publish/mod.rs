@@ -9,6 +9,7 @@
 mod admission;
 mod dead_letters;
 mod delayed;
+mod idempotency;
 mod links;
 mod moves;
 mod origin;

@@ -1,6 +1,6 @@
 //! De-duplication: a producer numbers its messages, and a number is taken once.
 
-use super::{Parts, Publisher, runs};
+use super::{Parts, Publisher, idempotency, runs};
 use crate::ConnectionId;
 use crate::engine::accounts::Quota;
 use crate::engine::clients::{Client, Clients};
@@ -22,6 +22,7 @@ pub(super) struct Claim {
     /// That of the fact which has the producer's last number.
     pub key: Vec<u8>,
     pub seq: u64,
+    is_idempotency_key: bool,
     skips: bool,
     expires_ms: u64,
     oldest_seq: Option<u64>,
@@ -31,7 +32,8 @@ impl Producer<'_> {
     pub(super) fn claim(&self, client: &Client) -> Claim {
         let key = FactKind::Producer.key(&[client.user().as_bytes(), self.id, self.sequence]);
         let expires_ms = self.expires_ms.map_or(REMEMBER_MS, |asked| asked.min(REMEMBER_MS));
-        Claim { key, seq: self.seq, skips: self.skips, expires_ms, oldest_seq: self.oldest_seq }
+        let is_idempotency_key = self.id.starts_with(Self::KEY_PREFIX.as_bytes());
+        Claim { key, seq: self.seq, is_idempotency_key, skips: self.skips, expires_ms, oldest_seq: self.oldest_seq }
     }
 
     pub(crate) fn forget(&self, commit: &mut Commit, client: &Client) {
@@ -45,7 +47,7 @@ impl Producer<'_> {
 
 impl Claim {
     pub fn is_duplicate(&self, commit: &Commit) -> bool {
-        commit.recall(&self.key).is_some_and(|last| self.seq <= last)
+        commit.recall(&self.key).is_some_and(|last| self.is_idempotency_key || self.seq <= last)
     }
 }
 
@@ -87,7 +89,9 @@ impl Producers {
         let account = parts.clients[id].account().filter(|_| parts.commit.recall(&claim.key).is_none());
         let (Some(account), limits) = (account, &parts.config.limits) else { return Ok(()) };
         account.check(Quota::Producers, new, limits).or_else(|_| {
-            runs::forget_finished(parts.commit, limits, (&claim.key, claim.oldest_seq), &mut self.search_at_ms);
+            if !idempotency::forget_oldest(parts.commit, account, limits, new) {
+                runs::forget_finished(parts.commit, limits, (&claim.key, claim.oldest_seq), &mut self.search_at_ms);
+            }
             account.check(Quota::Producers, new, limits)
         })
     }
@@ -97,7 +101,9 @@ impl Producers {
         let (commit, client) = (&mut *parts.commit, &mut parts.clients[id]);
         if !claim.is_duplicate(commit) {
             let expires_at_ms = Some(commit.now().unix_ms.saturating_add(claim.expires_ms));
-            let fact = Fact { value: claim.seq, expires_at_ms, owner: client.account().cloned() };
+            // An idempotency key has no number to remember, so it notes its place among the others.
+            let value = if claim.is_idempotency_key { commit.next_seq() } else { claim.seq };
+            let fact = Fact { value, expires_at_ms, owner: client.account().cloned() };
             commit.store_tentative_fact(&claim.key, Some(fact));
         }
         // A duplicate of what is not yet synced fails with its original.

@@ -13,10 +13,10 @@ use xxhash_rust::xxh3::xxh3_64;
 /// An id is this, then what names its store, a dash, and what names its start.
 const PREFIX: &str = "mantou.";
 /// One search forgets at most this part of the quota, or else one id.
-const PART_FORGOTTEN: u64 = 16;
+pub(super) const PART_FORGOTTEN: u64 = 16;
 /// Among more facts than this, one search in a second is all that is made.
-const FEW_FACTS: usize = 4096;
-const SEARCH_PAUSE_MS: u64 = 1000;
+pub(super) const FEW_FACTS: usize = 4096;
+pub(super) const SEARCH_PAUSE_MS: u64 = 1000;
 
 /// The ids of this store's starts, each with its first sequence number, in order.
 #[derive(Debug)]

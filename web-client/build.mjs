@@ -1,4 +1,4 @@
-// Builds web-client/dist: mantou.js with its types, mantou-worker.js and mantou.wasm.
+// Builds web-client/dist: mantou.js, mantou-worker.js and mantou.wasm, client.js, and the types.
 import { execFileSync } from "node:child_process";
 import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -55,12 +55,18 @@ function compileCore() {
   ]);
 }
 
+/** Has mantou.js import the worker's file, so that a page downloads that code once. */
+const workerStaysApart = {
+  name: "worker stays apart",
+  setup: (bundler) =>
+    bundler.onResolve({ filter: /^\.\/worker\/main\.js$/ }, () => ({ path: "./mantou-worker.js", external: true })),
+};
+
 async function bundle() {
-  const common = { absWorkingDir: here, bundle: true, format: "esm", target: "es2022", logLevel: "warning" };
-  // It keeps its white space, with which would go the comments that bundlers need in its one dynamic import.
-  const shortened = { minifySyntax: true, minifyIdentifiers: true, sourcemap: true };
-  await build({ ...common, ...shortened, entryPoints: ["ts/index.ts"], outfile: join(dist, "mantou.js") });
-  await build({ ...common, entryPoints: ["ts/worker/main.ts"], outfile: join(dist, "mantou-worker.js"), minify: true });
+  const common = { absWorkingDir: here, outdir: dist, bundle: true, minify: true, format: "esm", target: "es2022" };
+  const entryPoints = { mantou: "ts/index.ts", client: "ts/client.ts" };
+  await build({ ...common, entryPoints, plugins: [workerStaysApart], sourcemap: true });
+  await build({ ...common, entryPoints: { "mantou-worker": "ts/worker/main.ts" } });
   copyFileSync(join(generated, "core_bg.wasm"), join(dist, "mantou.wasm"));
 }
 
@@ -68,6 +74,7 @@ function declareTypes() {
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
   run(process.execPath, [tsc, "--project", here]);
   writeFileSync(join(dist, "mantou.d.ts"), 'export * from "./types/index.js";\n');
+  writeFileSync(join(dist, "client.d.ts"), 'export * from "./types/client.js";\n');
 }
 
 compileCore();

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import * as vite from "vite";
 import webpack from "webpack";
-import { freePort, repoRoot, run, serveStatic, tempDir } from "../support/index.mjs";
+import { freePort, repoRoot, run, serveStatic, startBroker, tempDir } from "../support/index.mjs";
 import { dist, useBrowser } from "./harness.mjs";
 
 const newSite = useBrowser();
@@ -96,4 +96,16 @@ test("the download has not grown past 370 kB gzipped, and has no path of the mac
       path,
     );
   }
+});
+
+test("mantou/client is at most 12 kB gzipped, and runs in a page with no other file", async (t) => {
+  const bytes = gzipSync(readFileSync(join(dist, "client.js"))).length;
+  assert.ok(bytes <= 12_000, `${bytes} bytes`);
+  const page = await (await newSite(t)).openTab();
+  const roundTrip = async (url) => {
+    const client = await (await import("/dist/client.js")).connect({ url });
+    await client.publish("/queue/buns", "steamed");
+    return (await new Promise((resolve) => client.subscribe("/queue/buns", resolve))).text();
+  };
+  assert.equal(await page.evaluate(roundTrip, (await startBroker({ t })).wsUrl), "steamed");
 });

@@ -1,5 +1,5 @@
 import { Attachment, OtherLoginError, toError } from "./attachment.js";
-import { BrowserSeat, requireBrowserSupport } from "./browser-seat.js";
+import { BrowserSeat, isServiceWorker, requireBrowserSupport } from "./browser-seat.js";
 import { MantouError } from "./errors.js";
 import { listDeadLetters, listOutbox, settleDeadLetter } from "./listing.js";
 import { localTransport } from "./local.js";
@@ -42,6 +42,21 @@ export class Broker extends Messaging<Api.BrokerEventMap> {
     return join(first).catch((error: unknown) =>
       second && error instanceof OtherLoginError ? join(second) : Promise.reject(error),
     );
+  }
+
+  /**
+   * Sends the outbox of the broker that these options open, as a service worker does with no tab open. It rejects with
+   * `outbox-not-empty` if the upstream cannot be had, so that Background Sync tries again.
+   */
+  static async flush(options: Api.OpenOptions): Promise<void> {
+    if (!options?.upstream) throw new MantouError("invalid", "Broker.flush needs an upstream");
+    const broker = await Broker.open(options);
+    try {
+      // A broker that restarts answers early.
+      while ((await broker.status()).outbox > 0) await broker.#attachment.call({ type: "flush" });
+    } finally {
+      await broker.close();
+    }
   }
 
   async #join(): Promise<Broker> {
@@ -202,6 +217,7 @@ export class Broker extends Messaging<Api.BrokerEventMap> {
   #adopt(newer: Settings): void {
     if (sameOptions(newer, this.#settings)) return;
     Object.assign(this.#settings, newer);
+    if (isServiceWorker()) return;
     this.client.report(new MantouError("conflict", "a newer tab has opened the broker with other options, which now apply"));
   }
 }

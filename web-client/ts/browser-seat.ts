@@ -6,11 +6,15 @@ import { holdLock, lockReleased } from "./platform.js";
 import { brokerKey, PROTOCOL_VERSION, tabKey } from "./protocol.js";
 import type { Acceptance, Announcement, Nomination, Port, Settings, ToHost, ToTab } from "./protocol.js";
 import { wasmUrl, workerUrl, type Seat } from "./seat.js";
+import { standInThisThread } from "./worker/main.js";
 
 /** A shared worker that dies as a tab connects to it never answers. */
 const WORKER_RETRY_MS = 1000;
 
 type WorkerPort = Port<ToHost | Nomination, ToTab | Acceptance>;
+
+/** It takes part as a tab does, but cannot start a worker. */
+export const isServiceWorker = () => "ServiceWorkerGlobalScope" in globalThis;
 
 export function requireBrowserSupport({ inMemory }: Settings): void {
   const refuse = (reason: string) => {
@@ -20,7 +24,8 @@ export function requireBrowserSupport({ inMemory }: Settings): void {
   if (!inMemory && !globalThis.indexedDB?.databases) refuse("this browser has no IndexedDB, or has it turned off");
   if (!navigator.locks) refuse("this browser has no Web Locks");
   for (const feature of ["Worker", "BroadcastChannel", "WebAssembly"] as const) {
-    if (!globalThis[feature]) refuse(`this browser has no ${feature}`);
+    const isNeeded = feature !== "Worker" || !isServiceWorker();
+    if (isNeeded && !globalThis[feature]) refuse(`this browser has no ${feature}`);
   }
 }
 
@@ -100,7 +105,7 @@ export class BrowserSeat implements Seat {
     const { signal } = (this.#worker = new AbortController());
     const { name } = this.#settings;
     this.#workerAccepted = false;
-    const port = this.#spawn(signal);
+    const port = isServiceWorker() ? this.#standIn(signal) : this.#spawn(signal);
     const retry = this.#workerIsShared ? setTimeout(() => this.#startWorker(), WORKER_RETRY_MS) : undefined;
     signal.addEventListener("abort", () => clearTimeout(retry));
     port.onmessage = ({ data }) => {
@@ -111,6 +116,13 @@ export class BrowserSeat implements Seat {
       this.#sayHello();
     };
     port.postMessage({ type: "nominate", name, tab: this.#tab, wasmUrl: wasmUrl() });
+  }
+
+  #standIn(signal: AbortSignal): WorkerPort {
+    const { port1, port2 } = new MessageChannel();
+    standInThisThread(this.#settings.name, port2);
+    signal.addEventListener("abort", () => port1.close());
+    return port1;
   }
 
   #spawn(signal: AbortSignal): WorkerPort {
@@ -134,7 +146,7 @@ export class BrowserSeat implements Seat {
     // This makes the tab claim what it is handling, which the others must hear before the host serves them.
     this.#attachment.detach();
     const hello = { version: PROTOCOL_VERSION, tab: this.#tab, visit: ++this.#visit, settings: this.#settings, status };
-    this.#lobby.postMessage({ type: "hello", ...hello } satisfies Announcement);
+    this.#lobby.postMessage({ type: "hello", ...hello, defers: isServiceWorker() } satisfies Announcement);
   }
 
   #hear(announcement: Announcement): void {

@@ -4,7 +4,8 @@ import { MantouError } from "./errors.js";
 import { ignore } from "./platform.js";
 import { PROTOCOL_VERSION } from "./protocol.js";
 import type { Announcement, Port, Settings, ToHost, ToTab } from "./protocol.js";
-import { wasmUrl, workerUrl, type Seat } from "./seat.js";
+import { wasmUrl, type Seat } from "./seat.js";
+import { serveInThisThread } from "./worker/main.js";
 
 /** The little of Node's `process` that is used here. */
 interface NodeProcess {
@@ -41,9 +42,6 @@ export class NodeSeat implements Seat {
   }
 
   async join(): Promise<void> {
-    const worker: typeof import("./worker/main.js") = await import(
-      /* webpackIgnore: true */ /* @vite-ignore */ workerUrl()
-    );
     const { port1, port2 } = new MessageChannel();
     const port: Port<ToHost, ToTab> = port1;
     port.onmessage = ({ data }) => {
@@ -58,7 +56,7 @@ export class NodeSeat implements Seat {
       visit: 1,
       settings: this.#settings,
     } as const;
-    worker.serveInThisThread(hello, port2, wasmUrl(), readFile);
+    serveInThisThread(hello, port2, wasmUrl(), readFile);
   }
 
   announce(announcement: Announcement): void {

@@ -37,6 +37,8 @@ export interface Hello {
   settings: Settings;
   /** What the tab last knew, if it was served before. */
   status?: SharedStatus;
+  /** Set if it takes the options of a broker that is running, since its own may be an older release's. */
+  defers?: boolean;
 }
 
 /** The messages that a tab's handlers have or had, for which no ack is stored. */
@@ -49,6 +51,7 @@ export type Announcement =
 export type Command =
   | { type: "status" }
   | { type: "enable-link"; enabled: boolean }
+  | { type: "flush" }
   | { type: "wipe"; force: boolean }
   | { type: "leave"; force?: boolean };
 

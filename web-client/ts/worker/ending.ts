@@ -5,7 +5,7 @@ import type { Runner } from "./runner.js";
 
 const POLL_MS = 10;
 
-/** How long an outbox may stand still before `close` gives up: while the link reports an error, and otherwise. */
+/** How long an outbox may stand still before `close` or `flush` gives up: while the link reports an error, and otherwise. */
 const FAILING_PATIENCE_MS = 3000;
 const SILENT_PATIENCE_MS = 30_000;
 
@@ -25,17 +25,26 @@ export function objectionToWipe({ core }: Runner): Failure | undefined {
 }
 
 /** Waits for the upstream to take the outbox, as long as `isNeeded`. Resolves with why it has not. */
-export async function drainOutbox(runner: Runner, isNeeded: () => boolean): Promise<Failure | undefined> {
-  const [startedAt, refusedBefore] = [performance.now(), runner.refusedMessages];
+export async function waitForOutbox(runner: Runner, isNeeded: () => boolean): Promise<string | undefined> {
+  const startedAt = performance.now();
   if (runner.status.outbox > 0) runner.dialNow();
   while (isNeeded() && runner.status.outbox > 0) {
-    const { outbox, linkEnabled, linkError } = runner.status;
+    const { linkEnabled, linkError } = runner.status;
     const stillForMs = performance.now() - Math.max(startedAt, runner.progressedAt);
     if (!linkEnabled || stillForMs > (linkError ? FAILING_PATIENCE_MS : SILENT_PATIENCE_MS)) {
-      const reason = linkError ?? "it does not answer";
-      return wouldLose(`the upstream lacks ${outbox} message(s) that are only in memory: ${reason}`, "wait, or close");
+      return linkError ?? "it does not answer";
     }
     await sleep(POLL_MS);
+  }
+}
+
+/** The same for an outbox in memory, whose refused messages would be lost too. */
+export async function drainOutbox(runner: Runner, isNeeded: () => boolean): Promise<Failure | undefined> {
+  const refusedBefore = runner.refusedMessages;
+  const stall = await waitForOutbox(runner, isNeeded);
+  if (stall) {
+    const what = `the upstream lacks ${runner.status.outbox} message(s) that are only in memory: ${stall}`;
+    return wouldLose(what, "wait, or close");
   }
   const refused = runner.refusedMessages - refusedBefore;
   if (isNeeded() && refused > 0) return wouldLose(`the upstream refused ${refused} message(s)`, "retry them, or close");

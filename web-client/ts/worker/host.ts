@@ -3,7 +3,7 @@ import { allOrTimeout, defer, describe, ignore, randomId } from "../platform.js"
 import { sameOptions, TAB_DURABLE_PREFIX } from "../protocol.js";
 import type { Command, Failure, Hello, News, Port, ToHost, ToTab } from "../protocol.js";
 import { belongsToOtherLogin, findConflict, sameLogin } from "./conflicts.js";
-import { drainOutbox, objectionToWipe, removeDurables } from "./ending.js";
+import { drainOutbox, objectionToWipe, removeDurables, waitForOutbox } from "./ending.js";
 import { Guest } from "./guest.js";
 import { handOverFrom, handOverOutboxes } from "./handover.js";
 import { OtherLogin, Runner, toSetup } from "./runner.js";
@@ -150,7 +150,7 @@ export class Host {
     const conflict = findConflict(guest.hello, settings);
     if (conflict) return this.#sendAway(guest, conflict);
     const differs = !sameOptions(guest.hello.settings, settings);
-    if (differs && !guest.hello.status) return this.#newerOptions.resolve(guest);
+    if (differs && !guest.hello.status && !guest.hello.defers) return this.#newerOptions.resolve(guest);
     guest.welcomed = true;
     guest.port.onmessage = ({ data }) => this.#hear(guest, data);
     guest.tell({ type: "welcome", visit: guest.hello.visit, term: this.term, status });
@@ -187,9 +187,16 @@ export class Host {
   async #answer(guest: Guest, call: number, command: Command, runner: Runner): Promise<void> {
     if (command.type === "wipe") return this.#wipe(guest, call, command.force, runner);
     if (command.type === "leave") return this.#leave(guest, call, command.force ?? false, runner);
+    if (command.type === "flush") return this.#flush(guest, call, runner);
     if (command.type === "enable-link") runner.setLinkEnabled(command.enabled);
     runner.core.turn();
     guest.tell({ type: "answer", call });
+  }
+
+  async #flush(guest: Guest, call: number, runner: Runner): Promise<void> {
+    const stall = await waitForOutbox(runner, () => runner.running);
+    const message = `the upstream lacks ${runner.status.outbox} message(s): ${stall}`;
+    guest.tell({ type: "answer", call, failure: stall ? { code: "outbox-not-empty", message } : undefined });
   }
 
   async #wipe(guest: Guest, call: number, force: boolean, runner: Runner): Promise<void> {

@@ -1,10 +1,18 @@
-// The entry of mantou-worker.js, which a browser runs as a worker and Node imports.
+// The entry of mantou-worker.js, which a browser runs as a worker. Where none can be started, mantou.js calls it.
 import { initSync } from "#core";
-import type { Hello, Port, ToHost, ToTab } from "../protocol.js";
+import { brokerKey, type Hello, type Port, type ToHost, type ToTab } from "../protocol.js";
 import { Candidate } from "./election.js";
 import { Host } from "./host.js";
 
 const hostsInThisThread = new Map<string, Host>();
+const candidatesInThisThread = new Map<string, Candidate>();
+
+/** Does for a service worker what a tab's own worker does for the tab. */
+export function standInThisThread(name: string, port: MessagePort): void {
+  const candidate = candidatesInThisThread.get(name) ?? new Candidate();
+  candidatesInThisThread.set(name, candidate);
+  candidate.listen(port);
+}
 
 /** Serves a user of the package in Node. Those with one name share a broker, as tabs do. */
 export function serveInThisThread(
@@ -23,7 +31,8 @@ export function serveInThisThread(
   void host.run(Promise.resolve()).then(() => hostsInThisThread.get(name) === host && hostsInThisThread.delete(name));
 }
 
-if ("WorkerGlobalScope" in globalThis) {
+// An app's own worker may import this too, and has another name.
+if ("WorkerGlobalScope" in globalThis && self.name?.startsWith(brokerKey(""))) {
   const candidate = new Candidate();
   addEventListener("error", ({ error }) => candidate.crash(error));
   addEventListener("unhandledrejection", ({ reason }) => candidate.crash(reason));

@@ -105,6 +105,8 @@ pub struct Subscribe<'a> {
     pub ack: AckMode,
     /// How many messages it may hold unacked. By default its queue's settings say, and their bytes are bounded too.
     pub prefetch: Option<u32>,
+    /// How many it may borrow from a queue that lives upstream, if not as many as its prefetch.
+    pub upstream_prefetch: Option<u32>,
     /// How many messages it may be sent until it is given more credit. By default there is no such bound.
     pub credit: Option<u64>,
     /// It only ever pulls, so it does not count as a consumer of its queue.

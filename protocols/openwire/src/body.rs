@@ -118,13 +118,15 @@ pub fn inflated(kind: MessageKind, body: &[u8], is_compressed: bool, limit: usiz
         return Ok(body.into());
     }
     let mut input = Reader(body);
-    if kind == MessageKind::Bytes {
-        let _inflated_length = input.i32()?;
+    // The client compresses a bytes message's whole buffer, and says how much of that is in use.
+    let used = (kind == MessageKind::Bytes).then(|| input.i32()).transpose()?;
+    let used = used.map(usize::try_from).transpose().map_err(|_| Malformed::NegativeLength)?;
+    let used = used.filter(|&used| used <= limit);
+    match decompress_to_vec_zlib_with_limit(input.0, used.unwrap_or(limit)) {
+        Ok(inflated) => Ok(inflated.into()),
+        Err(error) if error.status != TINFLStatus::HasMoreOutput => Err(BodyError::NotZlib),
+        Err(error) => used.map(|_| error.output.into()).ok_or(BodyError::TooLarge(limit)),
     }
-    decompress_to_vec_zlib_with_limit(input.0, limit).map(Cow::Owned).map_err(|error| match error.status {
-        TINFLStatus::HasMoreOutput => BodyError::TooLarge(limit),
-        _ => BodyError::NotZlib,
-    })
 }
 
 /// Bytes become base64, a char a string, and a number that is not finite null.
@@ -225,6 +227,14 @@ mod tests {
         assert_eq!(inflated(LIMIT), Ok(LIMIT));
         assert_eq!(inflated(LIMIT + 1), Err(BodyError::TooLarge(LIMIT)));
         assert_eq!(to_plain(MessageKind::Object, b"plain", true, LIMIT), Err(BodyError::NotZlib));
+    }
+
+    #[test]
+    fn the_unused_end_of_a_compressed_buffer_is_left_out() {
+        for (used, buffer_bytes) in [(0, 10), (3, 3), (3, 2 * LIMIT)] {
+            let body = [&(used as i32).to_be_bytes()[..], &compress_to_vec_zlib(&vec![7; buffer_bytes], 6)].concat();
+            assert_eq!(to_plain(MessageKind::Bytes, &body, true, LIMIT).unwrap(), vec![7; used]);
+        }
     }
 
     proptest! {

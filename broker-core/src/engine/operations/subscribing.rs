@@ -190,7 +190,8 @@ impl Engine {
         if request.is_browser {
             return Err(Code::Invalid.because(format!("the queue {} lives upstream; browse it there", Excerpt(queue))));
         }
-        let (subscription, prefetch) = (self.commit.take_seq(), prefetch(request.prefetch));
+        let (subscription, prefetch) =
+            (self.commit.take_seq(), prefetch(request.upstream_prefetch.or(request.prefetch)));
         let is_exclusive = request.exclusivity != Exclusivity::Shared;
         let source = Source::Upstream { queue: queue.into(), subscription, prefetch, is_exclusive };
         Ok(self.create_subscriber(feed_name(source, request), request))

@@ -22,6 +22,9 @@ use crate::wire::{JavaStr, Writer};
 
 /// The client retries, pauses and gives up by its own policy, so the broker adds none unless a queue's policy does.
 const REDELIVERY: Redelivery = Redelivery { limit: 0, delay_ms: 0, keeps_dead_letters: true };
+const LARGE_PREFETCH: u64 = 64;
+/// On an edge this also bounds what a consumer can hold unacked, so it must leave room for a transaction.
+const LEAST_UPSTREAM_PREFETCH: i32 = 1000;
 
 #[derive(Debug, Default)]
 pub struct Consumers {
@@ -99,6 +102,7 @@ impl Consumers {
             ack: if is_of_topics && durable.is_none() { AckMode::Auto } else { AckMode::Individual },
             // JMS bounds what the application has yet to see, and not what it has yet to ack, so credit does the work.
             prefetch: Some(u32::MAX),
+            upstream_prefetch: Some(info.prefetch.max(LEAST_UPSTREAM_PREFETCH).cast_unsigned()),
             credit: Some(0),
             selector: selector.map(Rc::new),
             priority: info.priority.into(),
@@ -211,7 +215,8 @@ impl Consumer {
 
     /// Fills the room that acks have made. A consumer that pulls keeps the credit of its pull.
     pub fn refill(&self, session: &mut Session<'_>) {
-        if self.prefetch > 0 {
+        // A consumer that has plenty to do gets its next messages in one write, and not one for each ack.
+        if self.prefetch > 0 && (self.prefetch < LARGE_PREFETCH || self.credit() >= self.prefetch / 4) {
             session.set_credit(self.subscription, Some(self.credit()));
         }
     }

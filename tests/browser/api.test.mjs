@@ -140,7 +140,7 @@ scenario(
   },
   [
     ["no error", "no error", "invalid", "too-large", "no error"],
-    ["a\0包|image/jpeg|a:b.jpg", "text||", "||", "own|c/d|"],
+    ["a\0包|image/jpeg|a:b.jpg", "text|text/plain|", "||", "own|c/d|"],
   ],
 );
 

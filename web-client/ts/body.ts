@@ -13,6 +13,8 @@ export interface Content {
   headers?: Record<string, string | undefined>;
 }
 
+/** Without this, a JMS consumer could not tell a string from bytes. */
+const TEXT_HEADERS = { "content-type": "text/plain" };
 const JSON_HEADERS = { "content-type": "application/json" };
 
 /** Unlike `instanceof`, this also knows the objects of another frame. */
@@ -52,7 +54,7 @@ function toJson(body: Body): string {
 
 /** The body as it is now. A Blob cannot change, so it is read only when its turn comes. */
 export function toContent(body: Body): Content {
-  if (typeof body === "string") return { body: body.includes("\0") ? encoder.encode(body) : body };
+  if (typeof body === "string") return { body: body.includes("\0") ? encoder.encode(body) : body, headers: TEXT_HEADERS };
   if (isBinary(body)) return { body: toBytes(body) };
   if (!isBlob(body)) return { body: toJson(body), headers: JSON_HEADERS };
   if (body.size > MAX_BLOB_BYTES) {

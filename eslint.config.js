@@ -8,7 +8,7 @@ export default defineConfig(
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
   { files: ["**/*.ts"], extends: [tseslint.configs.recommended] },
-  { files: ["www/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["www/**/*.js", "examples/**/*.js"], languageOptions: { globals: globals.browser } },
   // Tests and benchmarks run in Node, and hand some of their functions to a page.
   {
     files: ["**/*.mjs", "*.js", "tests/**/*.js", "bench/**/*.js"],

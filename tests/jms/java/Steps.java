@@ -159,7 +159,7 @@ public class Steps extends Scenario {
     public void reply(String from) throws Exception {
         var request = receive(session().createConsumer(named(from)));
         var connection = connect();
-        Temporaries.untilKnown(connection, request.getJMSReplyTo(), true);
+        if (request.getJMSReplyTo() instanceof TemporaryQueue it) Temporaries.untilKnown(connection, it, true);
         var reply = text(textOf(request).toUpperCase());
         reply.setJMSCorrelationID(request.getJMSCorrelationID());
         send(session(connection), request.getJMSReplyTo(), reply);

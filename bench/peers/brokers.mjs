@@ -28,7 +28,7 @@ function commandOf(name, folder, ports) {
   return [mantouBin, "serve", "--data-dir", folder, ...listeners];
 }
 
-/** Starts a broker on `core`, calls `work` with its URLs and `residentKib()`, and stops it. */
+/** Starts a broker on `core`, calls `work` with its URLs, its `pid` and `residentKib()`, and stops it. */
 export async function withBroker(name, core, work) {
   const [folder, ports] = [tempDir(), await freePorts(5)];
   const [program, ...args] = pinned(core, commandOf(name, folder, ports).map(String));
@@ -40,7 +40,7 @@ export async function withBroker(name, core, work) {
   const stop = () => hasEnded() || process.kill(-child.pid, "SIGKILL");
   process.on("exit", stop);
   try {
-    for (const port of ports.slice(0, BROKERS[name].lacks?.includes("ws") ? 1 : 2)) {
+    for (const port of ports.slice(0, 2)) {
       await until(() => hasEnded() || accepts(port), `${name} to listen`, START_MS);
     }
     // RabbitMQ listens for AMQP only after its plugins have started.
@@ -50,6 +50,8 @@ export async function withBroker(name, core, work) {
       tcpUrl: `tcp://127.0.0.1:${ports[0]}`,
       wsUrl: `ws://127.0.0.1:${ports[1]}/ws`,
       amqpUrl: `tcp://127.0.0.1:${ports[4]}`,
+      openwireUrl: `tcp://127.0.0.1:${ports[name === "activemq" ? 1 : 3]}`,
+      pid: child.pid,
       residentKib: () => Number(readFileSync(`/proc/${child.pid}/status`, "utf8").match(/VmRSS:\s*(\d+)/)?.[1]),
     });
   } finally {

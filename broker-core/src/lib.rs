@@ -33,6 +33,7 @@ pub mod plugin;
 mod port;
 mod positions;
 mod refusal;
+mod search;
 pub mod selector;
 pub mod session;
 pub mod stomp;

@@ -3,14 +3,18 @@
 //! This is [`Encoding::TEXT`](super::Encoding::TEXT), and also the form in which plugins, links and exports get the
 //! properties of any other encoding.
 
+use crate::search::contains_any;
 use alloc::{borrow::Cow, string::String, vec::Vec};
 use memchr::memchr;
 
 /// Appends `text` with its backslashes, colons and line ends escaped.
+#[inline(always)]
 pub fn escape(block: &mut Vec<u8>, text: &[u8]) {
-    if !text.iter().fold(false, |found, byte| found | matches!(byte, b'\\' | b':' | b'\n' | b'\r')) {
-        return block.extend_from_slice(text);
-    }
+    if contains_any(text, *b"\\:\n\r") { escape_each(block, text) } else { block.extend_from_slice(text) }
+}
+
+#[cold]
+fn escape_each(block: &mut Vec<u8>, text: &[u8]) {
     for &byte in text {
         match byte {
             b'\\' => block.extend_from_slice(b"\\\\"),
@@ -50,6 +54,7 @@ pub fn put(block: &mut Vec<u8>, name: impl AsRef<[u8]>, value: impl AsRef<[u8]>)
 }
 
 /// Appends one header whose value is a number.
+#[inline]
 pub fn put_number(block: &mut Vec<u8>, name: &str, value: u64) {
     put_escaped(block, name.as_bytes(), itoa::Buffer::new().format(value).as_bytes());
 }

@@ -96,12 +96,18 @@ impl<'a> Message<'a> {
     }
 
     /// Reads a stored message, of this format version or an earlier one.
-    #[inline(always)]
     pub fn decode(stored: &'a [u8]) -> Option<Self> {
+        let mut message = Self::default();
+        message.fill_from(stored).map(|()| message)
+    }
+
+    /// As `decode`, into a default message.
+    #[inline(always)]
+    pub(crate) fn fill_from(&mut self, stored: &'a [u8]) -> Option<()> {
         let bytes = &mut &*stored;
         let seq = take_u64(bytes)?;
         if seq & TAGGED == 0 {
-            return v1::decode(stored);
+            return v1::decode(stored).map(|message| *self = message);
         }
         let (timestamp_ms, [flags, priority, address_kind, body_kind, encoding, exchange_len]) =
             (take_u64(bytes)?, take(bytes)?);
@@ -109,21 +115,13 @@ impl<'a> Message<'a> {
         let (fields_len, properties_len) = (u32::from_le_bytes(take(bytes)?), u32::from_le_bytes(take(bytes)?));
         let (exchange, name) = (bytes.split_off(..exchange_len.into())?, bytes.split_off(..name_len.into())?);
         let fields = bytes.split_off(..fields_len as usize)?;
-        let mut message = Self {
-            seq: seq & !TAGGED,
-            timestamp_ms,
-            flags: Flags(flags),
-            priority,
-            address: Address::from_parts(address_kind, exchange, name)?,
-            properties: Properties { encoding: Encoding(encoding), bytes: bytes.split_off(..properties_len as usize)? },
-            body_kind: *BODY_KINDS.get(usize::from(body_kind))?,
-            body: bytes,
-            ..Self::default()
-        };
-        if !fields.is_empty() {
-            message.read_fields(fields)?;
-        }
-        Some(message)
+        (self.seq, self.timestamp_ms, self.flags, self.priority) =
+            (seq & !TAGGED, timestamp_ms, Flags(flags), priority);
+        self.address = Address::from_parts(address_kind, exchange, name)?;
+        self.properties =
+            Properties { encoding: Encoding(encoding), bytes: bytes.split_off(..properties_len as usize)? };
+        (self.body_kind, self.body) = (*BODY_KINDS.get(usize::from(body_kind))?, bytes);
+        if fields.is_empty() { Some(()) } else { self.read_fields(fields) }
     }
 
     fn read_fields(&mut self, mut fields: &'a [u8]) -> Option<()> {

@@ -12,7 +12,7 @@ use alloc::format;
 /// Goes before the head of a frame that waits without its body. No frame begins with it.
 const HEAD_ONLY: &[u8] = b"\0";
 
-#[inline]
+#[inline(always)]
 fn kind_of(frame: &Frame<'_>) -> RequestKind {
     match frame.command {
         b"SEND" | b"COMMIT" => RequestKind::Send,
@@ -84,7 +84,7 @@ impl Stomp {
             b"DISCONNECT" => {
                 // Its receipt also covers the `ack:auto` messages that have been written.
                 session.wait_for_all();
-                Receipt::of(frame).owe(session);
+                Receipt::owe_for(frame, session);
                 session.close(b"", None);
                 return Ok(());
             }
@@ -94,7 +94,7 @@ impl Stomp {
                 return Err(Code::Malformed.because(format!("{} is an unknown command; use {known}", quote(other))));
             }
         }
-        Receipt::of(frame).owe(session);
+        Receipt::owe_for(frame, session);
         Ok(())
     }
 
@@ -137,11 +137,10 @@ impl Stomp {
                 None => session.settle(&settle)?,
             }
         }
-        let receipt = Receipt::of(frame);
         if is_unhurried {
-            session.reply_unhurried(receipt.token())
+            session.reply_unhurried(Receipt::of(frame).token())
         } else {
-            receipt.owe(session)
+            Receipt::owe_for(frame, session)
         }
         Ok(())
     }

@@ -1,18 +1,26 @@
 //! How STOMP spells addresses: with a prefix, and several with commas between them.
 
 use crate::excerpt::Excerpt;
-use crate::message::Address;
+use crate::message::{Address, Name};
 use crate::refusal::{Code, Refusal};
+use crate::search::contains_any;
 use alloc::{format, vec::Vec};
 
 /// The most destinations in a composite one.
 const MOST_PARTS: usize = 100;
 
-/// Reads one destination.
-#[inline]
-pub(super) fn parse(text: &str) -> Result<Address<'_>, Refusal> {
-    let address = Address::parse(text)?;
-    check_spaces(text, address).map(|()| address)
+/// Reads a destination that is one queue or topic in the canonical spelling, and so needs none of the checks below. The
+/// engine checks that its name is UTF-8 when it first routes it.
+#[inline(always)]
+pub(super) fn parse_canonical(escaped: &[u8]) -> Option<Address<'_>> {
+    let (prefix, name) = escaped.split_first_chunk()?;
+    let has_no_spaces = name.first()?.is_ascii_graphic() && name.last()?.is_ascii_graphic();
+    let is_plain = has_no_spaces && !contains_any(escaped, *b",?\\");
+    match prefix {
+        _ if prefix == b"/queue/" && is_plain => Some(Address::Queue(Name(name))),
+        _ if prefix == b"/topic/" && is_plain => Some(Address::Topic(Name(name))),
+        _ => None,
+    }
 }
 
 /// The distinct addresses of a destination such as `/queue/a,/topic/b`, each with its own spelling.
@@ -40,10 +48,7 @@ pub(super) fn check_spaces(text: &str, address: Address<'_>) -> Result<(), Refus
         Address::Queue(name) | Address::Topic(name) | Address::Exchange(name, _) => name,
         Address::Temporary(_) | Address::Reply(_) => text.into(),
     };
-    let is_plain = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
-    if [text.as_bytes().first(), text.as_bytes().last(), name.0.first()].into_iter().all(is_plain)
-        || (text.trim() == text && !name.as_str().starts_with(char::is_whitespace))
-    {
+    if text.trim() == text && !name.as_str().starts_with(char::is_whitespace) {
         return Ok(());
     }
     Err(Code::Invalid.because(format!(

@@ -11,6 +11,66 @@ use alloc::{borrow::Cow, vec::Vec};
 /// Lists the stores that a message has come through on links, so that none takes it twice.
 pub(crate) const VIA: &str = "mantou-via";
 
+/// What a header of a SEND is to the broker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// Nothing: it is the message's own.
+    Own,
+    Destination,
+    Persistent,
+    Transaction,
+    ReplyTo,
+    /// The broker sets it anew, if at all.
+    Dropped,
+    /// It stays with the message, and also says how to treat that.
+    Option,
+    /// It says how to treat this one send.
+    DroppedOption,
+    /// It may be one of RabbitMQ's queue arguments.
+    Argument,
+}
+
+impl Role {
+    /// Looks at the length first, so that most names need no comparison or one.
+    #[inline(always)]
+    fn of(name: &[u8]) -> Self {
+        let is = |known: &str| name == known.as_bytes();
+        match name.len() {
+            3 if is("ack") => Self::Dropped,
+            7 if is("receipt") || name.eq_ignore_ascii_case(b"user-id") => Self::Dropped,
+            7 if is("expires") => Self::Option,
+            7 if is("x-delay") => Self::DroppedOption,
+            8 if is("reply-to") => Self::ReplyTo,
+            8 if is("priority") => Self::Option,
+            9 if is("timestamp") || is("mandatory") => Self::Option,
+            10 if is("persistent") => Self::Persistent,
+            10 if is("message-id") || is(VIA) => Self::Dropped,
+            10 if is("expiration") => Self::Option,
+            11 if is("destination") => Self::Destination,
+            11 if is("transaction") => Self::Transaction,
+            11 if is("redelivered") => Self::Dropped,
+            12 if is("subscription") => Self::Dropped,
+            14 if is("content-length") => Self::Dropped,
+            // With a count, a first death would keep a forged origin, to which an operator might send it back.
+            17 if is("dead-letter-count") => Self::Dropped,
+            _ if matches!(name.first(), Some(b'A' | b'J' | b'p' | b'x')) => Self::of_rare(name),
+            _ => Self::Own,
+        }
+    }
+
+    fn of_rare(name: &[u8]) -> Self {
+        match name {
+            [b'x', b'-', ..] => Self::Argument,
+            b"JMSXGroupID" | b"JMSXGroupSeq" | b"ActiveMQ.Retain" => Self::Option,
+            b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" | b"producer-oldest" => {
+                Self::DroppedOption
+            }
+            _ if name.starts_with(b"AMQ_SCHEDULE") => Self::DroppedOption,
+            _ => Self::Own,
+        }
+    }
+}
+
 /// What a frame says, but for its message's own headers, which `read` appends to a block.
 #[derive(Debug, Default)]
 pub(crate) struct Envelope<'a> {
@@ -19,49 +79,56 @@ pub(crate) struct Envelope<'a> {
     /// Left out of the block, since it may have to be rewritten.
     pub reply_to: Option<&'a [u8]>,
     persistent: Option<&'a [u8]>,
-    /// Whether there is a header that `read_options` looks at.
-    has_options: bool,
+    /// Whether there is a header that says how to treat the message, beside `persistent`.
+    pub has_options: bool,
     pub has_arguments: bool,
 }
 
 impl<'a> Envelope<'a> {
     /// Sorts a frame's headers: those that the broker sets anew are dropped, and the message's own go to `block`.
-    #[inline]
+    #[inline(always)]
     pub fn read(frame: &Frame<'a>, block: &mut Vec<u8>) -> Self {
-        let mut envelope = Self::default();
+        let (mut envelope, verbatim) = (Self::default(), frame.verbatim_lines());
+        // The message's own lines that have yet to be copied. They tend to be neighbours, so one copy takes them all.
+        let mut own = 0..0;
         for &(name, value) in &frame.headers {
-            match name {
-                b"destination" => _ = envelope.destination.get_or_insert(value),
-                b"persistent" => _ = envelope.persistent.get_or_insert(value),
-                b"transaction" => _ = envelope.transaction.get_or_insert(value),
-                b"reply-to" => _ = envelope.reply_to.get_or_insert(value),
-                b"content-length" | b"receipt" | b"message-id" | b"ack" | b"subscription" | b"redelivered" => {}
-                // With a count, a first death would keep a forged origin, to which an operator might send it back.
-                b"dead-letter-count" => {}
-                b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" | b"producer-oldest" => {
-                    envelope.has_options = true
+            let end = own.end + name.len() + value.len() + 2;
+            match (envelope.take(name, value), verbatim) {
+                (false, Some(_)) => own.end = end,
+                (false, None) => put_header(block, name, value),
+                (true, Some(lines)) => {
+                    if !own.is_empty() {
+                        block.extend_from_slice(&lines[own]);
+                    }
+                    own = end..end;
                 }
-                [b'A', b'M', b'Q', b'_', rest @ ..] if rest.starts_with(b"SCHEDULE") => envelope.has_options = true,
-                b"x-delay" => envelope.has_options = true,
-                _ if name == VIA.as_bytes() || name.eq_ignore_ascii_case(b"user-id") => {}
-                _ => {
-                    envelope.has_arguments |= name.starts_with(b"x-");
-                    envelope.has_options |= matches!(
-                        name,
-                        b"priority"
-                            | b"expires"
-                            | b"expiration"
-                            | b"timestamp"
-                            | b"mandatory"
-                            | b"JMSXGroupID"
-                            | b"JMSXGroupSeq"
-                            | b"ActiveMQ.Retain"
-                    );
-                    put_header(block, name, value);
-                }
+                (true, None) => {}
             }
         }
+        if let Some(lines) = verbatim.filter(|_| !own.is_empty()) {
+            block.extend_from_slice(&lines[own]);
+        }
         envelope
+    }
+
+    /// Notes what a header means to the broker. Says whether it is thereby used up, and so no header of the message's.
+    #[inline(always)]
+    fn take(&mut self, name: &[u8], value: &'a [u8]) -> bool {
+        let slot = match Role::of(name) {
+            Role::Own => return false,
+            Role::Destination => &mut self.destination,
+            Role::Persistent => &mut self.persistent,
+            Role::Transaction => &mut self.transaction,
+            Role::ReplyTo => &mut self.reply_to,
+            Role::Dropped => return true,
+            role => {
+                self.has_arguments |= role == Role::Argument;
+                self.has_options |= role != Role::Argument;
+                return role == Role::DroppedOption;
+            }
+        };
+        slot.get_or_insert(value);
+        true
     }
 
     #[inline]
@@ -69,33 +136,22 @@ impl<'a> Envelope<'a> {
         text("destination", self.destination.ok_or_else(|| missing(frame, "destination"))?)
     }
 
-    /// The message, as yet with no address or properties.
-    #[inline]
-    pub fn message(&self, frame: &Frame<'a>, persistent_by_default: bool, now_ms: u64) -> Result<Message<'a>, Refusal> {
-        let mut message = Message {
-            timestamp_ms: now_ms,
-            priority: Message::DEFAULT_PRIORITY,
-            // As ActiveMQ tells its JMS consumers.
-            body_kind: if frame.has_length() { BodyKind::Bytes } else { BodyKind::Text },
-            body: frame.body,
-            ..Message::default()
-        };
-        let is_persistent = self.persistent.map_or(Ok(persistent_by_default), |value| boolean("persistent", value))?;
+    /// Gives a message all but its address and its properties. `is_persistent` is the default.
+    #[inline(always)]
+    pub fn fill(
+        &self,
+        message: &mut Message<'a>,
+        frame: &Frame<'a>,
+        is_persistent: bool,
+        now_ms: u64,
+    ) -> Result<(), Refusal> {
+        (message.timestamp_ms, message.priority, message.body) = (now_ms, Message::DEFAULT_PRIORITY, frame.body);
+        // As ActiveMQ tells its JMS consumers.
+        message.body_kind = if frame.has_length() { BodyKind::Bytes } else { BodyKind::Text };
+        let is_persistent =
+            if let Some(value) = self.persistent { boolean("persistent", value)? } else { is_persistent };
         message.flags.set(Flags::PERSISTENT, is_persistent);
-        if self.has_options {
-            read_options(frame, &mut message, now_ms)?;
-        }
-        Ok(message)
-    }
-
-    #[inline]
-    pub fn producer(&self, frame: &Frame<'a>, destination: &'a str) -> Result<Option<Producer<'a>>, Refusal> {
-        if self.has_options { read_producer(frame, destination) } else { Ok(None) }
-    }
-
-    #[inline]
-    pub fn is_mandatory(&self, frame: &Frame<'_>) -> Result<bool, Refusal> {
-        if self.has_options { frame.flag(&["mandatory"]) } else { Ok(false) }
+        if self.has_options { read_options(frame, message, now_ms) } else { Ok(()) }
     }
 }
 
@@ -161,14 +217,14 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
 }
 
 /// A producer numbers its messages to each destination, as it spells that.
-pub(super) fn read_producer<'a>(frame: &Frame<'a>, destination: &'a str) -> Result<Option<Producer<'a>>, Refusal> {
+pub(super) fn read_producer<'a>(frame: &Frame<'a>, destination: &'a [u8]) -> Result<Option<Producer<'a>>, Refusal> {
     match (frame.escaped("producer-id"), frame.number(&["producer-seq"], u64::MAX - 1)?) {
         (None, None) => Ok(None),
         (Some(id), Some(seq)) if (1..=256).contains(&id.len()) => {
             let (skips, expires_ms) = (frame.flag(&["producer-skip"])?, frame.number(&["producer-expires"], LARGEST)?);
             Ok(Some(Producer {
                 id,
-                sequence: destination.as_bytes(),
+                sequence: destination,
                 seq,
                 skips,
                 expires_ms,

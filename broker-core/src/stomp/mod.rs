@@ -50,6 +50,7 @@ pub(crate) struct Stomp {
     awaiting_mirrors: Vec<(SubscriptionId, Receipt)>,
     /// Why the frames are refused of which only the heads wait.
     oversized: VecDeque<Refusal>,
+    last_message: output::LastMessage,
 }
 
 impl Stomp {
@@ -68,6 +69,7 @@ impl Stomp {
             browsers: Vec::new(),
             awaiting_mirrors: Vec::new(),
             oversized: VecDeque::new(),
+            last_message: output::LastMessage::default(),
         }
     }
 
@@ -148,10 +150,10 @@ impl Protocol for Stomp {
 
     fn deliver(&mut self, writer: &mut Writer<'_>, delivery: &Delivery<'_>) {
         let version = self.version();
-        let write = |bytes: &mut Vec<u8>| output::message(bytes, version, delivery);
+        let last = &mut self.last_message;
         match &mut self.downlink {
-            Some(downlink) => downlink.send(writer, delivery, write),
-            None => _ = writer.write(write),
+            Some(downlink) => downlink.send(writer, delivery, |bytes| output::message(bytes, version, delivery, last)),
+            None => _ = writer.write(|bytes| output::message(bytes, version, delivery, last)),
         }
     }
 

@@ -44,6 +44,14 @@ impl Receipt {
         &self.0
     }
 
+    /// Owes the receipt that a frame has asked for, if it has.
+    #[inline]
+    pub fn owe_for(frame: &Frame<'_>, session: &mut Session<'_>) {
+        if frame.receipt().is_some() {
+            Self::of(frame).owe(session);
+        }
+    }
+
     #[inline]
     pub fn owe(&self, session: &mut Session<'_>) {
         if !self.0.is_empty() {
@@ -52,15 +60,45 @@ impl Receipt {
     }
 }
 
-#[inline]
-pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>) {
+/// Text of up to 32 bytes. All 32 are copied, which is quicker than a copy of the right length.
+#[derive(Clone, Copy, Debug, Default)]
+struct Snippet {
+    /// The number that it spells out.
+    number: Option<u64>,
+    bytes: [u8; 32],
+    length: u8,
+}
+
+impl Snippet {
+    /// Appends what `write` would for this number, which is called only if the number is not the last one.
+    #[inline(always)]
+    fn put(&mut self, bytes: &mut Vec<u8>, number: u64, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = bytes.len();
+        if self.number == Some(number) {
+            bytes.extend_from_slice(&self.bytes);
+            return bytes.truncate(start + usize::from(self.length));
+        }
+        write(bytes);
+        let written = &bytes[start..];
+        self.bytes[..written.len()].copy_from_slice(written);
+        (self.number, self.length) = (Some(number), written.len() as u8);
+    }
+}
+
+/// The parts of a connection's last MESSAGE that its next one is likely to have too.
+#[derive(Debug, Default)]
+pub(super) struct LastMessage {
+    timestamp: Snippet,
+    backlog: Snippet,
+}
+
+pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery<'_>, last: &mut LastMessage) {
     let (message, view) = (delivery.message, delivery.view());
     let body = view.body();
     bytes.extend_from_slice(b"MESSAGE\nsubscription:");
     let head = bytes.len() - "subscription:".len();
     headers::escape(bytes, delivery.subscription_name.as_bytes());
-    bytes.extend_from_slice(b"\ndestination:");
-    put_address(bytes, delivery.address);
+    put_destination(bytes, delivery.address);
     match delivery.earlier_deliveries {
         0 => bytes.extend_from_slice(b"\nredelivered:false\n"),
         _ => bytes.extend_from_slice(b"\nredelivered:true\n"),
@@ -69,20 +107,24 @@ pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery
         bytes.extend_from_slice(b"persistent:true\n");
     }
     if !message.flags.has(Flags::OWN_TIMESTAMP) {
-        headers::put_number(bytes, "timestamp", message.timestamp_ms);
+        let at_ms = message.timestamp_ms;
+        last.timestamp.put(bytes, at_ms, |bytes| headers::put_number(bytes, "timestamp", at_ms));
     }
-    headers::put_number(bytes, "content-length", body.len() as u64);
-    bytes.extend_from_slice(b"message-id:");
+    bytes.extend_from_slice(b"content-length:");
+    bytes.extend_from_slice(itoa::Buffer::new().format(body.len() as u32).as_bytes());
+    bytes.extend_from_slice(b"\nmessage-id:");
     let id_start = bytes.len();
     put_hex(bytes, delivery.id.seq);
-    bytes.push(b'-');
-    put_hex(bytes, delivery.id.backlog);
+    last.backlog.put(bytes, delivery.id.backlog, |bytes| {
+        bytes.push(b'-');
+        put_hex(bytes, delivery.id.backlog);
+        bytes.push(b'\n');
+    });
     if delivery.needs_ack {
-        let id = id_start..bytes.len();
-        bytes.extend_from_slice(b"\nack:");
-        bytes.extend_from_within(id);
+        let id_and_line_end = id_start..bytes.len();
+        bytes.extend_from_slice(b"ack:");
+        bytes.extend_from_within(id_and_line_end);
     }
-    bytes.push(b'\n');
     // Only a virtual topic's queue shows a topic's message as its own. A dead letter has an origin already.
     if matches!((message.address, delivery.address), (Address::Topic(_), Address::Queue(_)))
         && view.own(ORIGIN).is_none()
@@ -94,11 +136,18 @@ pub(super) fn message(bytes: &mut Vec<u8>, version: Version, delivery: &Delivery
     version.finish(bytes, &body);
 }
 
-#[inline]
-fn put_address(bytes: &mut Vec<u8>, address: Address<'_>) {
-    let (prefix, parts) = address.spelling();
-    bytes.extend_from_slice(prefix.as_bytes());
-    parts.into_iter().filter(|part| !part.is_empty()).for_each(|part| headers::escape(bytes, part));
+#[inline(always)]
+fn put_destination(bytes: &mut Vec<u8>, address: Address<'_>) {
+    match address {
+        Address::Queue(_) => bytes.extend_from_slice(b"\ndestination:/queue/"),
+        Address::Topic(_) => bytes.extend_from_slice(b"\ndestination:/topic/"),
+        _ => {
+            let (prefix, parts) = address.spelling();
+            [&b"\ndestination:"[..], prefix.as_bytes()].into_iter().for_each(|part| bytes.extend_from_slice(part));
+            return parts.into_iter().for_each(|part| headers::escape(bytes, part));
+        }
+    }
+    headers::escape(bytes, address.name().0);
 }
 
 pub(super) fn end_of_browsing(bytes: &mut Vec<u8>, version: Version, subscription: &str, destination: &str) {

@@ -4,7 +4,7 @@ use super::envelope::{Envelope, VIA, has_been_through, put_header, read_producer
 use super::frame::Frame;
 use super::output::Receipt;
 use super::{Stomp, arguments, destination, options, values};
-use crate::message::{Address, Flags, Message, Properties, headers};
+use crate::message::{Address, Flags, Properties, headers};
 use crate::refusal::{Code, Refusal};
 use crate::session::{Publish, Session};
 use alloc::{string::ToString, vec::Vec};
@@ -25,60 +25,60 @@ impl Stomp {
         let mut block = mem::take(&mut session.cx.wires.header_block);
         block.clear();
         let envelope = Envelope::read(frame, &mut block);
-        let result = match envelope.destination {
-            Some(RENEW) => self.renew(session, frame),
-            _ => self.publish(session, frame, &envelope, &mut block),
+        let escaped = envelope.destination.unwrap_or_default();
+        let result = match destination::parse_canonical(escaped) {
+            Some(address) => self.publish(session, frame, &envelope, &mut block, (escaped, &[address])),
+            None if escaped == RENEW => self.renew(session, frame),
+            None => envelope.destination(frame).and_then(|spelt| {
+                let (spelt, mut addresses) = (without_options(&spelt), Vec::new());
+                for (address, part) in destination::parse_all(spelt)? {
+                    destination::check_spaces(part, address)?;
+                    addresses.push(address);
+                }
+                self.publish(session, frame, &envelope, &mut block, (spelt.as_bytes(), &addresses))
+            }),
         };
         session.cx.wires.header_block = block;
         result
     }
 
-    /// `block` has the message's own headers so far.
-    #[inline]
+    /// `block` has the message's own headers so far, and `spelt` is how the frame gives its `addresses`.
     fn publish(
         &mut self,
         session: &mut Session<'_>,
         frame: &Frame<'_>,
         envelope: &Envelope<'_>,
         block: &mut Vec<u8>,
+        (spelt, addresses): (&[u8], &[Address<'_>]),
     ) -> Result<(), Refusal> {
-        let spelt = envelope.destination(frame)?;
-        let is_simple = memchr::memchr2(b',', b'?', spelt.as_bytes()).is_none();
-        let (spelt, mut addresses) = (if is_simple { &spelt } else { without_options(&spelt) }, Vec::new());
-        let address = match is_simple {
-            true => destination::parse(spelt)?,
-            false => {
-                for (address, part) in destination::parse_all(spelt)? {
-                    destination::check_spaces(part, address)?;
-                    addresses.push(address);
-                }
-                addresses.remove(0)
-            }
-        };
-        let mut message = envelope.message(frame, true, session.now().unix_ms)?;
-        message.flags.set(Flags::UNDECLARED_QUEUE, spelt.starts_with(Address::UNDECLARED_PREFIX));
+        let arguments;
+        let mut publish = Publish { also_to: &addresses[1..], ..Publish::default() };
+        envelope.fill(&mut publish.message, frame, true, session.now().unix_ms)?;
+        publish.message.flags.set(Flags::UNDECLARED_QUEUE, spelt.starts_with(Address::UNDECLARED_PREFIX.as_bytes()));
         if let Some(reply_to) = envelope.reply_to {
             self.put_reply_to(session, block, reply_to)?;
         }
         if self.is_link {
             keep_via(frame, session.store_id(), block)?;
         }
-        let arguments = if envelope.has_arguments { arguments::read(frame)? } else { None };
+        if envelope.has_arguments {
+            arguments = arguments::read(frame)?;
+            publish.arguments = arguments.as_ref();
+        }
         // A message that is sent on with its headers must not reconfigure the next queue. An upstream still needs them.
-        if arguments.is_some() && ![address].iter().chain(&addresses).any(|&address| session.is_shared(address)) {
+        if publish.arguments.is_some() && !addresses.iter().any(|&address| session.is_shared(address)) {
             let all = mem::take(block);
             headers::copy_without(block, &all, &arguments::NAMES);
         }
-        session.publish(&Publish {
-            message: Message { address, properties: Properties::text(block), ..message },
-            also_to: &addresses,
-            producer: envelope.producer(frame, spelt)?,
-            is_mandatory: envelope.is_mandatory(frame)?,
-            arguments: arguments.as_ref(),
-            transaction: envelope.transaction.map(|name| self.transaction(name)).transpose()?,
-            ..Publish::default()
-        })?;
-        Receipt::of(frame).owe(session);
+        if envelope.has_options {
+            (publish.producer, publish.is_mandatory) = (read_producer(frame, spelt)?, frame.flag(&["mandatory"])?);
+        }
+        if let Some(name) = envelope.transaction {
+            publish.transaction = Some(self.transaction(name)?);
+        }
+        (publish.message.address, publish.message.properties) = (addresses[0], Properties::text(block));
+        session.publish(&publish)?;
+        Receipt::owe_for(frame, session);
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl Stomp {
 /// Notes that a SEND was refused for good, if it has a producer's number.
 pub(super) fn bar_producer(session: &mut Session<'_>, frame: &Frame<'_>) {
     if let Ok(Some(spelt)) = frame.text(&["destination"])
-        && let Ok(Some(producer)) = read_producer(frame, without_options(&spelt))
+        && let Ok(Some(producer)) = read_producer(frame, without_options(&spelt).as_bytes())
     {
         session.bar_producer(&producer);
     }

@@ -112,11 +112,11 @@ pub(crate) fn number(name: &str, value: &[u8], most: u64) -> Result<u64, Refusal
 /// The largest time or size that a header may give. Java's largest `long` passes for "never".
 pub(crate) const LARGEST: u64 = i64::MAX as u64;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn boolean(name: &str, value: &[u8]) -> Result<bool, Refusal> {
     match value {
-        b"true" | b"1" => Ok(true),
-        b"false" | b"0" => Ok(false),
+        _ if value == b"true" || value == b"1" => Ok(true),
+        _ if value == b"false" || value == b"0" => Ok(false),
         _ if value.trim_ascii().eq_ignore_ascii_case(b"true") => Ok(true),
         _ if value.trim_ascii().eq_ignore_ascii_case(b"false") => Ok(false),
         _ => Err(invalid(name, value, "true or false")),

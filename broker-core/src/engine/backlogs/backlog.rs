@@ -83,6 +83,29 @@ pub(crate) enum Next<'a> {
     Nothing,
 }
 
+impl<'a> Next<'a> {
+    fn of(found: Option<(Place, Option<&'a [u8]>)>, log: &Log) -> Self {
+        match found.map(|(place, encoded)| (place, encoded.map(decode))) {
+            None => Self::Nothing,
+            Some((place, None)) => Self::Absent(place),
+            Some((place, Some(message))) if is_unsynced(&message, log) => Self::Unsynced(place),
+            Some((place, Some(message))) => Self::At(place, message),
+        }
+    }
+}
+
+pub(super) fn decode(encoded: &[u8]) -> Message<'_> {
+    let mut message = Message::default();
+    decode_into(&mut message, encoded);
+    message
+}
+
+/// Fills in a default message where it lies, which spares each delivery a copy.
+#[inline(always)]
+pub(crate) fn decode_into<'a>(message: &mut Message<'a>, encoded: &'a [u8]) {
+    message.fill_from(encoded).expect("the log checks each message that it reads back");
+}
+
 #[derive(Debug)]
 pub(crate) struct Backlog {
     /// Never reused, across restarts too.
@@ -249,16 +272,27 @@ impl Backlog {
     /// The first ready message that is not `passed` (a set for each lane): by priority, then in the order sent.
     #[inline(always)]
     pub fn next<'a>(&self, log: &'a Log, passed: &[Positions]) -> Next<'a> {
+        Next::of(self.next_encoded(log, passed), log)
+    }
+
+    /// The place of that message, and its stored form if that is in memory.
+    #[inline(always)]
+    pub fn next_encoded<'a>(&self, log: &'a Log, passed: &[Positions]) -> Option<(Place, Option<&'a [u8]>)> {
         self.first_by(log, passed, |lane| lane.priority)
     }
 
     /// The ready message that was sent first.
     pub fn oldest<'a>(&self, log: &'a Log) -> Next<'a> {
-        self.first_by(log, &[], |_| 0)
+        Next::of(self.first_by(log, &[], |_| 0), log)
     }
 
     #[inline(always)]
-    fn first_by<'a>(&self, log: &'a Log, passed: &[Positions], rank: impl Fn(&Lane) -> u8) -> Next<'a> {
+    fn first_by<'a>(
+        &self,
+        log: &'a Log,
+        passed: &[Positions],
+        rank: impl Fn(&Lane) -> u8,
+    ) -> Option<(Place, Option<&'a [u8]>)> {
         let mut first: Option<(&Lane, Place)> = None;
         // One whose age is unknown may be the older, so it counts as such until it is read back.
         let age = |lane: &Lane, place: Place| {
@@ -276,10 +310,7 @@ impl Backlog {
                 first = Some((lane, place));
             }
         }
-        let Some((lane, place)) = first else { return Next::Nothing };
-        let Some(encoded) = log.peek_encoded(lane.stream, place.position) else { return Next::Absent(place) };
-        let message = Message::decode(encoded).expect("the log checks each message that it reads back");
-        if is_unsynced(&message, log) { Next::Unsynced(place) } else { Next::At(place, message) }
+        first.map(|(lane, place)| (place, log.peek_encoded(lane.stream, place.position)))
     }
 
     /// Marks a ready message as in someone's hands.

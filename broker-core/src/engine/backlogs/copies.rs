@@ -15,7 +15,7 @@ pub(crate) struct OwnedMessage(Vec<u8>);
 
 impl OwnedMessage {
     pub fn message(&self) -> Message<'_> {
-        Message::decode(&self.0).expect("the log checks each message that it reads back")
+        super::backlog::decode(&self.0)
     }
 }
 

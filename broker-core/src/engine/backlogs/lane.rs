@@ -127,7 +127,7 @@ impl Lane {
     }
 
     /// The first position that is neither taken nor `passed`. It may be past the end.
-    #[inline]
+    #[inline(always)]
     pub fn first_ready(&self, passed: Option<&Positions>) -> u64 {
         let mut position = self.taken.floor();
         while let Some(passed) = passed.filter(|passed| passed.contains(position)) {

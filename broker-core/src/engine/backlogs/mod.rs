@@ -24,7 +24,7 @@ mod stored;
 mod streams;
 
 pub(crate) use append::Target;
-pub(crate) use backlog::{Backlog, Depth, Kind, Next, is_unsynced};
+pub(crate) use backlog::{Backlog, Depth, Kind, Next, decode_into, is_unsynced};
 pub(crate) use copies::steps_for;
 pub(crate) use dying::Failure;
 pub use dying::Redelivery;

@@ -4,13 +4,13 @@ use super::delivery::{Delivery, Outlet};
 use super::rotation::Assignment;
 use super::subscription::{ConsumerState, Unacked};
 use super::{Consumers, Timer};
-use crate::engine::backlogs::{Backlogs, Kind, Next, Place, Span};
+use crate::engine::backlogs::{Backlogs, Kind, Place, Span, decode_into, is_unsynced};
 use crate::engine::catalog::Catalog;
 use crate::engine::commit::Commit;
 use crate::engine::keys::{BacklogKey, ConsumerKey, MessageId};
 use crate::engine::requests::AckMode;
 use crate::engine::timers::Deadline;
-use crate::message::Flags;
+use crate::message::{Flags, Message};
 use alloc::boxed::Box;
 
 /// How a consumer's turn ended.
@@ -195,20 +195,20 @@ impl Consumers {
         let uses_channel = needs_ack && !subscription.is_pull_only;
         let mut delivered = 0;
         let stop = loop {
-            let next = backlog.next(commit.log(), &consumer.passed);
-            // A message is read back only for a consumer that has room, or it might leave memory again unused.
-            let body_bytes = match &next {
-                Next::At(_, message) => message.body.len(),
-                Next::Absent(_) => 0,
-                &Next::Unsynced(place) => break Stop::Unsynced(place),
-                Next::Nothing => {
-                    break Stop::Turn(if consumer.passed.is_empty() { Turn::Exhausted } else { Turn::Idle });
-                }
+            let Some((place, encoded)) = backlog.next_encoded(commit.log(), &consumer.passed) else {
+                break Stop::Turn(if consumer.passed.is_empty() { Turn::Exhausted } else { Turn::Idle });
             };
+            let mut message = Message::default();
+            if let Some(encoded) = encoded {
+                decode_into(&mut message, encoded);
+            }
+            if is_unsynced(&message, commit.log()) {
+                break Stop::Unsynced(place);
+            }
             let parked = match () {
                 () if !subscription.has_room() => Some(&mut subscription.parked),
                 () if uses_channel && channel.in_flight >= channel.prefetch => Some(&mut channel.parked),
-                () if receiver.is_suspended || !outlet.has_room(client, &subscription.name, body_bytes) => {
+                () if receiver.is_suspended || !outlet.has_room(client, &subscription.name, message.body.len()) => {
                     Some(&mut receiver.parked)
                 }
                 () => None,
@@ -218,11 +218,11 @@ impl Consumers {
                 consumer.state = ConsumerState::Parked;
                 break Stop::Turn(Turn::Left);
             }
-            let (place, message, body_bytes) = match next {
-                Next::At(place, message) => (place, message, body_bytes as u64),
-                Next::Absent(place) => break Stop::Absent(place),
-                Next::Unsynced(_) | Next::Nothing => unreachable!("these have ended the turn"),
-            };
+            // A message is read back only for a consumer that has room, or it might leave memory again unused.
+            if encoded.is_none() {
+                break Stop::Absent(place);
+            }
+            let body_bytes = message.body.len() as u64;
             **steps -= 1;
             if backlog.has_expired(&message, now.unix_ms, consumer.since_seq) {
                 break Stop::Expired(Span::one(*key, place, body_bytes), message.flags);

@@ -31,16 +31,20 @@ fn promise_for(promised: &mut Vec<Promised>, backlog: BacklogKey) -> &mut Promis
 }
 
 /// Whether there is room for all of some plans, which have one origin. `freed` are settled with them, so count as room.
-#[inline]
+#[inline(always)]
 pub(super) fn admit(parts: &mut Parts<'_>, plans: &[Plan<'_>], freed: &[Span]) -> Result<(), Refusal> {
-    admit_to_quota(parts, plans, freed)?;
+    if plans.first().is_some_and(|plan| plan.payer.is_some()) {
+        admit_to_quota(parts, plans, freed)?;
+    }
     let mut promised = Vec::new();
     for span in freed.iter().filter(|span| parts.backlogs.get(span.backlog).is_some()) {
         let Promised { freed, .. } = promise_for(&mut promised, span.backlog);
         *freed = [freed[0] + span.len(), freed[1] + span.body_bytes];
     }
     for plan in plans {
-        plan.targets.iter().try_for_each(|&target| admit_to_target(parts, plan, target, &mut promised))?;
+        for &target in &plan.targets {
+            admit_to_target(parts, plan, target, &mut promised)?;
+        }
     }
     Ok(())
 }
@@ -50,7 +54,7 @@ pub(super) fn is_full(parts: &mut Parts<'_>, plan: &Plan<'_>, target: Target) ->
     admit_to_target(parts, plan, target, &mut Vec::new()).is_err_and(|refusal| refusal.is_overflow())
 }
 
-#[inline]
+#[inline(always)]
 fn admit_to_target(
     parts: &mut Parts<'_>,
     plan: &Plan<'_>,
@@ -70,6 +74,7 @@ fn admit_to_target(
         }
         // A plain subscriber never holds a producer back.
         Target::Feed(key) if !parts.backlogs.feed(key).is_durable() => return Ok(()),
+        Target::Feed(key) if parts.backlogs.feed(key).bounded().is_empty() => {}
         Target::Feed(key) => {
             for backlog in parts.backlogs.feed(key).bounded().iter().copied().collect::<Vec<_>>() {
                 admit_to_bounded(parts, plan, backlog, promised)?;

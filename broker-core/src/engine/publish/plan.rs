@@ -34,21 +34,19 @@ pub(super) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// A plan that has no targets yet.
-    #[inline]
-    fn new(parts: &mut Parts<'_>, origin: Origin, message: Message<'a>) -> Self {
+    #[inline(always)]
+    pub fn new(parts: &mut Parts<'_>, origin: Origin, message: &Message<'a>) -> Self {
         let payer = match origin.client {
             Some(id) => parts.clients[id].account().cloned(),
-            None if origin.is_charged && parts.config.authenticate => {
-                message.view(&parts.config.codecs).text("user-id").map(|user| parts.accounts.open(&user))
-            }
+            None if origin.is_charged && parts.config.authenticate => account_of_sender(parts, message),
             None => None,
         };
-        Self { message, origin, targets: SmallVec::new(), payer, queue: None, arguments: None, topic: None }
+        Self { message: *message, origin, targets: SmallVec::new(), payer, queue: None, arguments: None, topic: None }
     }
 
     /// The plan for a message whose one target is known, whatever its address.
     pub fn to(parts: &mut Parts<'_>, origin: Origin, message: Message<'a>, target: Target) -> Self {
-        Self { targets: [target][..].into(), ..Self::new(parts, origin, message) }
+        Self { targets: [target][..].into(), ..Self::new(parts, origin, &message) }
     }
 
     /// The plan for a message that has had its receipt, and has nowhere else to go.
@@ -90,9 +88,12 @@ impl<'a> Plan<'a> {
     }
 }
 
+fn account_of_sender(parts: &mut Parts<'_>, message: &Message<'_>) -> Option<Account> {
+    message.view(&parts.config.codecs).text("user-id").map(|user| parts.accounts.open(&user))
+}
+
 impl Publisher {
     /// Finds the targets that want a message. With `creates_queue`, a queue that it names is made if need be.
-    #[inline]
     pub(super) fn plan<'a>(
         &mut self,
         parts: &mut Parts<'_>,
@@ -100,28 +101,41 @@ impl Publisher {
         message: Message<'a>,
         creates_queue: bool,
     ) -> Result<Plan<'a>, Refusal> {
-        let index = self.route(parts, &origin, &message, creates_queue)?;
-        let (route, mut plan) = (&self.routes[index].destinations, Plan::new(parts, origin, message));
+        let mut plan = Plan::new(parts, origin, &message);
+        self.add_targets(parts, &mut plan, creates_queue)?;
+        Ok(plan)
+    }
+
+    /// As `plan`, for one that is made already, so that it need not be moved.
+    pub(super) fn add_targets(
+        &mut self,
+        parts: &mut Parts<'_>,
+        plan: &mut Plan<'_>,
+        creates_queue: bool,
+    ) -> Result<(), Refusal> {
+        let Plan { message, origin, targets, .. } = plan;
+        let index = self.route(parts, origin, message, creates_queue)?;
+        let route = &self.routes[index].destinations;
         (plan.queue, plan.topic) = (route.queue, route.topic);
         if message.schedule.is_some() {
             if matches!(message.address, Address::Temporary(_)) {
                 return Err(Code::Invalid.because("a message to one's own /temp-queue/ cannot be delayed"));
             }
-            plan.targets.push(Target::Backlog(parts.backlogs.delayed()));
-            return Ok(plan);
+            targets.push(Target::Backlog(parts.backlogs.delayed()));
+            return Ok(());
         }
-        route.targets.iter().for_each(|&target| plan.targets.push(target));
+        route.targets.iter().for_each(|&target| targets.push(target));
         if route.has_selective() {
             let (codecs, sender) = (&self.config.codecs, origin.client.map_or("", |id| parts.clients[id].identity()));
             let view = message.view(codecs);
             let accepting = parts.catalog.candidates(route, &view);
-            let accepting = accepting.filter(|&feed| parts.backlogs.feed(feed).accepts(&message, codecs, sender));
-            plan.targets.extend(accepting.map(Target::Feed));
+            let accepting = accepting.filter(|&feed| parts.backlogs.feed(feed).accepts(message, codecs, sender));
+            targets.extend(accepting.map(Target::Feed));
         }
         if message.flags.has(Flags::RETAIN) && matches!(message.address, Address::Topic(_)) {
-            plan.targets.push(Target::Backlog(parts.backlogs.retained()));
+            targets.push(Target::Backlog(parts.backlogs.retained()));
         }
-        Ok(plan)
+        Ok(())
     }
 }
 

@@ -174,7 +174,21 @@ impl Publisher {
         creates_queue: bool,
         has_begun: &mut bool,
     ) -> Result<Option<Box<Amendment>>, Refusal> {
-        let Some(id) = origin.client.filter(|_| !self.plugins.runners.is_empty()) else { return Ok(None) };
+        match origin.client.filter(|_| !self.plugins.runners.is_empty()) {
+            Some(id) => self.consult_plugins(parts, (id, origin), sent, creates_queue, has_begun),
+            None => Ok(None),
+        }
+    }
+
+    #[inline(never)]
+    fn consult_plugins(
+        &mut self,
+        parts: &mut Parts<'_>,
+        (id, origin): (ConnectionId, &mut Origin),
+        sent: &Message<'_>,
+        creates_queue: bool,
+        has_begun: &mut bool,
+    ) -> Result<Option<Box<Amendment>>, Refusal> {
         let mut route = self.route(parts, origin, sent, creates_queue)?;
         let (mut amendment, mut asked) = (None::<Box<Amendment>>, SmallVec::<[usize; 8]>::new());
         while let Some(watcher) = self.routes[route].watchers.iter().find(|watcher| !asked.contains(&watcher.plugin)) {

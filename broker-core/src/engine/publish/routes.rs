@@ -35,7 +35,7 @@ impl<'a> Key<'a> {
         Self { kind: kind << 1 | u8::from(origin.client.is_some()), exchange, name }
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(self) -> u64 {
         let exchange = if self.exchange.is_empty() { 0 } else { xxh3_64(self.exchange).rotate_left(7) };
         xxh3_64(self.name) ^ exchange ^ (u64::from(self.kind) << 1)
@@ -59,8 +59,10 @@ pub(super) struct Route {
 impl Route {
     #[inline]
     fn is_for(&self, key: Key<'_>, hash: u64) -> bool {
+        let Some((exchange, name)) = self.names.split_at_checked(key.exchange.len()) else { return false };
         (self.hash, self.kind) == (hash, key.kind)
-            && self.names.split_at_checked(key.exchange.len()) == Some((key.exchange, key.name))
+            && name == key.name
+            && (exchange.is_empty() || exchange == key.exchange)
     }
 }
 
@@ -96,7 +98,7 @@ impl Routes {
         [first, first ^ 1]
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, key: Key<'_>, hash: u64) -> Option<usize> {
         let mut indexes = self.slots_of(hash).into_iter().map(|slot| usize::from(self.slots[slot]));
         indexes.find(|&index| index > 0 && self.routes[index].is_for(key, hash))
@@ -134,7 +136,7 @@ impl Routes {
 
 impl Publisher {
     /// Finds where a message's address leads, if its origin may send there. Gives the route's index.
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(
         &mut self,
         parts: &mut Parts<'_>,
@@ -161,6 +163,7 @@ impl Publisher {
         Ok(index)
     }
 
+    #[inline(never)]
     fn find_route(
         &mut self,
         parts: &mut Parts<'_>,

@@ -28,7 +28,7 @@ impl Published {
 
 impl Publisher {
     /// Publishes a client's message, or stages it in one of its transactions.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         parts: &mut Parts<'_>,
@@ -47,7 +47,7 @@ impl Publisher {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_one(
         &mut self,
         parts: &mut Parts<'_>,
@@ -67,16 +67,22 @@ impl Publisher {
             }
         }
         let amendment = self.screen(parts, &mut origin, sent, creates_queue, &mut false)?;
-        let message = amendment.as_ref().map_or(*sent, |amendment| amendment.apply(sent));
-        let mut plan = self.plan(parts, origin, message, creates_queue)?;
-        if let Some(arguments) = publish.arguments.filter(|_| message.address == sent.address) {
+        let amended = amendment.as_ref().map(|amendment| amendment.apply(sent));
+        let message = amended.as_ref().unwrap_or(sent);
+        let mut plan = Plan::new(parts, origin, message);
+        self.add_targets(parts, &mut plan, creates_queue)?;
+        if let Some(arguments) = publish.arguments
+            && message.address == sent.address
+        {
             plan.add_arguments(parts, arguments)?;
         }
         if publish.is_mandatory {
             plan.check_routed()?;
         }
         match admit(parts, slice::from_ref(&plan), &[]) {
-            Err(refusal) if publish.skips_full_queues && refusal.is_overflow() => return self.skip_full(parts, plan),
+            Err(refusal) if publish.skips_full_queues && refusal.is_overflow() => {
+                return self.skip_full(parts, &mut plan);
+            }
             admitted => admitted?,
         }
         let mut effect = Effect::Final;
@@ -90,14 +96,14 @@ impl Publisher {
 
     /// Carries out a plan but for the targets that reject it.
     #[cold]
-    fn skip_full(&mut self, parts: &mut Parts<'_>, mut plan: Plan<'_>) -> Result<Published, Refusal> {
+    fn skip_full(&mut self, parts: &mut Parts<'_>, plan: &mut Plan<'_>) -> Result<Published, Refusal> {
         let (full, others): (Targets, Targets) =
-            plan.targets.iter().copied().partition(|&target| is_full(parts, &plan, target));
+            plan.targets.iter().copied().partition(|&target| is_full(parts, plan, target));
         plan.targets = others;
         let mut effect = Effect::Final;
         if !plan.targets.is_empty() {
-            admit(parts, slice::from_ref(&plan), &[])?;
-            effect = deposit(parts, &mut plan, effect);
+            admit(parts, slice::from_ref(plan), &[])?;
+            effect = deposit(parts, plan, effect);
         }
         full.into_iter().for_each(|target| self.turn_away(parts, target, &plan.message));
         Ok(Published { effect, is_routed: true, is_rejected: true })

@@ -143,11 +143,10 @@ impl Mirrors {
         put_via(block, frame.escaped(VIA), engine.store_id());
         // Only a Mantou's silence on it means that a message is not persistent.
         let is_persistent = self.dialect != Dialect::Mantou;
-        let message = envelope.message(frame, is_persistent, engine.now().unix_ms).unwrap_or_else(|_| {
-            let mut plain = Message { body: frame.body, ..Message::default() };
-            plain.flags.set(crate::message::Flags::PERSISTENT, true);
-            plain
-        });
+        let mut message = Message::default();
+        if envelope.fill(&mut message, frame, is_persistent, engine.now().unix_ms).is_err() {
+            message = Message { body: frame.body, flags: crate::message::Flags::PERSISTENT, ..Message::default() };
+        }
         let destination = self.dialect.destination(frame.get("destination").unwrap_or_default());
         let destination = String::from_utf8_lossy(&destination).into_owned();
         (Message { schedule: None, ..message }, destination)

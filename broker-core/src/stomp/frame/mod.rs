@@ -1,6 +1,7 @@
 //! Reads and writes one frame.
 
 mod decoder;
+mod delimiters;
 
 pub use decoder::{Decoded, Decoder};
 
@@ -8,7 +9,8 @@ use crate::excerpt::Excerpt;
 use crate::message::headers;
 use crate::refusal::{Code, Refusal};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
-use memchr::{memchr, memchr_iter, memchr3};
+use delimiters::Delimiters;
+use memchr::memchr;
 
 /// What is sent to show that a connection is alive.
 pub(crate) const HEART_BEAT: &[u8] = b"\n";
@@ -26,6 +28,8 @@ pub struct Frame<'a> {
     pub raw: &'a [u8],
     /// Whether its head has a backslash or a carriage return.
     pub has_specials: bool,
+    /// Whether a value has a colon that is not escaped.
+    has_bare_colons: bool,
     /// The index of its `receipt` header.
     receipt: Option<usize>,
     /// The index of its `content-length` header, if it is of a kind that has a body.
@@ -51,12 +55,27 @@ impl<'a> Frame<'a> {
         self.length.is_some()
     }
 
+    /// Its header lines, if they are as a [`headers`] block would have them.
+    #[inline]
+    pub(crate) fn verbatim_lines(&self) -> Option<&'a [u8]> {
+        (!self.has_specials && !self.has_bare_colons).then(|| &self.raw[self.command.len() + 1..])
+    }
+
     /// This frame with other headers, which are escaped as in STOMP 1.2.
     pub(crate) fn with_headers(&self, headers: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Self {
         let headers: Vec<_> = headers.collect();
         let index_of = |wanted: &[u8]| headers.iter().position(|(name, _)| *name == wanted);
         let (receipt, length) = (index_of(b"receipt"), index_of(b"content-length"));
-        Self { command: self.command, headers, body: self.body, raw: self.raw, has_specials: true, receipt, length }
+        Self {
+            command: self.command,
+            headers,
+            body: self.body,
+            raw: self.raw,
+            has_specials: true,
+            has_bare_colons: false,
+            receipt,
+            length,
+        }
     }
 
     /// The first value of a header, with STOMP 1.2's escapes undone.
@@ -84,7 +103,8 @@ impl<'a> Frame<'a> {
         };
         let declared = self.length.map(|index| self.headers[index].1);
         let rest = &bytes[body_start..];
-        let length = match declared.map(|text| (text, parse_decimal(text.trim_ascii()))) {
+        let length = match declared.map(|text| (text, parse_decimal(text).or_else(|| parse_decimal(text.trim_ascii()))))
+        {
             None if rest.first() == Some(&0) => 0,
             None => match memchr(0, rest) {
                 Some(length) if length as u64 <= limits.body_bytes => length,
@@ -114,58 +134,51 @@ impl<'a> Frame<'a> {
     }
 
     /// Gives where the body starts.
+    #[inline(always)]
     fn parse_head(&mut self, bytes: &'a [u8], limits: &FrameLimits) -> Result<usize, Parsed> {
         self.headers.clear();
-        (self.receipt, self.length) = (None, None);
+        (self.receipt, self.length, self.has_bare_colons) = (None, None, false);
         let window = &bytes[..bytes.len().min(limits.head_bytes)];
-        let (mut start, mut bad_line, mut is_whole) = (0, None, false);
-        for end in memchr_iter(b'\n', window) {
-            let line = &window[start..end];
-            let line = line.strip_suffix(b"\r").unwrap_or(line);
-            let is_first = core::mem::replace(&mut start, end + 1) == 0;
-            if is_first {
-                self.command = line;
-                if !is_command(line) {
-                    bad_line = Some(line);
-                    break;
-                }
-            } else if line.is_empty() {
-                is_whole = true;
-                break;
-            } else if let Some(colon) = line.iter().position(|&byte| byte == b':') {
-                let (name, value) = (&line[..colon], &line[colon + 1..]);
-                if self.headers.len() == limits.headers {
-                    let reason = format!("the frame has more than {} headers, the limit", limits.headers);
-                    return Err(Parsed::Bad(Code::TooLarge.because(reason)));
-                }
-                self.note_header(name);
-                self.headers.push((name, value));
-            } else {
-                bad_line = Some(line);
-                break;
+        let (mut delimiters, unfinished) = (Delimiters::new(window), || diagnose_head(window, None, limits));
+        let (end, _) = delimiters.next(false, &mut false).ok_or_else(unfinished)?;
+        self.command = without_return(&window[..end]);
+        // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
+        let has_body = matches!(self.command, b"SEND" | b"MESSAGE" | b"ERROR" | b"PIECE" | b"JOIN");
+        if !has_body && !is_command(self.command) {
+            return Err(diagnose_head(&window[..=end], Some(self.command), limits));
+        }
+        let mut start = end + 1;
+        let end = loop {
+            let colon = match delimiters.next(true, &mut false).ok_or_else(unfinished)? {
+                (colon, true) => colon,
+                (end, false) => break end,
+            };
+            let (end, _) = delimiters.next(false, &mut self.has_bare_colons).ok_or_else(unfinished)?;
+            let (name, value, index) = (&window[start..colon], &window[colon + 1..end], self.headers.len());
+            if index == limits.headers {
+                let reason = format!("the frame has more than {} headers, the limit", limits.headers);
+                return Err(Parsed::Bad(Code::TooLarge.because(reason)));
             }
+            if name == b"content-length" && has_body {
+                self.length.get_or_insert(index);
+            } else if name == b"receipt" {
+                self.receipt.get_or_insert(index);
+            }
+            self.headers.push((name, if delimiters.has_specials { without_return(value) } else { value }));
+            start = end + 1;
+        };
+        self.has_specials = delimiters.has_specials;
+        let (head, last_line) = (&window[..=end], without_return(&window[start..end]));
+        if !last_line.is_empty() || (self.has_specials && head.contains(&0)) {
+            return Err(diagnose_head(head, Some(last_line).filter(|line| !line.is_empty()), limits));
         }
-        let head = if is_whole || bad_line.is_some() { &window[..start] } else { window };
-        self.has_specials = memchr3(b'\\', b'\r', 0, head).is_some();
-        if !is_whole || (self.has_specials && head.contains(&0)) {
-            return Err(diagnose_head(head, bad_line, limits));
-        }
-        Ok(start)
+        Ok(head.len())
     }
+}
 
-    /// Marks the header that is about to be added, if it is one that every frame is asked for.
-    #[inline]
-    fn note_header(&mut self, name: &[u8]) {
-        let index = self.headers.len();
-        match (name, self.command) {
-            // Some clients echo a MESSAGE's headers, its length among them, in a frame that has no body.
-            (b"content-length", b"SEND" | b"MESSAGE" | b"ERROR" | b"PIECE" | b"JOIN") => {
-                _ = self.length.get_or_insert(index)
-            }
-            (b"receipt", _) => _ = self.receipt.get_or_insert(index),
-            _ => {}
-        }
-    }
+#[inline(always)]
+fn without_return(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 /// Whether it could be a command, known or not.

@@ -6,7 +6,7 @@ use wide::u8x16;
 #[inline(always)]
 pub(crate) fn contains_any<const N: usize>(text: &[u8], wanted: [u8; N]) -> bool {
     let has = |chunk: [u8; 16]| {
-        let equal = wanted.map(|byte| u8x16::new(chunk).simd_eq(u8x16::splat(byte)));
+        let equal = wanted.map(|byte| u8x16::from_array(chunk).simd_eq(u8x16::splat(byte)));
         equal.into_iter().fold(u8x16::splat(0), |all, one| all | one).any()
     };
     // What is left over at the end is covered by a look that overlaps the one before.

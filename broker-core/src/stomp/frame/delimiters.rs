@@ -19,7 +19,7 @@ pub(super) struct Delimiters<'a> {
 #[inline(always)]
 fn candidates_in(block: &[u8; BLOCK_BYTES]) -> u64 {
     block.as_chunks::<16>().0.iter().enumerate().fold(0, |bits, (index, &chunk)| {
-        let chunk = u8x16::new(chunk);
+        let chunk = u8x16::from_array(chunk);
         let low = chunk.min(u8x16::splat(b'\r')).simd_eq(chunk);
         let found = low | chunk.simd_eq(u8x16::splat(b':')) | chunk.simd_eq(u8x16::splat(b'\\'));
         bits | u64::from(found.to_bitmask()) << (16 * index)

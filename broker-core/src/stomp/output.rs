@@ -7,39 +7,36 @@ use crate::message::{Address, Flags};
 use crate::refusal::Refusal;
 use crate::session::{Delivery, Session};
 use alloc::vec::Vec;
-use smallvec::SmallVec;
 
 const ORIGIN: &str = "original-destination";
 
-/// The token of the RECEIPT that a frame asked for: a byte for its kind, then its id, escaped. Empty if none was.
+/// The token of the RECEIPT that a frame asked for, or nothing if it asked for none.
+///
+/// It is the receipt's id, escaped, and so free of line feeds. One stands for an empty id, or leads a further header.
 #[derive(Debug, Default)]
-pub(super) struct Receipt(SmallVec<[u8; 24]>);
+pub(super) struct Receipt(Vec<u8>);
 
 impl Receipt {
-    const PLAIN: u8 = 0;
-    /// It tells a link that the durable subscription which it asked for was not there.
-    const CREATED: u8 = 1;
-
-    #[inline]
     pub fn new(id: Option<&[u8]>) -> Self {
-        let mut token = SmallVec::new();
-        if let Some(id) = id {
-            token.push(Self::PLAIN);
-            token.extend_from_slice(id);
-        }
-        Self(token)
+        Self(id.map(Self::token_of).unwrap_or_default().into())
     }
 
     #[inline]
+    fn token_of(id: &[u8]) -> &[u8] {
+        if id.is_empty() { b"\n" } else { id }
+    }
+
     pub fn of(frame: &Frame<'_>) -> Self {
         Self::new(frame.receipt())
     }
 
+    /// Has it tell a link that the durable subscription which it asked for was not there.
     pub fn mark_created(&mut self) {
-        self.0.iter_mut().take(1).for_each(|kind| *kind = Self::CREATED);
+        if !self.0.is_empty() {
+            self.0 = [id_in(&self.0), b"\ncreated:true"].concat();
+        }
     }
 
-    #[inline]
     pub fn token(&self) -> &[u8] {
         &self.0
     }
@@ -47,17 +44,20 @@ impl Receipt {
     /// Owes the receipt that a frame has asked for, if it has.
     #[inline]
     pub fn owe_for(frame: &Frame<'_>, session: &mut Session<'_>) {
-        if frame.receipt().is_some() {
-            Self::of(frame).owe(session);
+        if let Some(id) = frame.receipt() {
+            session.reply(Self::token_of(id));
         }
     }
 
-    #[inline]
     pub fn owe(&self, session: &mut Session<'_>) {
         if !self.0.is_empty() {
             session.reply(&self.0);
         }
     }
+}
+
+fn id_in(token: &[u8]) -> &[u8] {
+    token.split(|&byte| byte == b'\n').next().unwrap_or_default()
 }
 
 /// Text of up to 32 bytes. All 32 are copied, which is quicker than a copy of the right length.
@@ -166,12 +166,8 @@ pub(super) fn end_of_browsing(bytes: &mut Vec<u8>, version: Version, subscriptio
 
 #[inline]
 pub(super) fn receipt(bytes: &mut Vec<u8>, version: Version, token: &[u8]) {
-    write(bytes, version, b"RECEIPT\n", b"", |bytes| {
-        put_escaped(bytes, b"receipt-id", &token[1..]);
-        if token[0] == Receipt::CREATED {
-            bytes.extend_from_slice(b"created:true\n");
-        }
-    });
+    let lines = token.strip_suffix(b"\n").unwrap_or(token);
+    write(bytes, version, b"RECEIPT\n", b"", |bytes| put_escaped(bytes, b"receipt-id", lines));
 }
 
 pub(super) fn error(bytes: &mut Vec<u8>, version: Version, token: &[u8], refusal: &Refusal, is_fatal: bool) {
@@ -182,7 +178,9 @@ pub(super) fn error(bytes: &mut Vec<u8>, version: Version, token: &[u8], refusal
         if is_fatal {
             headers::put(bytes, "fatal", "true");
         }
-        token.get(1..).into_iter().for_each(|id| put_escaped(bytes, b"receipt-id", id));
+        if !token.is_empty() {
+            put_escaped(bytes, b"receipt-id", id_in(token));
+        }
         if refusal.message.starts_with(super::connect::NO_COMMON_VERSION) {
             headers::put(bytes, "version", "1.0,1.1,1.2");
         }

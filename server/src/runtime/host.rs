@@ -10,7 +10,7 @@ use std::{cell::RefCell, net::IpAddr, rc::Rc};
 use tokio::{task::JoinSet, time::Instant};
 
 /// The most that one connection reads before the others have their turn.
-const READ_BYTES: usize = 128 << 10;
+const READ_BYTES: usize = 192 << 10;
 
 /// No task holds a borrow while it waits.
 pub(super) type Shared = Rc<RefCell<Host>>;

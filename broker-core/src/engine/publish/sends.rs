@@ -39,11 +39,11 @@ impl Publisher {
         client.check_not_expired()?;
         let account = client.account().cloned();
         let sender = account.as_ref().map_or(Name::default(), |account| account.user().into());
-        let message = Message { sender, deaths: &[], ..publish.message };
+        let stamped = || Message { sender, deaths: &[], ..publish.message };
         match publish.transaction {
-            Some(transaction) => self.stage_send(parts, id, transaction, publish, &message),
-            None if publish.also_to.is_empty() => self.send_one(parts, id, publish, &message),
-            None => self.send_to_all(parts, id, publish, &message),
+            Some(transaction) => self.stage_send(parts, id, transaction, publish, &stamped()),
+            None if publish.also_to.is_empty() => self.send_one(parts, id, publish, sender),
+            None => self.send_to_all(parts, id, publish, &stamped()),
         }
     }
 
@@ -53,12 +53,17 @@ impl Publisher {
         parts: &mut Parts<'_>,
         id: ConnectionId,
         publish: &Publish<'_>,
-        sent: &Message<'_>,
+        sender: Name<'_>,
     ) -> Result<Published, Refusal> {
-        let (mut origin, creates_queue) = (Origin::client(id), !publish.needs_existing_queue);
+        // It must outlive the plan, whose message may come to borrow from it.
+        #[expect(clippy::needless_late_init)]
+        let amendment;
+        let creates_queue = !publish.needs_existing_queue;
+        let mut plan = Plan::new(parts, Origin::client(id), &publish.message);
+        (plan.message.sender, plan.message.deaths) = (sender, &[]);
         let claim = publish.producer.as_ref().map(|producer| producer.claim(&parts.clients[id]));
         if let Some(claim) = &claim {
-            self.route(parts, &origin, sent, creates_queue)?;
+            self.route(parts, &plan.origin, &plan.message, creates_queue)?;
             self.producers.check(parts, id, claim, 1)?;
             // Plugins and limits have judged the original.
             if claim.is_duplicate(parts.commit) {
@@ -66,13 +71,13 @@ impl Publisher {
                 return Ok(Published::new(Effect::Tentative, true));
             }
         }
-        let amendment = self.screen(parts, &mut origin, sent, creates_queue, &mut false)?;
-        let amended = amendment.as_ref().map(|amendment| amendment.apply(sent));
-        let message = amended.as_ref().unwrap_or(sent);
-        let mut plan = Plan::new(parts, origin, message);
+        amendment = self.screen(parts, &mut plan.origin, &plan.message, creates_queue, &mut false)?;
+        if let Some(amendment) = &amendment {
+            plan.message = amendment.apply(&plan.message);
+        }
         self.add_targets(parts, &mut plan, creates_queue)?;
         if let Some(arguments) = publish.arguments
-            && message.address == sent.address
+            && plan.message.address == publish.message.address
         {
             plan.add_arguments(parts, arguments)?;
         }
@@ -87,7 +92,7 @@ impl Publisher {
         }
         let mut effect = Effect::Final;
         if let Some(claim) = claim {
-            admit_to_journal(parts, &origin, false)?;
+            admit_to_journal(parts, &plan.origin, false)?;
             self.producers.honour(parts, id, claim);
             effect = Effect::Tentative;
         }

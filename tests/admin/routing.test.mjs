@@ -78,8 +78,9 @@ test("exchanges and bindings route, outlive a crash, and can be removed", async 
   const binding = { exchange: "logs", key: "*.error", queue: "/queue/alerts" };
   assert.deepEqual((await broker.api("GET", "exchanges/logs/bindings")).items, [binding]);
   assert.deepEqual((await broker.queue("alerts")).bindings, [binding]);
+  const noTraits = { transient: false, auto_delete: false, internal: false, delayed: false, alternate: null };
   assert.deepEqual((await broker.api("GET", "exchanges?search=logs")).items, [
-    { name: "logs", kind: "topic", builtin: false, bindings: 1 },
+    { name: "logs", kind: "topic", builtin: false, bindings: 1, ...noTraits },
   ]);
   for (const key of ["web.error", "db.info"])
     await broker.api("POST", "messages", { destination: `/exchange/logs/${key}`, body: key });

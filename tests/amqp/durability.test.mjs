@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { smallDisk } from "../server/helpers.mjs";
 import { numbers, table, until } from "../support/index.mjs";
 import { contentHeader } from "./client.mjs";
 import { EVERY_PROPERTY } from "./properties.mjs";
@@ -170,11 +173,43 @@ scenarios("at a limit", () => {
     assert.equal(await s.exists("Queue", "DLQ"), false);
   });
 
-  const policy = table("[[policy]]", { destination: "/queue/>", "delivery-limit": 2, "dead-letter": "/queue/DLQ" });
+  const policy = table("[[policy]]", {
+    destination: "/queue/>",
+    prefetch: 1,
+    "delivery-limit": 2,
+    "dead-letter": "/queue/DLQ",
+  });
   mantouScenario("an operator's policy still applies", { config: policy }, async (s) => {
     const consumer = await s.consume(await s.queueOf(["poison"]));
     for (let count = 0; count < 2; count++) consumer.send("BasicNack", await consumer.next());
     await until(() => s.exists("Queue", "DLQ"));
     assert.deepEqual(await s.drain("DLQ"), ["poison"]);
+    const queue = await s.queueOf(["a", "b"]);
+    assert.equal((await s.arrived(await s.consume(queue), queue)).length, 1);
   });
 });
+
+mantouScenario(
+  "on a full disk a publish is nacked, the ack behind it is void, and the channel goes on",
+  {},
+  async (s) => {
+    const { folder, wrapper, outside } = await smallDisk("16m", s.t);
+    Object.assign(s.broker, { dataDir: folder });
+    await s.crash({ wrapper });
+    const [input, output] = [await s.queue({}, DURABLE), await s.queue({}, DURABLE)];
+    await s.fill(input, ["job"], PERSISTENT);
+    const worker = await s.consume(input);
+    await worker.call("ConfirmSelect");
+    const job = await worker.next();
+    assert.throws(() => writeFileSync(join(outside, "other"), Buffer.alloc(16 << 20)), { code: "ENOSPC" });
+    worker.publish("", output, Buffer.alloc(15 << 20), PERSISTENT);
+    worker.send("BasicAck", job);
+    const answers = Object.fromEntries((await worker.take(2)).map((answer) => [answer.name, answer]));
+    assertFields(answers.BasicNack, { deliveryTag: 1 });
+    assertFields(answers.BasicDeliver, { text: "job", redelivered: true });
+    rmSync(join(outside, "other"));
+    await until(async () => (await s.fill(output, ["result"], PERSISTENT))[0] === "ack");
+    await s.crash({ wrapper });
+    assert.deepEqual([await s.drain(input), await s.drain(output)], [["job"], ["result"]]);
+  },
+);

@@ -8,7 +8,7 @@ import amqp from "amqplib";
 import WebSocket from "ws";
 import { openBroker, openTab, serveSite } from "../browser/harness.mjs";
 import { certificate, launchBrowser, mantou, startBroker, table, until } from "../support/index.mjs";
-import { PROTOCOL_HEADER } from "./client.mjs";
+import { connect, PROTOCOL_HEADER } from "./client.mjs";
 import { assertFields, connectionCloses, mantouScenario, PERSISTENT, scenarios } from "./scenario.mjs";
 
 globalThis.WebSocket ??= WebSocket;
@@ -122,3 +122,23 @@ mantouScenario(
     assert.deepEqual([reply.text, reply.properties.correlationId], ["thanks", "7"]);
   },
 );
+
+mantouScenario("an edge takes AMQP's messages up to its hub, and lends it the hub's", {}, async (s) => {
+  const config = table("[[upstream]]", { name: "hub", url: s.broker.tcpUrl, share: ["/queue/orders"] });
+  const edge = await connect((await startBroker({ t: s.t, amqp: true, config })).amqpPort);
+  s.t.after(() => edge.destroy());
+  const [channel, queue] = [await edge.channel(), await s.queue({}, { queue: "orders", durable: true })];
+  await channel.call("QueueDeclare", { queue, durable: true });
+  const properties = { ...PERSISTENT, messageId: "m", headers: { cups: 2, "x-max-length": 0 } };
+  channel.publish("", queue, "up", properties);
+  await s.holds(queue, 1);
+  const [message] = await s.takeAll(queue);
+  assertFields(message.properties, { ...PERSISTENT, messageId: "m", headers: { cups: "2" } });
+  assert.ok(Math.abs(message.properties.timestamp - Date.now() / 1000) < 120);
+  await s.fill(queue, ["down"], properties);
+  await channel.call("BasicConsume", { queue });
+  const lent = await channel.next();
+  assertFields(lent, { text: "down", exchange: "", routingKey: queue });
+  assertFields(lent.properties, { ...PERSISTENT, messageId: "m", headers: { cups: "2" } });
+  assert.ok(Math.abs(lent.properties.timestamp - Date.now() / 1000) < 120);
+});

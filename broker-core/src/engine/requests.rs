@@ -194,6 +194,8 @@ pub struct QueueStatus {
     pub ready: u64,
     /// Its consumers, but for those that only pull.
     pub consumers: u64,
+    /// The prefetch that an operator has set for the subscriptions that name none.
+    pub prefetch: Option<u32>,
 }
 
 /// What must hold for a queue to be deleted.

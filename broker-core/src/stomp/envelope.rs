@@ -3,13 +3,14 @@
 use super::arguments;
 use super::frame::Frame;
 use super::values::{LARGEST, boolean, missing, number, text, unsupported};
+use crate::engine::FOLLOWS;
 use crate::message::{BodyKind, Flags, Message, Schedule, headers};
 use crate::refusal::{Code, Refusal};
 use crate::session::Producer;
 use alloc::{borrow::Cow, vec::Vec};
 
 /// Lists the stores that a message has come through on links, so that none takes it twice.
-pub(crate) const VIA: &str = "mantou-via";
+pub const VIA: &str = "mantou-via";
 
 /// What a header of a SEND is to the broker.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -161,7 +162,9 @@ pub fn is_reserved(name: &[u8]) -> bool {
     const NAMES: &str = "destination persistent transaction reply-to content-length receipt message-id ack subscription \
         redelivered browser priority expires expiration timestamp mandatory x-delay x-queue-type ActiveMQ.Retain";
     NAMES.split(' ').chain(arguments::NAMES).any(|reserved| reserved.as_bytes() == name)
-        || ["producer-", "mantou-", "AMQ_SCHEDULE"].iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+        // An outbox reads this one, and takes it off.
+        || (name.starts_with(b"mantou-") && name != FOLLOWS.as_bytes())
+        || ["producer-", "AMQ_SCHEDULE"].iter().any(|prefix| name.starts_with(prefix.as_bytes()))
         || name.eq_ignore_ascii_case(b"user-id")
 }
 

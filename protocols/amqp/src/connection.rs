@@ -35,6 +35,8 @@ struct Connection {
     /// By number.
     channels: Vec<Slot>,
     subscriptions: Subscriptions,
+    /// Whether it has published with neither a confirm nor a transaction, so that only a close can report a loss.
+    has_unconfirmed: bool,
 }
 
 #[derive(Debug, Default)]
@@ -118,8 +120,9 @@ impl Protocol for Amqp {
                 connection.subscriptions.start_consumer(session);
             }
             (Some(Reply::Get), Ok(())) => connection.subscriptions.start_get(session),
-            // An ack that is void shows by its message coming again.
+            // An ack that is void or undone shows by its message coming again.
             (None, Err(refusal)) if refusal.code == Code::OutOfOrder => {}
+            (None, Err(refusal)) if refusal.code == Code::StoreRefused && !connection.has_unconfirmed => {}
             // AMQP cannot take back anything but a publish that awaits its confirm.
             (_, Err(refusal)) => session.close(b"", Some(refusal.clone())),
             (None, Ok(())) => {}
@@ -196,7 +199,11 @@ impl Connection {
     fn submit_command(&mut self, session: &mut Session, command: &Command) -> u16 {
         let Command { channel: number, method, .. } = command;
         let kind = match method {
-            Method::BasicPublish { .. } | Method::TxCommit => RequestKind::Send,
+            Method::BasicPublish { .. } => {
+                self.has_unconfirmed = self.has_unconfirmed || self.channel(*number).is_some_and(|it| it.is_plain());
+                RequestKind::Send
+            }
+            Method::TxCommit => RequestKind::Send,
             Method::BasicAck { .. } | Method::BasicNack { .. } | Method::BasicReject { .. }
                 if self.channel(*number).is_some_and(|channel| !channel.is_transactional()) =>
             {

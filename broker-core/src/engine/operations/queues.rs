@@ -135,6 +135,7 @@ impl Engine {
             options: QueueOptions { is_transient, is_exclusive, auto_delete, arguments },
             ready: backlog.depth(self.commit.log()).ready.min(most.unwrap_or(u64::MAX)),
             consumers: self.consumers.count(key),
+            prefetch: backlog.settings().prefetch,
         }
     }
 

@@ -91,7 +91,11 @@ impl Channel {
         queue: &str,
         mut subscribe: Subscribe,
     ) -> Outcome<(SubscriptionId, Recipient)> {
-        let is_quorum = arguments::is_quorum(&queues::status(session, queue)?.options.arguments);
+        let status = queues::status(session, queue)?;
+        if self.prefetch == 0 && status.prefetch.is_some() {
+            subscribe.prefetch = status.prefetch;
+        }
+        let is_quorum = arguments::is_quorum(&status.options.arguments);
         if is_quorum {
             subscribe.redelivery.limit = QUORUM_REDELIVERIES + 1;
         }

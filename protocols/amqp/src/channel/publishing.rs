@@ -75,7 +75,7 @@ impl Channel {
             Ok(false) if mandatory => self.give_back(cx, exchange, key, content)?,
             Ok(_) => {}
             // Without confirms, RabbitMQ says nothing of what a full queue rejects.
-            Err(refusal) if matches!(self.mode, Mode::Plain) && refusal.is_overflow() => {}
+            Err(refusal) if self.is_plain() && refusal.is_overflow() => {}
             Err(refusal) => return Err(explain(cx.session, exchange, refusal)),
         }
         if let Some(token) = self.next_confirm() {
@@ -139,6 +139,12 @@ impl Channel {
                 Ok(())
             }
         }
+    }
+
+    /// Whether it has neither confirms nor transactions.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        matches!(self.mode, Mode::Plain)
     }
 
     pub(super) fn select_confirms(&mut self) -> Outcome {

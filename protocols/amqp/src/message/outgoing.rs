@@ -4,7 +4,10 @@ use super::codec::{native, set};
 use crate::wire::{self, Array, Properties, TableBuf, Value};
 use alloc::{borrow::Cow, format, string::ToString, vec::Vec};
 use mantou_core::message::{self, Death, Encoding, Message, View};
-use mantou_core::session::Delivery;
+use mantou_core::{session::Delivery, stomp::VIA};
+
+/// The length of today's time in milliseconds since the Unix epoch.
+const MILLISECOND_DIGITS: usize = 13;
 
 /// Appends a delivery's content header and its body. With `shows_count` it gains the header `x-delivery-count`.
 #[inline]
@@ -25,11 +28,17 @@ pub(crate) fn write_content(bytes: &mut Vec<u8>, channel: u16, frame_max: u32, d
 /// The properties of a message that came by another protocol. Those that AMQP has no place for become headers.
 fn convert(message: &Message, view: &View) -> Vec<u8> {
     let is_untyped = message.properties.encoding == Encoding::TEXT;
+    let has_crossed_link = view.own(VIA).is_some();
     let mut named = Vec::<(Vec<u8>, message::Value)>::new();
     view.for_each(|name, value| {
         let value = match (name, value) {
             // A STOMP client's is passed on as it is. The other protocols count milliseconds.
             (b"timestamp", message::Value::Integer(ms)) if !is_untyped => as_text(ms / 1000),
+            // A link stamps a message that has no time of its own, in milliseconds.
+            (b"timestamp", message::Value::Untyped(text)) if has_crossed_link && text.len() == MILLISECOND_DIGITS => {
+                message::Value::String(text[..MILLISECOND_DIGITS - 3].to_vec().into())
+            }
+            _ if name == VIA.as_bytes() => return,
             (b"priority", message::Value::Integer(priority)) => as_text(priority),
             (_, message::Value::String(text) | message::Value::Untyped(text)) => {
                 message::Value::String(native(name, text))

@@ -1,4 +1,6 @@
 //! Any commands on two OpenWire connections.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = mantou_tests::openwire::converse(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    mantou_tests::openwire::converse(input);
+});

@@ -32,7 +32,7 @@ enum Phase {
 }
 
 /// Who is at the other end of a connection.
-#[expect(clippy::large_enum_variant, reason = "nearly every connection is a client's")]
+#[allow(clippy::large_enum_variant, reason = "nearly every connection is a client's")]
 enum Role {
     Client(session::State, Box<dyn Protocol>),
     /// The upstream of the link with this index.

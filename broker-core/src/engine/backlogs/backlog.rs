@@ -73,7 +73,7 @@ pub(crate) struct Leaving {
 }
 
 /// The next message of a backlog.
-#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each delivery")]
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each delivery")]
 pub(crate) enum Next<'a> {
     At(Place, Message<'a>),
     /// It is not in memory.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use mantou_core::log::record::{Kind, PREFIX_BYTES, Record};
 use mantou_core::store::{FileId, FileKind, Operation, Outcome, Request, RequestId, StoredFile};
 
 use crate::{Random, model::numbers_in};
@@ -25,6 +26,8 @@ pub struct Disk {
     /// The numbers of all the messages that have ever been durable here.
     pub synced_messages: BTreeSet<usize>,
     pub kinds_written: BTreeSet<FileKind>,
+    /// Whether a state has outgrown the snapshot that a journal can begin with.
+    pub has_had_note_file: bool,
     /// Where the bytes start that a power cut may tear.
     unsynced: BTreeMap<FileId, usize>,
     /// Files whose removal a power cut may undo.
@@ -47,6 +50,7 @@ impl Disk {
             skips_syncs: false,
             synced_messages: BTreeSet::new(),
             kinds_written: BTreeSet::new(),
+            has_had_note_file: false,
             unsynced: BTreeMap::new(),
             removed: BTreeMap::new(),
             flipped: None,
@@ -108,6 +112,8 @@ impl Disk {
 
     fn append(&mut self, file: FileId, offset: usize, bytes: Vec<u8>) -> Outcome {
         self.write(file, offset, &bytes);
+        let first = bytes.get(PREFIX_BYTES..).and_then(Record::parse).filter(|_| file.kind == FileKind::Compacted);
+        self.has_had_note_file |= first.is_some_and(|record| matches!(record.kind, Kind::Note | Kind::Streams));
         if matches!(file.kind, FileKind::Journal | FileKind::Compacted) && !self.skips_syncs {
             if std::mem::take(&mut self.fails_next_sync) {
                 return Outcome::Failed("the simulated fsync failed".into());

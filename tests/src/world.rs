@@ -107,6 +107,9 @@ impl World {
             for kind in FileKind::ALL.into_iter().filter(|kind| node.disk.kinds_written.contains(kind)) {
                 self.model.count(kind.extension());
             }
+            if node.disk.has_had_note_file {
+                self.model.count("note file");
+            }
         }
         self.model.tally
     }

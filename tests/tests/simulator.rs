@@ -24,6 +24,7 @@ const EXPECTED_EVENTS: &[&str] = &[
     "damage found",
     "checkpoint",
     "compacted",
+    "note file",
     "temp",
     "link online",
     "link reset",

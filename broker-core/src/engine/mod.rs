@@ -50,11 +50,11 @@ pub use requests::{
 };
 pub(crate) use timers::Deadline;
 
-use crate::log::Log;
+use crate::log::{Log, NoteRecords};
 use crate::map::Secret;
 use crate::{Config, Time};
 use accounts::Accounts;
-use alloc::{collections::VecDeque, rc::Rc, vec::Vec};
+use alloc::{collections::VecDeque, rc::Rc};
 use backlogs::Backlogs;
 use catalog::Catalog;
 use clients::Clients;
@@ -74,7 +74,8 @@ pub(crate) struct Engine {
     commit: Commit,
     notices: VecDeque<Notice>,
     /// The notes of the batch that is being sealed.
-    notes: Vec<u8>,
+    notes: NoteRecords,
+    snapshot: operations::Snapshot,
 }
 
 impl Engine {
@@ -89,7 +90,8 @@ impl Engine {
             backlogs: Backlogs::new(config.clone(), secret),
             commit: Commit::new(&config, secret, now),
             notices: VecDeque::new(),
-            notes: Vec::new(),
+            notes: NoteRecords::default(),
+            snapshot: operations::Snapshot::default(),
             config,
             secret,
         }

@@ -10,6 +10,8 @@ use core::ops::Range;
 pub enum Purpose {
     Recover,
     Commit,
+    NoteFile,
+    Probe,
     Spill,
     Checkpoint,
     Load(Read),

@@ -1,12 +1,10 @@
 //! Group commit: one batch gathers while the one before it is being synced.
-//!
-//! The first batch of each journal ends with a snapshot of all state, so a start replays one journal only, and older
-//! segments matter for their messages alone.
 
 use super::index::{Placement, share};
 use super::io::Purpose;
-use super::manifest::{Manifest, StreamSummary};
-use super::record::{self, Kind};
+use super::manifest::Manifest;
+use super::notes::{BatchNotes, NoteRecords};
+use super::record;
 use super::volume::Segment;
 use super::{Keeping, Log, News, StreamKey, Voided};
 use crate::message::Message;
@@ -25,13 +23,6 @@ const ENTRY_BYTES: usize = 48;
 /// Names a batch. Once it is synced, so is all that came before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BatchId(u64);
-
-/// Which notes a batch needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BatchNotes {
-    Changes,
-    Everything,
-}
 
 /// A message, in one stream, that waits for a batch.
 #[derive(Debug)]
@@ -57,6 +48,8 @@ struct Flight {
     base: u64,
     essential: bool,
     start: Option<Start>,
+    /// Its bytes, while it waits for the note file that it lists.
+    held_back: Vec<u8>,
 }
 
 /// What happens once a new journal's first batch is synced.
@@ -82,6 +75,7 @@ pub(super) struct Journal {
     /// From a refusal until the next sync: the store's words, and whether it refused even an essential batch.
     refusal: Option<(String, bool)>,
     pub wants_snapshot: bool,
+    /// The length of the notes that the open journal began with, and when that was.
     pub snapshot_bytes: u64,
     pub snapshot_at_ms: u64,
     pub synced_at_ms: u64,
@@ -133,6 +127,7 @@ impl Log {
         batch
     }
 
+    /// Has the next batch written soon, and begin a new journal.
     pub fn request_snapshot(&mut self) {
         self.journal.wants_snapshot = true;
         self.journal.due_at_ms = Some(0);
@@ -154,7 +149,13 @@ impl Log {
     pub fn is_busy(&self) -> bool {
         self.journal.open.bytes.len() as u64 >= self.sizes.batch
             || self.journal.refusal.is_some()
+            || self.shortage.is_some()
             || self.is_compaction_behind()
+    }
+
+    /// The store's words, while it is known to have no room for messages.
+    pub fn no_room(&self) -> Option<&str> {
+        self.stuck().or(self.shortage.as_ref().map(|shortage| shortage.cause.as_str()))
     }
 
     /// The store's words, while it refuses even acks.
@@ -169,16 +170,21 @@ impl Log {
 
     pub(super) fn add_to_batch(&mut self, message: &Message<'_>, keys: &[StreamKey]) {
         let Journal { open, targets, due_at_ms, .. } = &mut self.journal;
-        let streams = keys.iter().map(|&key| (key, &self.streams[key]));
         targets.clear();
-        let persistent = streams.clone().filter(|(_, stream)| stream.keeping == Keeping::Journal);
-        targets.extend(persistent.map(|(_, stream)| (stream.id, stream.end)));
+        for &key in keys {
+            let stream = &mut self.streams[key];
+            if stream.keeping == Keeping::Journal {
+                targets.push((stream.id, stream.end));
+                self.notes.mark_changed(key, stream);
+            }
+        }
         let offset = open.bytes.len();
         if !targets.is_empty() {
             record::put_message(&mut open.bytes, targets, |bytes| message.encode(bytes));
         }
         let written = open.bytes.len() - offset;
-        open.entries.extend(streams.map(|(key, stream)| {
+        open.entries.extend(keys.iter().map(|&key| {
+            let stream = &self.streams[key];
             let length = if stream.keeping == Keeping::Journal { written as u32 } else { 0 };
             let (share, timestamp_ms) = (share(written, targets.len()), message.timestamp_ms);
             let placed = Placement { position: stream.end, offset: offset as u32, length, share, timestamp_ms };
@@ -191,70 +197,94 @@ impl Log {
     /// When the open batch is to be sealed, on the monotonic clock.
     pub fn seal_at_ms(&self) -> Option<u64> {
         let journal = &self.journal;
-        journal.due_at_ms.filter(|_| journal.flight.is_none()).map(|at| at.max(journal.retry_at_ms))
+        let due_at_ms = if self.notes.is_snapshot_under_way() { Some(0) } else { journal.due_at_ms };
+        due_at_ms.filter(|_| journal.flight.is_none()).map(|at| at.max(journal.retry_at_ms))
     }
 
     /// The notes that `seal` needs, if it is time to call it.
     pub fn due(&self) -> Option<BatchNotes> {
         self.seal_at_ms().filter(|&at| at <= self.now_ms)?;
-        // However large the state, snapshots stay a small part of what is written.
-        let limit = self.sizes.segment.max(4 * self.journal.snapshot_bytes);
-        let has_room = self.durable.open().is_some_and(|segment| {
-            segment.length < limit && !(self.is_crowded(segment) && segment.length > 2 * self.journal.snapshot_bytes)
-        });
-        Some(if has_room && !self.journal.wants_snapshot { BatchNotes::Changes } else { BatchNotes::Everything })
+        Some(match self.open_journal() {
+            _ if self.notes.is_snapshot_under_way() => BatchNotes::ContinueSnapshot,
+            Some(_) => BatchNotes::Changes,
+            None => BatchNotes::BeginSnapshot,
+        })
     }
 
-    /// Ends the open batch with the engine's note records, and hands it to the store.
-    pub fn seal(&mut self, scope: BatchNotes, notes: &[u8]) {
+    /// The journal that takes the next batch, with its salt and its length, unless that must begin a new one.
+    fn open_journal(&self) -> Option<(FileId, u64, u64)> {
+        let (segment, salt) = self.durable.open().zip(self.durable.open_salt)?;
+        let is_full = segment.length >= self.sizes.segment + self.journal.snapshot_bytes || self.is_crowded(segment);
+        (!is_full && !self.has_many_notes() && !self.journal.wants_snapshot).then_some((
+            segment.file,
+            salt,
+            segment.length,
+        ))
+    }
+
+    /// Ends the open batch with the engine's notes, and hands it to the store.
+    pub fn seal(&mut self, wanted: BatchNotes, notes: &NoteRecords) {
         let mut batch = mem::replace(&mut self.journal.open, mem::take(&mut self.journal.spare));
         let mut bytes = mem::take(&mut batch.bytes);
-        let essential = bytes.is_empty();
-        let open = self.durable.open().zip(self.durable.open_salt).filter(|_| scope == BatchNotes::Changes);
+        let open = self.open_journal();
+        let note_file = self.gather_notes(wanted, notes, open.is_none());
+        let essential = bytes.is_empty() && !self.notes.has_optional_part();
         let (file, salt, offset, start) = match open {
-            Some((segment, salt)) => (segment.file, salt, segment.length, None),
+            Some((file, salt, offset)) => {
+                self.put_notes(&mut bytes, false);
+                (file, salt, offset, None)
+            }
             None => {
-                let start = self.start_journal(&mut bytes, notes.len());
+                let start = self.start_journal(&mut bytes);
                 (start.file, start.salt, 0, Some(start))
             }
         };
-        bytes.extend_from_slice(notes);
         record::put_commit(&mut bytes, salt, offset);
-        let base = offset.max(record::PREFIX_BYTES as u64);
-        self.journal.flight = Some(Flight { batch, length: bytes.len() as u64, base, essential, start });
+        let (length, base) = (bytes.len() as u64, offset.max(record::PREFIX_BYTES as u64));
+        match note_file {
+            Some((file, notes)) => self.io.append(file, 0, notes, essential, Purpose::NoteFile),
+            None => self.io.append(file, offset, mem::take(&mut bytes), essential, Purpose::Commit),
+        }
+        self.journal.flight = Some(Flight { batch, length, base, essential, start, held_back: bytes });
         self.journal.sealed.0 += 1;
         self.journal.due_at_ms = None;
-        self.io.append(file, offset, bytes, essential, Purpose::Commit);
     }
 
     /// Seals the open segment, and makes `bytes` the beginning of the next.
-    fn start_journal(&mut self, bytes: &mut Vec<u8>, note_bytes: usize) -> Start {
+    fn start_journal(&mut self, bytes: &mut Vec<u8>) -> Start {
         let (file, salt) = self.new_file(FileKind::Journal);
         self.durable.open_salt = None;
         self.durable.retire_dead(self.compactor.inputs());
-        let segments = &self.durable.segments;
-        let persistent = self.streams.values().filter(|stream| stream.keeping == Keeping::Journal);
         let manifest = Manifest {
-            segments: segments.iter().map(|segment| (segment.file, segment.length)).collect(),
-            streams: persistent.map(StreamSummary::of).collect(),
+            segments: self.durable.segments.iter().map(|segment| (segment.file, segment.length)).collect(),
+            streams: Vec::new(),
             next_stream_id: self.next_stream_id,
+            note_files: self.notes.files_to_list(),
         };
         bytes.splice(..0, record::prefix(salt));
         let before = bytes.len();
-        record::put_value(bytes, Kind::Manifest, &manifest);
-        self.journal.snapshot_bytes = (bytes.len() - before + note_bytes) as u64;
+        manifest.put(bytes);
+        self.put_notes(bytes, true);
+        self.journal.snapshot_bytes = (bytes.len() - before) as u64;
         self.journal.snapshot_at_ms = self.now_ms;
         self.journal.wants_snapshot = false;
         Start { file, salt, retired: self.durable.retired.len() }
     }
 
+    pub(super) fn note_file_written(&mut self) {
+        if let Some(Flight { start: Some(start), held_back, essential, .. }) = &mut self.journal.flight {
+            self.io.append(start.file, 0, mem::take(held_back), *essential, Purpose::Commit);
+        }
+    }
+
     pub(super) fn commit_synced(&mut self, mut buffer: Vec<u8>) {
         let Some(Flight { mut batch, length, base, start, .. }) = self.journal.flight.take() else { return };
+        let retired_notes = self.notes_synced();
         if let Some(start) = start {
             self.durable.segments.push(Segment::new(start.file));
             self.durable.open_salt = Some(start.salt);
             (self.checkpoints.wants_review, self.compactor.wants_review) = (true, true);
-            self.remove_retired(FileKind::Journal, start.retired);
+            self.remove_retired(FileKind::Journal, retired_notes + start.retired);
         }
         self.durable.bytes += length;
         self.durable.segments.last_mut().expect("a batch goes to the last segment").length += length;
@@ -275,19 +305,18 @@ impl Log {
         self.news.push_back(News::Synced);
     }
 
-    /// Voids every message that is not synced. The notes are not lost: the next batch is a snapshot.
-    pub(super) fn commit_refused(&mut self, file: FileId, cause: String) {
+    /// Voids every message that is not synced. The changes are not lost: the next journal begins with them.
+    pub(super) fn commit_refused(&mut self, cause: String) {
         let Some(flight) = self.journal.flight.take() else { return };
-        if flight.start.is_some() {
-            self.io.remove(file);
+        flight.start.iter().for_each(|start| self.io.remove(start.file));
+        self.notes_refused();
+        if self.notes.is_large() && !flight.batch.entries.is_empty() {
+            self.begin_shortage(cause.clone(), flight.length);
         }
         let entries = flight.batch.entries.into_iter().chain(mem::take(&mut self.journal.open).entries);
-        let voided = entries.filter(|entry| self.streams.contains_key(entry.stream)).map(|entry| Voided {
-            stream: entry.stream,
-            position: entry.placed.position,
-            body_bytes: entry.body_bytes,
-        });
-        self.news.push_back(News::Refused { cause: cause.clone(), voided: voided.collect() });
+        let entries = entries.filter(|entry| self.streams.contains_key(entry.stream));
+        let voided = Voided::gather(self.secret, entries.map(|it| (it.stream, it.placed.position, it.body_bytes)));
+        self.news.push_back(News::Refused { cause: cause.clone(), voided });
         let is_stuck = flight.essential && flight.start.is_some();
         self.journal.refusal = Some((cause, is_stuck));
         self.journal.retry_at_ms = self.now_ms + if is_stuck { STUCK_RETRY_MS } else { RETRY_MS };

@@ -14,6 +14,8 @@ use core::mem;
 const STREAMS_A_TURN: usize = 4096;
 /// The pause after the store refuses a spill.
 const RETRY_MS: u64 = 500;
+/// What is kept free for compaction, for each stream that has messages.
+const RESERVE_A_STREAM_BYTES: u64 = 4 << 10;
 /// What a stream's slot, a persistent stream's id and an index with one run take.
 /// Not `size_of`, so that 32-bit and 64-bit builds count alike.
 const STREAM_BYTES: u64 = 80;
@@ -99,7 +101,7 @@ impl Log {
         let streams = self.streams.len() as u64 * STREAM_BYTES + self.stream_ids.len() as u64 * STREAM_ID_BYTES;
         let spill = self.memory.spilling.as_ref().map_or(self.memory.bytes.capacity() as u64, |spill| spill.length);
         let buffers = self.pool.spare_bytes() + self.journal.spare_bytes() + self.reads.bytes_in_flight() + spill;
-        streams + self.memory.indexes * INDEX_BYTES + buffers
+        streams + self.memory.indexes * INDEX_BYTES + buffers + self.notes.memory_bytes()
     }
 
     /// Tells the log how much memory is held outside it.
@@ -130,9 +132,10 @@ impl Log {
     pub fn relieve(&mut self) -> bool {
         let before = self.memory_bytes();
         self.memory.working_bytes = self.compactor.memory_bytes() + self.lookups.memory_bytes();
-        if self.memory_bytes() > self.sizes.high_water {
+        let high_water = self.high_water();
+        if self.memory_bytes() > high_water {
             // Going a little under the mark saves coming back for every message.
-            let target = self.sizes.high_water - self.sizes.high_water / 32;
+            let target = high_water - high_water / 32;
             // Twice round, since a block that was read lately is passed over once.
             for _ in 0..(2 * self.memory.ring.len()).min(STREAMS_A_TURN) {
                 let excess = self.memory_bytes().saturating_sub(target);
@@ -150,6 +153,14 @@ impl Log {
         }
         self.start_spill();
         self.memory_bytes() < before
+    }
+
+    /// Many streams will have to be sorted, and an allocator does not give back what their small blocks once took. So
+    /// room for that is kept free from the start.
+    fn high_water(&self) -> u64 {
+        let streams = self.memory.indexes.max(self.memory.ring.len() as u64);
+        let reserve = (streams * RESERVE_A_STREAM_BYTES).min(self.sizes.high_water * 2 / 5).min(32 << 20);
+        self.sizes.high_water - reserve.saturating_sub(self.memory.working_bytes)
     }
 
     /// Works toward a stream holding at most `keep` bytes in memory.

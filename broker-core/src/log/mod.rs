@@ -15,19 +15,22 @@ mod journal;
 mod lookup;
 mod manifest;
 mod memory;
+mod notes;
 pub(crate) mod offline;
 mod reading;
 mod reclaim;
 pub mod record;
 mod recovery;
+mod shortage;
 mod stream;
 pub mod tail;
 #[cfg(test)]
 mod tests;
+mod voided;
 mod volume;
 
 use crate::config::Config;
-use crate::map::{Map, Secret};
+use crate::map::{Cursor, Map, Secret};
 use crate::message::Message;
 use crate::positions::Positions;
 use crate::store::{Fault, FileId, FileKind, Outcome, Request, RequestId};
@@ -36,12 +39,14 @@ use block::Pool;
 use cache::Cache;
 use index::{Placement, RUN_BYTES};
 use io::{Io, Purpose};
-pub(crate) use journal::{BatchId, BatchNotes};
+pub(crate) use journal::BatchId;
 pub(crate) use manifest::StreamSummary;
 pub(crate) use memory::Pressure;
+pub(crate) use notes::{BatchNotes, NoteRecords};
 pub(crate) use reading::Load;
 use slotmap::SlotMap;
 pub(crate) use stream::{Keeping, Stream, StreamKey};
+pub(crate) use voided::Voided;
 use volume::Volume;
 
 /// From this size, a message that goes to several streams is in memory once.
@@ -50,7 +55,7 @@ const SHARED_BYTES: usize = 2 << 10;
 /// What the engine must hear of.
 #[derive(Debug)]
 pub(crate) enum News {
-    /// Recovery is over. These are the note records since the last snapshot.
+    /// Recovery is over. These are the newest journal, and the note records that add up to the state.
     Recovered(FileId, Vec<u8>),
     /// The batch in flight is durable.
     Synced,
@@ -58,14 +63,6 @@ pub(crate) enum News {
     Refused { cause: String, voided: Vec<Voided> },
     /// A stream has messages that could not be delivered before.
     Readable(StreamKey),
-}
-
-/// A message that will never be stored.
-#[derive(Debug)]
-pub(crate) struct Voided {
-    pub stream: StreamKey,
-    pub position: u64,
-    pub body_bytes: u32,
 }
 
 /// The sizes that the log works with, derived from the [`Config`].
@@ -97,7 +94,7 @@ impl Sizes {
             memory: limits.memory_bytes,
             high_water: limits.memory_bytes / 100 * u64::from(limits.high_water_percent.clamp(1, 95)),
             index: limits.memory_bytes / 3,
-            batch: (limits.memory_bytes / 16).min(segment(limits.store_bytes)).clamp(1 << 10, 4 << 20),
+            batch: (limits.memory_bytes / 32).min(segment(limits.store_bytes)).clamp(1 << 10, 4 << 20),
             transfer: (limits.memory_bytes / 128).clamp(1 << 10, 512 << 10),
         }
     }
@@ -118,6 +115,8 @@ pub(crate) struct Log {
     temp: Volume,
     io: Io,
     journal: journal::Journal,
+    notes: notes::Notes,
+    shortage: Option<shortage::Shortage>,
     memory: memory::Memory,
     reads: reading::Reads,
     lookups: lookup::Lookups,
@@ -143,6 +142,8 @@ impl Log {
             temp: Volume::default(),
             io: Io::default(),
             journal: journal::Journal::default(),
+            notes: notes::Notes::default(),
+            shortage: None,
             memory: memory::Memory::default(),
             reads: reading::Reads::default(),
             lookups: lookup::Lookups::new(secret),
@@ -189,13 +190,16 @@ impl Log {
         let Some((file, purpose)) = self.io.finish(request) else { return Ok(()) };
         match (purpose, outcome) {
             (Purpose::Commit, Outcome::Done(buffer)) => self.commit_synced(buffer),
-            (Purpose::Commit, Outcome::Refused(cause)) => self.commit_refused(file, cause),
+            (Purpose::NoteFile, Outcome::Done(_)) => self.note_file_written(),
+            (Purpose::Commit | Purpose::NoteFile, Outcome::Refused(cause)) => self.commit_refused(cause),
+            (Purpose::Probe, Outcome::Done(_)) => self.probed(file, true),
+            (Purpose::Probe, Outcome::Refused(_)) => self.probed(file, false),
             (Purpose::Spill, Outcome::Done(buffer)) => self.spill_written(buffer),
             (Purpose::Spill, Outcome::Refused(_)) => self.spill_refused(),
             (Purpose::CompactionWrite, Outcome::Done(buffer)) => self.compaction_written(buffer),
             (Purpose::CompactionWrite, Outcome::Refused(_)) => self.abandon_compaction(),
             (Purpose::Checkpoint, Outcome::Done(_) | Outcome::Refused(_)) | (Purpose::Remove, Outcome::Done(_)) => {}
-            (Purpose::Recover, Outcome::Done(bytes)) => self.recover_from(file, &bytes)?,
+            (Purpose::Recover, Outcome::Done(bytes)) => self.recover_from(file, bytes)?,
             (Purpose::CompactionRead { offset }, Outcome::Done(bytes)) => self.compaction_read(file, offset, bytes)?,
             (Purpose::Load(read), Outcome::Done(bytes)) => self.loaded(file, read, &bytes)?,
             (Purpose::Lookup(lookup), Outcome::Done(bytes)) => self.looked_up(file, lookup, &bytes)?,
@@ -226,6 +230,7 @@ impl Log {
         self.memory.free(&mut stream, &mut self.pool);
         if stream.keeping == Keeping::Journal {
             self.stream_ids.remove(&stream.id);
+            self.notes.mark_removed(&stream);
         }
         // Removed streams stay in the ring until their turn, which never comes while memory is plentiful.
         if self.memory.ring.len() > 2 * self.streams.len() + 64 {
@@ -240,6 +245,11 @@ impl Log {
 
     pub fn streams(&self) -> &SlotMap<StreamKey, Stream> {
         &self.streams
+    }
+
+    /// The next persistent stream of a walk through all of them.
+    pub fn next_persistent(&self, cursor: &mut Cursor) -> Option<StreamKey> {
+        cursor.next(&self.stream_ids).map(|(_, &key)| key)
     }
 
     /// Adds a message to the end of each of the `streams`, which are distinct. The journal gets one copy for all.

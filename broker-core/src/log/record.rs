@@ -27,12 +27,14 @@ pub enum Kind {
     Message = 1,
     /// A change to the engine's state, which the log does not read.
     Note = 2,
-    /// The segments and streams that exist. One is in the first batch of each journal.
+    /// The files that a start needs. One is in the first batch of each journal.
     Manifest = 3,
     /// The end of a batch.
     Commit = 4,
     /// Where a segment's messages are: the one record of a checkpoint.
     Index = 5,
+    /// Where some streams end.
+    Streams = 6,
 }
 
 /// A record whose checksum holds.
@@ -56,6 +58,7 @@ impl<'a> Record<'a> {
             3 => Kind::Manifest,
             4 => Kind::Commit,
             5 => Kind::Index,
+            6 => Kind::Streams,
             _ => return None,
         };
         (u32::from_le_bytes(*checksum) == xxh3_64(covered) as u32).then(|| Self { kind, body: &record[HEAD_BYTES..] })

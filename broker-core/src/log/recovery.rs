@@ -1,9 +1,11 @@
-//! Rebuilds the log from a store: the newest journal in full, and each older segment from its checkpoint.
+//! Rebuilds the log from a store: the note files and the newest journal in full, and each older segment from its
+//! checkpoint.
 
 use super::checkpoint::{Checkpoint, checkpoint_file};
 use super::index::{Placement, Run, share, timestamp_of};
 use super::io::Purpose;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, StreamSummary};
+use super::notes::put_summaries;
 use super::record::{self, Kind, PREFIX_BYTES, Record};
 use super::volume::Segment;
 use super::{Keeping, Log, News, StreamKey, tail};
@@ -19,17 +21,21 @@ pub(super) struct Recovery {
     /// The newest journal whose first batch is torn, if any.
     torn: Option<FileId>,
     newest: Option<Newest>,
-    /// The older segments still to index.
+    /// The note files still to read, and then the older segments still to index.
+    note_files: VecDeque<(FileId, u64)>,
     segments: VecDeque<(FileId, u64)>,
+    /// The engine's note records so far.
+    notes: Vec<u8>,
 }
 
-/// The newest whole journal. It is read first, and indexed last.
+/// The newest whole journal. It is read first, replayed after the note files, and indexed last.
 #[derive(Debug)]
 struct Newest {
     file: FileId,
     length: u64,
+    /// Its whole batches, until they are replayed.
+    bytes: Option<Vec<u8>>,
     messages: Vec<(StreamKey, Placement)>,
-    notes: Vec<u8>,
 }
 
 impl Recovery {
@@ -65,38 +71,48 @@ impl Log {
         self.recovery = Some(recovery);
     }
 
-    pub(super) fn recover_from(&mut self, file: FileId, bytes: &[u8]) -> Result<(), Fault> {
+    pub(super) fn recover_from(&mut self, file: FileId, mut bytes: Vec<u8>) -> Result<(), Fault> {
         let Some(mut recovery) = self.recovery.take() else { return Ok(()) };
-        match recovery.segments.front().copied() {
-            None => match tail::committed_len(file, bytes)? {
-                0 => {
+        match (recovery.note_files.pop_front(), recovery.segments.front().copied()) {
+            (Some((_, length)), _) => self.replay_note_file(&mut recovery, file, length, &bytes)?,
+            (None, None) => {
+                bytes.truncate(tail::committed_len(file, &bytes)?);
+                if bytes.is_empty() {
                     recovery.torn.get_or_insert(file);
                     return self.read_journal_before(recovery, file.number);
                 }
-                length => self.replay(&mut recovery, file, &bytes[..length])?,
-            },
-            Some((segment, length)) if file.kind == FileKind::Checkpoint => {
-                let Some(checkpoint) = Checkpoint::read(bytes, segment, length) else {
+                let manifest = manifest_of(file, &bytes)?;
+                self.next_stream_id = self.next_stream_id.max(manifest.next_stream_id);
+                (recovery.note_files, recovery.segments) = (manifest.note_files.into(), manifest.segments.into());
+                let length = bytes.len() as u64;
+                recovery.newest = Some(Newest { file, length, bytes: Some(bytes), messages: Vec::new() });
+            }
+            (None, Some((segment, length))) if file.kind == FileKind::Checkpoint => {
+                let Some(checkpoint) = Checkpoint::read(&bytes, segment, length) else {
                     self.read_whole(recovery, segment, length);
                     return Ok(());
                 };
                 self.adopt_checkpoint(checkpoint);
                 recovery.segments.pop_front();
             }
-            Some((_, length)) => {
-                self.scan_segment(file, length, bytes)?;
+            (None, Some((_, length))) => {
+                self.scan_segment(file, length, &bytes)?;
                 recovery.segments.pop_front();
             }
         }
-        self.read_next_segment(recovery)
+        self.read_next_file(recovery)
     }
 
-    fn read_next_segment(&mut self, recovery: Recovery) -> Result<(), Fault> {
-        let Some(&(file, length)) = recovery.segments.front() else {
+    fn read_next_file(&mut self, mut recovery: Recovery) -> Result<(), Fault> {
+        if recovery.note_files.is_empty() {
+            self.replay_journal(&mut recovery)?;
+        }
+        let Some(&(file, length)) = recovery.note_files.front().or(recovery.segments.front()) else {
             self.finish_recovery(recovery);
             return Ok(());
         };
-        match (recovery.length_of(file), recovery.length_of(checkpoint_file(file))) {
+        let checkpoint = recovery.length_of(checkpoint_file(file)).filter(|_| recovery.note_files.is_empty());
+        match (recovery.length_of(file), checkpoint) {
             (None, _) => return Err(Fault::Missing(file)),
             (Some(found), _) if found < length => return Err(Fault::Damaged { file, offset: found }),
             (_, Some(length)) => self.read_whole(recovery, checkpoint_file(file), length),
@@ -105,11 +121,33 @@ impl Log {
         Ok(())
     }
 
-    /// Takes in the newest journal's whole batches.
-    fn replay(&mut self, recovery: &mut Recovery, file: FileId, bytes: &[u8]) -> Result<(), Fault> {
-        let mut newest = Newest { file, length: bytes.len() as u64, messages: Vec::new(), notes: Vec::new() };
-        let mut has_manifest = false;
-        for_each_record(file, bytes, |offset, record| {
+    fn replay_note_file(
+        &mut self,
+        recovery: &mut Recovery,
+        file: FileId,
+        length: u64,
+        bytes: &[u8],
+    ) -> Result<(), Fault> {
+        check_whole(file, length, bytes)?;
+        self.notes.files.push((file, length));
+        self.durable.bytes += length;
+        for_each_record(file, bytes, |offset, record| match record.kind {
+            Kind::Note => {
+                recovery.notes.extend_from_slice(&bytes[offset..][..record.encoded_len()]);
+                Some(())
+            }
+            Kind::Streams => postcard::from_bytes(record.body).ok().map(|summaries| self.adopt_summaries(summaries)),
+            Kind::Commit => Some(()),
+            Kind::Message | Kind::Manifest | Kind::Index => None,
+        })
+    }
+
+    /// Takes in the newest journal's whole batches, unless that has been done.
+    fn replay_journal(&mut self, recovery: &mut Recovery) -> Result<(), Fault> {
+        let Some(Newest { file, bytes, messages, .. }) = &mut recovery.newest else { return Ok(()) };
+        let Some(bytes) = bytes.take() else { return Ok(()) };
+        for_each_record(*file, &bytes, |offset, record| {
+            let whole = &bytes[offset..][..record.encoded_len()];
             match record.kind {
                 Kind::Message => {
                     let message = Message::decode(record.message()?.1)?;
@@ -119,33 +157,38 @@ impl Log {
                         stream.end = Some(placed.position + 1).filter(|&end| end > stream.end)?;
                         stream.body_bytes = stream.body_bytes.checked_add(message.body.len() as u64)?;
                         stream.has_expiring |= message.expires_at_ms.is_some();
-                        newest.messages.push((key, placed));
+                        self.notes.mark_changed(key, stream);
+                        messages.push((key, placed));
                     }
                 }
                 Kind::Manifest => {
-                    let manifest = postcard::from_bytes::<Manifest>(record.body).ok()?;
-                    recovery.segments = manifest.can_precede(file).then(|| self.adopt_manifest(manifest))?;
-                    has_manifest = true;
+                    let summaries = Manifest::read(record.body)?.streams;
+                    put_summaries(&mut self.notes.recent, &summaries);
+                    self.adopt_summaries(summaries);
                 }
-                Kind::Note => newest.notes.extend_from_slice(&bytes[offset..offset + record.encoded_len()]),
-                Kind::Commit => has_manifest.then_some(())?,
+                Kind::Streams => {
+                    self.notes.recent.extend_from_slice(whole);
+                    self.adopt_summaries(postcard::from_bytes(record.body).ok()?);
+                }
+                Kind::Note => [&mut recovery.notes, &mut self.notes.recent]
+                    .into_iter()
+                    .for_each(|notes| notes.extend_from_slice(whole)),
+                Kind::Commit => {}
                 Kind::Index => return None,
             }
             Some(())
-        })?;
-        recovery.newest = Some(newest);
-        Ok(())
+        })
     }
 
-    fn adopt_manifest(&mut self, manifest: Manifest) -> VecDeque<(FileId, u64)> {
-        self.next_stream_id = self.next_stream_id.max(manifest.next_stream_id);
-        for summary in manifest.streams {
+    fn adopt_summaries(&mut self, summaries: Vec<StreamSummary>) {
+        for summary in summaries {
             let key = self.open_stream(summary.id, Keeping::Journal);
-            let stream = &mut self.streams[key];
-            (stream.end, stream.body_bytes) = (summary.end, summary.body_bytes);
-            stream.has_expiring = summary.has_expiring;
+            // A journal's first messages come before the older summaries that it has taken over.
+            if let Some(stream) = self.streams.get_mut(key).filter(|stream| stream.end <= summary.end) {
+                (stream.end, stream.body_bytes) = (summary.end, summary.body_bytes);
+                stream.has_expiring = summary.has_expiring;
+            }
         }
-        manifest.segments.into()
     }
 
     fn adopt_checkpoint(&mut self, checkpoint: Checkpoint) {
@@ -174,9 +217,7 @@ impl Log {
 
     /// Indexes a segment whose checkpoint is lost. A new one is written later.
     fn scan_segment(&mut self, file: FileId, length: u64, bytes: &[u8]) -> Result<(), Fault> {
-        if record::read_prefix(file, bytes)?.is_none() || bytes.len() as u64 != length {
-            return Err(Fault::Damaged { file, offset: 0 });
-        }
+        check_whole(file, length, bytes)?;
         self.push_segment(file, length);
         let slack = self.slack();
         for_each_record(file, bytes, |offset, record| {
@@ -204,13 +245,13 @@ impl Log {
             self.push_segment(newest.file, newest.length);
             let slack = self.slack();
             newest.messages.into_iter().for_each(|(key, placed)| self.index(key, placed, slack));
-            recovered = (newest.file, newest.notes);
+            recovered = (newest.file, recovery.notes);
         }
         self.streams.values_mut().for_each(|stream| stream.stored_end = stream.end);
         let is_needed = |file: FileId| {
             self.durable.segments.iter().any(|segment| {
                 segment.file == file || (segment.has_checkpoint && checkpoint_file(segment.file) == file)
-            })
+            }) || self.notes.files.iter().any(|(listed, _)| *listed == file)
         };
         let leftovers: Vec<_> = recovery.files.iter().map(|file| file.id).filter(|&file| !is_needed(file)).collect();
         leftovers.into_iter().for_each(|file| self.io.remove(file));
@@ -226,6 +267,22 @@ pub(super) fn had_successor(files: &[StoredFile], journal: Option<FileId>) -> bo
         Some(journal) => files.iter().any(|file| file.id == checkpoint_file(journal)),
         None => files.iter().any(|file| matches!(file.id.kind, FileKind::Compacted | FileKind::Checkpoint)),
     }
+}
+
+/// The manifest in a journal's first batch.
+fn manifest_of(file: FileId, bytes: &[u8]) -> Result<Manifest, Fault> {
+    let mut records = record::records(&bytes[PREFIX_BYTES..]).flatten();
+    let found = records.find(|(_, record)| matches!(record.kind, Kind::Manifest | Kind::Commit));
+    let manifest =
+        found.filter(|(_, record)| record.kind == Kind::Manifest).and_then(|(_, it)| Manifest::read(it.body));
+    let offset = (PREFIX_BYTES + found.map_or(0, |(offset, _)| offset)) as u64;
+    manifest.filter(|manifest| manifest.can_precede(file)).ok_or(Fault::Damaged { file, offset })
+}
+
+/// Makes sure that `bytes` have a file's prefix, and the length that the manifest gives.
+fn check_whole(file: FileId, length: u64, bytes: &[u8]) -> Result<(), Fault> {
+    let is_whole = record::read_prefix(file, bytes)?.is_some() && bytes.len() as u64 == length;
+    is_whole.then_some(()).ok_or(Fault::Damaged { file, offset: 0 })
 }
 
 /// Visits the records after a file's prefix. One that is unsound, or that `visit` gives `None` for, is damage.

@@ -41,6 +41,8 @@ pub(crate) struct Stream {
     pub(super) is_watched: bool,
     /// Whether a [`News::Readable`](super::News::Readable) about it is waiting.
     pub(super) is_announced: bool,
+    /// Whether it has had messages since its end was noted.
+    pub(super) is_changed: bool,
 }
 
 impl Stream {
@@ -59,6 +61,7 @@ impl Stream {
             is_in_eviction_ring: false,
             is_watched: false,
             is_announced: false,
+            is_changed: false,
         }
     }
 

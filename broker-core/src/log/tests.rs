@@ -1,6 +1,6 @@
 //! Drives a log with little memory and many streams at random, so that it sorts, merges and reads back all the time.
 
-use super::{Keeping, Load, Log, News, StreamKey};
+use super::{Keeping, Load, Log, News, NoteRecords, StreamKey};
 use crate::config::{Config, Limits};
 use crate::map::Secret;
 use crate::message::{Flags, Message};
@@ -64,8 +64,8 @@ impl World {
         self.log.set_time(self.now_ms);
         self.log.relieve();
         self.log.resume_compaction();
-        if let Some(scope) = self.log.due() {
-            self.log.seal(scope, &[]);
+        if let Some(wanted) = self.log.due() {
+            self.log.seal(wanted, &NoteRecords { is_snapshot_over: true, ..NoteRecords::default() });
         }
         self.requests.extend(core::iter::from_fn(|| self.log.poll_request()));
         while !self.requests.is_empty() && self.draw(16) > 0 {

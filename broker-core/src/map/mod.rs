@@ -3,9 +3,11 @@
 //! A library's map is compiled anew for each type of key and value, which costs a page 20 kB of its download. Here
 //! all maps share one table, and only a vector of entries is generic.
 
+mod cursor;
 mod secret;
 mod table;
 
+pub(crate) use cursor::Cursor;
 pub(crate) use secret::Secret;
 
 use alloc::vec::Vec;

@@ -41,6 +41,7 @@ impl Rescue {
                 ranges.iter().for_each(|range| stray.insert_range(range.clone()));
             }
         }
+        contents.settle_voided();
         let next_seq =
             contents.backlogs.keys().chain(contents.store.as_ref().map(|(_, seq)| seq)).max().map_or(1, |seq| seq + 1);
         Self { contents, removed, strays, queues: BTreeMap::new(), next_seq, now_ms }

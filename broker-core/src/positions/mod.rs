@@ -152,11 +152,13 @@ impl Positions {
 
     /// The ranges below `end` that are not in the set, in order.
     pub fn gaps(&self, end: u64) -> impl Iterator<Item = Range<u64>> {
-        let gap_from = move |from| {
-            let start = Some(self.next_absent(from)).filter(|&start| start < end)?;
-            Some(start..self.next_present(start).map_or(end, |present| present.min(end)))
-        };
-        core::iter::successors(gap_from(0), move |gap| gap_from(gap.end))
+        core::iter::successors(self.first_gap(0..end), move |gap| self.first_gap(gap.end..end))
+    }
+
+    /// The first part of `range` that is not in the set.
+    pub fn first_gap(&self, Range { start, end }: Range<u64>) -> Option<Range<u64>> {
+        let start = Some(self.next_absent(start)).filter(|&start| start < end)?;
+        Some(start..self.next_present(start).map_or(end, |present| present.min(end)))
     }
 
     fn insert_above_floor(&mut self, position: u64) -> bool {

@@ -56,6 +56,10 @@ impl Disk {
     }
 }
 
+fn later(now: Time) -> Time {
+    Time { monotonic_ms: now.monotonic_ms + 1, unix_ms: now.unix_ms + 1 }
+}
+
 pub struct Host {
     pub disk: Disk,
     broker: Broker,
@@ -78,7 +82,7 @@ impl Host {
         Self::boot(self.config, self.disk, self.now)
     }
 
-    fn boot(config: Config, mut disk: Disk, now: Time) -> Self {
+    fn boot(config: Config, mut disk: Disk, mut now: Time) -> Self {
         disk.files.retain(|file, _| file.kind != FileKind::Temp);
         let files = disk.files.iter().map(|(&id, bytes)| StoredFile { id, length: bytes.len() as u64 }).collect();
         let mut broker = Broker::new(config.clone(), files, [now.monotonic_ms as u8; 32], now);
@@ -86,6 +90,8 @@ impl Host {
             while let Some(request) = broker.poll_store() {
                 broker.handle_store(request.id, disk.perform(request));
             }
+            now = later(now);
+            broker.set_time(now);
             broker.advance();
         }
         let client = broker.connect("test".into());
@@ -98,6 +104,12 @@ impl Host {
 
     pub fn write(&mut self, frame: &Frame) {
         self.input.extend(frame.to_bytes());
+    }
+
+    /// Writes a frame, and gives its RECEIPT or its ERROR.
+    pub fn request(&mut self, frame: Frame) -> Frame {
+        self.write(&frame.with("receipt", "last"));
+        self.until(|_, frame| frame.get("receipt-id") == Some("last"))
     }
 
     /// Writes all the `frames`, which must be taken.
@@ -131,6 +143,10 @@ impl Host {
         }
     }
 
+    pub fn wait(&mut self, milliseconds: u64) {
+        (0..milliseconds).for_each(|_| self.turn());
+    }
+
     /// What the memory metric says.
     pub fn memory_bytes(&mut self) -> usize {
         let operator = Operator(AtOnce(RefCell::new(&mut self.broker)));
@@ -145,7 +161,7 @@ impl Host {
 
     /// One turn, which takes a millisecond.
     pub fn turn(&mut self) {
-        self.now = Time { monotonic_ms: self.now.monotonic_ms + 1, unix_ms: self.now.unix_ms + 1 };
+        self.now = later(self.now);
         let broker = &mut self.broker;
         broker.set_time(self.now);
         let requests: Vec<_> = std::iter::from_fn(|| broker.poll_store()).collect();

@@ -2,6 +2,7 @@
 //!
 //! Each figure is a count. The loads are a sixteenth of those of `bench/bounds.mjs`; `FRACTION=1` runs them whole.
 
+mod disk;
 mod host;
 mod reads;
 

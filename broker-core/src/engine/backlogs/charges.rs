@@ -4,7 +4,7 @@ use super::Backlogs;
 use crate::engine::accounts::{Account, Quota};
 use crate::engine::notes::Note;
 use crate::log::{Keeping, Log, StreamKey};
-use crate::map::Map;
+use crate::map::{Cursor, Map};
 use alloc::{boxed::Box, vec::Vec};
 
 #[derive(Debug)]
@@ -101,13 +101,13 @@ impl Backlogs {
         }
     }
 
-    pub(super) fn put_all_charges(&mut self, log: &Log, notes: &mut Vec<u8>) {
-        self.put_changed_charges(log, &mut Vec::new());
-        for (stream, used) in &self.streams {
-            for (account, share) in used.charges.iter().flat_map(|charges| charges.shares.iter()) {
-                put_charge(log, notes, stream, account, share.bytes);
-            }
+    /// Appends the shares of the next stream of a snapshot, if one is left.
+    pub fn put_next_charges(&self, log: &Log, cursor: &mut Cursor, notes: &mut Vec<u8>) -> Option<()> {
+        let stream = log.next_persistent(cursor)?;
+        for (account, share) in self.streams[stream].charges.iter().flat_map(|charges| charges.shares.iter()) {
+            put_charge(log, notes, stream, account, share.bytes);
         }
+        Some(())
     }
 }
 

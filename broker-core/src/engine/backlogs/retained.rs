@@ -107,7 +107,7 @@ impl Backlogs {
     /// The caller is to release the span.
     pub(super) fn fall_back_to_retained(
         &mut self,
-        commit: &Commit,
+        commit: &mut Commit,
         key: BacklogKey,
         fact: RetainedFact,
     ) -> Option<Span> {
@@ -120,6 +120,7 @@ impl Backlogs {
             self.add_lane(key, Lane { until, ..Lane::new(source.stream, commit.log(), Positions::below(until), 0) });
         }
         self.backlogs[key].lanes[lane].settled.remove(place.position);
+        self.note_redefined(commit, key);
         Some(Span::one(key, Place { lane: lane as u16, ..place }, 0))
     }
 }

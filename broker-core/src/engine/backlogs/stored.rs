@@ -10,15 +10,16 @@ use crate::engine::commit::{Commit, PerBatch};
 use crate::engine::keys::BacklogKey;
 use crate::engine::notes::{BacklogNote, Definition, LaneNote, Note};
 use crate::engine::notice::Settlement;
-use crate::log::{BatchId, Keeping, Log, StreamKey, Voided};
+use crate::log::{BatchId, Keeping, Log, NoteRecords, Stream, StreamKey, Voided};
 use alloc::{borrow::Cow, boxed::Box, vec::Vec};
-use core::mem;
+use core::{mem, ops::Range};
 
 /// What the open batch has to store.
 #[derive(Debug, Default)]
 pub(super) struct Changes {
     redefined: Vec<BacklogKey>,
     removed: Vec<u64>,
+    voided: Vec<Note<'static>>,
     settled: Vec<Span>,
     nacks: Vec<(BacklogKey, Place, u32)>,
     pub charges: Vec<(StreamKey, Account)>,
@@ -97,9 +98,10 @@ impl Backlogs {
     }
 
     /// Appends the notes of what has changed since the last batch.
-    pub fn put_changes(&mut self, commit: &Commit, notes: &mut Vec<u8>) {
-        let (changes, log) = (&self.changes, commit.log());
+    pub fn put_changes(&mut self, commit: &Commit, records: &mut NoteRecords) {
+        let (changes, log, notes) = (&self.changes, commit.log(), &mut records.changes);
         changes.removed.iter().for_each(|&backlog| Note::Removed { backlog }.put(notes));
+        changes.voided.iter().for_each(|note| note.put(notes));
         for &(key, Place { lane, position }, nacks) in &changes.nacks {
             if let Some((backlog, stream)) = self.stored_lane(log, key, lane) {
                 Note::Nacked { backlog, stream, position, nacks }.put(notes);
@@ -108,27 +110,19 @@ impl Backlogs {
         // A backlog's own note has all that it has settled.
         let is_noted_whole = |span: &&Span| self.backlogs.get(span.backlog).is_some_and(|it| it.is_redefined);
         changes.settled.iter().filter(|span| !is_noted_whole(span)).for_each(|span| self.put_settled(log, notes, span));
-        let redefined = changes.redefined.iter().filter_map(|&key| self.backlogs.get(key));
-        redefined.for_each(|backlog| self.put_backlog(commit, notes, backlog));
+        changes.redefined.iter().for_each(|&key| self.put_if_stored(commit, notes, key));
+        changes.tentative.open.settled.iter().for_each(|span| self.put_settled(log, &mut records.tentative, span));
         self.put_changed_charges(log, notes);
-        self.finish_batch(log, notes);
+        self.clear_changes();
     }
 
-    /// Appends the notes of everything.
-    pub fn put_all(&mut self, commit: &Commit, notes: &mut Vec<u8>) {
-        let stored = self.backlogs.values().filter(|backlog| backlog.is_stored);
-        stored.for_each(|backlog| self.put_backlog(commit, notes, backlog));
-        self.put_all_charges(commit.log(), notes);
-        self.finish_batch(commit.log(), notes);
-    }
-
-    fn finish_batch(&mut self, log: &Log, notes: &mut Vec<u8>) {
-        self.changes.tentative.open.settled.iter().for_each(|span| self.put_settled(log, notes, span));
+    fn clear_changes(&mut self) {
         let changes = &mut self.changes;
         for key in changes.redefined.drain(..) {
             self.backlogs.get_mut(key).into_iter().for_each(|backlog| backlog.is_redefined = false);
         }
         changes.removed.clear();
+        changes.voided.clear();
         changes.settled.clear();
         changes.nacks.clear();
         changes.tentative.sealed();
@@ -141,7 +135,9 @@ impl Backlogs {
         }
     }
 
-    fn put_backlog(&self, commit: &Commit, notes: &mut Vec<u8>, backlog: &Backlog) {
+    /// Appends a backlog's own note, which replaces all earlier ones about it.
+    pub fn put_if_stored(&self, commit: &Commit, notes: &mut Vec<u8>, key: BacklogKey) {
+        let Some(backlog) = self.backlogs.get(key).filter(|backlog| backlog.is_stored) else { return };
         let (definition, unused_since_ms) = match &backlog.kind {
             Kind::Queue(queue) => (Definition::Queue(Cow::Borrowed(queue)), commit.now().unix_ms),
             Kind::Durable(name, feed) => {
@@ -184,7 +180,7 @@ impl Backlogs {
     /// Takes out the messages that the store refused. Gives the taken ones that the caller is to release, since what
     /// settled them is void, each with whether a consumer may have seen it.
     pub fn batch_refused(&mut self, commit: &mut Commit, voided: Vec<Voided>) -> Vec<(Span, bool)> {
-        voided.into_iter().for_each(|voided| self.void(commit, voided));
+        voided.into_iter().for_each(|voided| self.void(commit, &voided));
         let mut released = Vec::new();
         for Tentative { settled, retained_fallbacks } in self.changes.tentative.refused() {
             settled.iter().for_each(|span| self.stop_leaving(span));
@@ -198,13 +194,22 @@ impl Backlogs {
         released
     }
 
-    fn void(&mut self, commit: &mut Commit, Voided { stream, position, body_bytes }: Voided) {
+    /// Settles refused messages for all who read their stream. One note says so, however many those are.
+    fn void(&mut self, commit: &mut Commit, voided: &Voided) {
+        let (stream, Range { start, end }) = (voided.stream, voided.positions());
+        if let Stream { id, keeping: Keeping::Journal, .. } = *commit.log().stream(stream) {
+            let body_bytes = voided.body_bytes(start..end);
+            self.changes.voided.push(Note::Voided { stream: id, positions: start..end, body_bytes });
+        }
         for key in self.streams.get(stream).map(|stream| stream.readers.clone()).unwrap_or_default() {
-            let sees_it = |lane: &Lane| lane.stream == stream && position < lane.until && !lane.is_taken(position);
-            if let Some(lane) = self.backlogs[key].lanes.iter().position(sees_it) {
-                let place = Place { lane: lane as u16, position };
-                self.backlogs[key].take(place, body_bytes.into());
-                self.settle_in_memory(commit, &Span::one(key, place, body_bytes.into()));
+            let index = self.backlogs[key].lanes.iter().position(|lane| lane.stream == stream).expect("it reads it");
+            while let lane = &mut self.backlogs[key].lanes[index]
+                && let Some(positions) = lane.taken.first_gap(start..end.min(lane.until))
+            {
+                let body_bytes = voided.body_bytes(positions.clone());
+                lane.taken.insert_range(positions.clone());
+                lane.taken_bytes += body_bytes;
+                self.settle_in_memory(commit, &Span { backlog: key, lane: index as u16, positions, body_bytes });
             }
         }
         self.wake_waiters(stream);
@@ -235,6 +240,10 @@ impl Backlogs {
             self.take_dying_again(&Span { backlog: key, lane, positions: 0..u64::MAX, body_bytes: 0 });
         }
         self.recheck_expiry(commit, key);
+        // The next start must learn that its consumer went with the last, and what that may have seen.
+        if had_consumer {
+            self.note_redefined(commit, key);
+        }
         if key == self.delayed {
             self.wake(key);
         }

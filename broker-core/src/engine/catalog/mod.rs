@@ -18,6 +18,7 @@ pub(crate) use exchanges::{BUILT_IN, Declarer};
 pub(crate) use mirrors::Mirror;
 pub(crate) use reply_addresses::{unwrap_reply_name, wrap_reply_address};
 pub(crate) use routes::{Destinations, Sending};
+pub(crate) use stored::CatalogCursor;
 pub use temporary::ReplyName;
 
 use super::accounts::{Account, Quota};

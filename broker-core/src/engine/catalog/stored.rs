@@ -1,9 +1,13 @@
-//! The notes of exchanges and bindings.
+//! The notes of exchanges and bindings, and the catalog's part of a snapshot.
 
 use super::Catalog;
-use super::exchanges::{Declared, Exchanges};
+use super::exchanges::{BindingState, Declared, Declarer, Exchanges};
+use crate::engine::accounts::Account;
+use crate::engine::backlogs::Backlogs;
+use crate::engine::commit::Commit;
 use crate::engine::notes::Note;
-use crate::topology::Binding;
+use crate::map::Cursor;
+use crate::topology::{Binding, Bound, Exchange};
 use alloc::{borrow::Cow, vec::Vec};
 
 impl Exchanges {
@@ -18,11 +22,15 @@ impl Exchanges {
         let is_bound = self.bindings.get(binding).is_some_and(|state| state.is_stored);
         Note::Binding { binding: Cow::Borrowed(binding), is_bound }.put(notes);
     }
+}
 
-    fn clear_changes(&mut self) {
-        self.changed_exchanges.clear();
-        self.changed_bindings.clear();
-    }
+/// How far a snapshot has got through the catalog.
+#[derive(Debug, Default)]
+pub(crate) struct CatalogCursor {
+    exchanges: Cursor,
+    queues: Cursor,
+    durables: Cursor,
+    bindings: Cursor,
 }
 
 impl Catalog {
@@ -31,20 +39,52 @@ impl Catalog {
         let exchanges = &mut self.exchanges;
         exchanges.changed_exchanges.iter().for_each(|name| exchanges.put_exchange(notes, name));
         exchanges.changed_bindings.iter().for_each(|binding| exchanges.put_binding(notes, binding));
-        exchanges.clear_changes();
+        exchanges.changed_exchanges.clear();
+        exchanges.changed_bindings.clear();
     }
 
-    /// Appends the notes of everything.
-    pub fn put_all(&mut self, notes: &mut Vec<u8>) {
-        let exchanges = &mut self.exchanges;
-        for (name, _) in
-            exchanges.entries.iter().filter(|(_, it)| it.declared.as_ref().is_some_and(Declared::is_stored))
+    /// Takes a snapshot past the next name or binding, if one is left, and appends its note if it is stored.
+    pub fn put_next(
+        &self,
+        backlogs: &Backlogs,
+        commit: &Commit,
+        cursor: &mut CatalogCursor,
+        notes: &mut Vec<u8>,
+    ) -> Option<()> {
+        if let Some((name, entry)) = cursor.exchanges.next(&self.exchanges.entries) {
+            if entry.declared.as_ref().is_some_and(Declared::is_stored) {
+                self.exchanges.put_exchange(notes, name);
+            }
+        } else if let Some((_, &key)) = cursor.queues.next(&self.queues) {
+            backlogs.put_if_stored(commit, notes, key);
+        } else if let Some((_, &key)) = cursor.durables.next(&self.durables) {
+            backlogs.put_if_stored(commit, notes, key);
+        } else if let (binding, BindingState { is_stored: true, .. }) =
+            cursor.bindings.next(&self.exchanges.bindings)?
         {
-            exchanges.put_exchange(notes, name);
-        }
-        for (binding, _) in exchanges.bindings.iter().filter(|(_, state)| state.is_stored) {
             Note::Binding { binding: Cow::Borrowed(binding), is_bound: true }.put(notes);
         }
-        exchanges.clear_changes();
+        Some(())
+    }
+
+    /// Takes in an exchange that the store has. Where the config now declares it, that stands and the store forgets it.
+    pub fn restore_exchange(&mut self, commit: &mut Commit, exchange: Exchange, owner: Option<Account>) {
+        if self.exchanges.declared(&exchange.name).is_some() {
+            return self.exchanges.changed_exchanges.push(exchange.name.into());
+        }
+        let noted = self.exchanges.changed_exchanges.len();
+        self.add_exchange(commit, exchange, Declarer::User, owner);
+        self.exchanges.changed_exchanges.truncate(noted);
+    }
+
+    /// Takes in a binding that the store has. If its queue is lost or the config implies it, the store forgets it.
+    pub fn restore_binding(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, binding: Binding) {
+        let is_lost = matches!(&binding.to, Bound::Queue(name) if self.queue(name).is_none());
+        if is_lost || self.exchanges.bindings.contains_key(&binding) {
+            return self.exchanges.changed_bindings.push(binding.into());
+        }
+        let noted = self.exchanges.changed_bindings.len();
+        self.add_binding(backlogs, commit, binding, Declarer::User);
+        self.exchanges.changed_bindings.truncate(noted);
     }
 }

@@ -4,7 +4,7 @@
 use super::Commit;
 use crate::engine::accounts::{Account, Quota};
 use crate::engine::notes::{FactNote, Note};
-use crate::map::{Map, Secret};
+use crate::map::{Cursor, Map, Secret};
 use alloc::vec::Vec;
 use core::mem;
 
@@ -102,15 +102,15 @@ impl Facts {
             }
         }
     }
+}
 
-    fn put_note(&self, notes: &mut Vec<u8>, key: &[u8]) {
-        let fact = self.all.get(key).map(|Fact { value, expires_at_ms, owner }| FactNote {
-            value: *value,
-            expires_at_ms: *expires_at_ms,
-            owner: owner.as_ref().map(|owner| owner.user().into()),
-        });
-        Note::Fact { key: key.into(), fact }.put(notes);
-    }
+fn put_fact(notes: &mut Vec<u8>, key: &[u8], fact: Option<&Fact>) {
+    let fact = fact.map(|Fact { value, expires_at_ms, owner }| FactNote {
+        value: *value,
+        expires_at_ms: *expires_at_ms,
+        owner: owner.as_ref().map(|owner| owner.user().into()),
+    });
+    Note::Fact { key: key.into(), fact }.put(notes);
 }
 
 impl Commit {
@@ -168,11 +168,12 @@ impl Commit {
     }
 
     pub fn put_changed_facts(&self, notes: &mut Vec<u8>) {
-        self.facts.changed.keys().for_each(|key| self.facts.put_note(notes, key));
+        self.facts.changed.keys().for_each(|key| put_fact(notes, key, self.facts.all.get(key)));
     }
 
-    pub fn put_all_facts(&self, notes: &mut Vec<u8>) {
-        self.facts.all.keys().for_each(|key| self.facts.put_note(notes, key));
+    /// Appends the next fact of a snapshot, if one is left.
+    pub fn put_next_fact(&self, cursor: &mut Cursor, notes: &mut Vec<u8>) -> Option<()> {
+        cursor.next(&self.facts.all).map(|(key, fact)| put_fact(notes, key, Some(fact)))
     }
 
     pub fn batch_sealed(&mut self) {
@@ -188,7 +189,8 @@ impl Commit {
 
     pub fn batch_refused(&mut self) {
         while let Some((key, before)) = self.facts.replaced.iter_mut().rev().find_map(Map::pop) {
-            self.facts.replace(&key, before);
+            // The log keeps the refused batch's notes, so this one must follow them.
+            self.store_fact(&key, before);
         }
         self.plan_reclaim();
     }

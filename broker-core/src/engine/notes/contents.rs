@@ -5,9 +5,10 @@ use crate::log::record;
 use crate::map::{Map, Secret};
 use crate::topology::{Binding, Exchange};
 use alloc::{borrow::Cow, string::String, vec::Vec};
+use core::ops::Range;
 
 pub(crate) struct Contents {
-    /// The store's id, and the next sequence number as of the snapshot.
+    /// The store's id, and the next sequence number as of the newest journal.
     pub store: Option<(String, u64)>,
     /// By name, each with its owner.
     pub exchanges: Map<String, (Exchange, Option<Cow<'static, str>>)>,
@@ -16,6 +17,8 @@ pub(crate) struct Contents {
     pub facts: Map<Vec<u8>, FactNote<'static>>,
     /// Each user's bytes in each stream. A later entry replaces an earlier one.
     pub charges: Vec<(u64, Cow<'static, str>, u64)>,
+    /// By stream, the positions that the store refused and their body bytes.
+    voided: Map<u64, Vec<(Range<u64>, u64)>>,
 }
 
 /// The notes in a row of note records of any format version. One that cannot be read is `None`.
@@ -39,16 +42,35 @@ impl Contents {
             backlogs: secret.map(),
             facts: secret.map(),
             charges: Vec::new(),
+            voided: secret.map(),
         }
     }
 
-    /// Adds up note records that begin with a snapshot, unless they contradict themselves.
+    /// Adds up note records, unless one cannot be read.
     pub fn read(secret: Secret, records: &[u8]) -> Option<Self> {
         let mut contents = Self::new(secret);
-        read_notes(records).try_for_each(|note| contents.apply(note?)).map(|()| contents)
+        for note in read_notes(records) {
+            contents.apply(note?);
+        }
+        contents.settle_voided();
+        Some(contents)
     }
 
-    /// Gives `None` for a note that settles messages of an unknown lane.
+    /// Settles what the store refused, once all notes are in. No position is used twice, so their order is no matter.
+    pub fn settle_voided(&mut self) {
+        for lane in self.backlogs.values_mut().flat_map(|backlog| &mut backlog.lanes) {
+            for (positions, body_bytes) in self.voided.get(&lane.stream).into_iter().flatten() {
+                let (before, all) = (lane.settled.len(), positions.end.saturating_sub(positions.start).max(1));
+                lane.settled.to_mut().insert_range(positions.start..positions.end.min(lane.until.unwrap_or(u64::MAX)));
+                let count = lane.settled.len() - before;
+                let share = if count == all { *body_bytes } else { body_bytes / all * count };
+                lane.settled_bytes = lane.settled_bytes.saturating_add(share);
+            }
+        }
+    }
+
+    /// Gives `None` for a note that settles messages of an unknown lane. A snapshot in steps leaves such notes before
+    /// the backlog's own, which then has those messages.
     pub fn apply(&mut self, note: Note<'static>) -> Option<()> {
         match note {
             Note::Store { id, next_seq } => self.store = Some((id.into_owned(), next_seq)),
@@ -71,6 +93,9 @@ impl Contents {
             Note::Fact { key, fact: Some(fact) } => drop(self.facts.insert(key.into_owned(), fact)),
             Note::Fact { key, fact: None } => drop(self.facts.remove(&*key)),
             Note::Charge { stream, user, bytes } => self.charges.push((stream, user, bytes)),
+            Note::Voided { stream, positions, body_bytes } => {
+                self.voided.get_or_default(stream).push((positions, body_bytes));
+            }
         }
         Some(())
     }

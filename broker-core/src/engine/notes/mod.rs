@@ -1,5 +1,5 @@
-//! The log's records of everything but messages. What has changed goes at the end of each batch, and all of it at the
-//! start of a journal.
+//! The log's records of everything but messages. What has changed goes at the end of each batch, and now and then a
+//! snapshot of all of it.
 //!
 //! Notes are CBOR with numbered fields. A reader skips the fields that it does not know and gives those that are
 //! missing their defaults, so a note can gain a field without a new format version.
@@ -90,6 +90,16 @@ pub(crate) enum Note<'a> {
         user: Cow<'a, str>,
         #[n(2)]
         bytes: u64,
+    },
+    /// Messages that the store refused. They are settled in every lane of their stream.
+    #[n(9)]
+    Voided {
+        #[n(0)]
+        stream: u64,
+        #[n(1)]
+        positions: Range<u64>,
+        #[n(2)]
+        body_bytes: u64,
     },
 }
 

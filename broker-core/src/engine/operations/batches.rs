@@ -55,23 +55,20 @@ impl Engine {
 
     fn seal(&mut self, wanted: BatchNotes) {
         let Self { notes, backlogs, catalog, commit, .. } = self;
-        match wanted {
-            BatchNotes::Changes => {
-                backlogs.put_changes(commit, notes);
-                catalog.put_changes(notes);
-                commit.put_changed_facts(notes);
+        backlogs.put_changes(commit, notes);
+        catalog.put_changes(&mut notes.changes);
+        commit.put_changed_facts(&mut notes.changes);
+        if wanted != BatchNotes::Changes {
+            // Any of these batches may begin a journal, which renews the reserve of sequence numbers.
+            commit.put_store_note(&mut notes.changes);
+            if wanted == BatchNotes::BeginSnapshot {
+                self.begin_snapshot();
             }
-            BatchNotes::Everything => {
-                commit.put_store_note(notes);
-                backlogs.put_all(commit, notes);
-                catalog.put_all(notes);
-                commit.put_all_facts(notes);
-            }
+            self.continue_snapshot();
         }
-        commit.log_mut().seal(wanted, notes);
-        notes.clear();
-        notes.shrink_to(64 << 10);
-        commit.batch_sealed();
+        self.commit.log_mut().seal(wanted, &self.notes);
+        self.notes.clear();
+        self.commit.batch_sealed();
         self.publisher.batch_sealed();
     }
 

@@ -11,6 +11,7 @@ mod publishing;
 mod queues;
 mod restore;
 mod settling;
+mod snapshot;
 mod subscribing;
 mod subscriptions;
 mod temporaries;
@@ -18,3 +19,4 @@ mod turn;
 
 pub(crate) use links::OutboxMark;
 pub use logins::SetAsideOutbox;
+pub(super) use snapshot::Snapshot;

@@ -10,25 +10,22 @@ use crate::pattern::check_name;
 use crate::refusal::Refusal;
 use crate::selector::Selector;
 use crate::store::{Fault, FileId};
-use crate::topology::{Binding, Bound, Exchange};
+use crate::topology::{Binding, Exchange};
 use alloc::{rc::Rc, vec::Vec};
 
 impl Engine {
-    /// `notes` are the note records of `file`, which begin with a snapshot.
+    /// `notes` are the note records that add up to the state, as of the journal `file`.
     pub(super) fn restore(&mut self, file: FileId, notes: &[u8]) -> Result<(), Fault> {
         let (damaged, misconfigured) = (|| Fault::Damaged { file, offset: 0 }, |it: Refusal| Fault::Config(it.message));
-        let Contents { store, exchanges, bindings, backlogs, facts, charges } =
+        let Contents { store, exchanges, bindings, backlogs, facts, charges, .. } =
             Contents::read(self.secret, notes).ok_or_else(damaged)?;
         let is_new = store.is_none();
         self.commit.restore(store).ok_or_else(damaged)?;
         facts.into_iter().for_each(|(key, fact)| self.restore_fact(&key, fact));
         self.declare_configured_exchanges().map_err(misconfigured)?;
         for (exchange, owner) in exchanges.into_values() {
-            // Where the config now declares one of these, the config stands.
-            if self.catalog.exchange(&exchange.name).is_err() {
-                let owner = owner.map(|user| self.accounts.open(&user));
-                self.catalog.add_exchange(&mut self.commit, exchange, Declarer::User, owner);
-            }
+            let owner = owner.map(|user| self.accounts.open(&user));
+            self.catalog.restore_exchange(&mut self.commit, exchange, owner);
         }
         self.backlogs.create_own(&mut self.commit);
         // A durable subscription gets a new stream for non-persistent messages, whose id must be no stored one's.
@@ -38,7 +35,9 @@ impl Engine {
         let mut abandoned = Vec::new();
         backlogs.into_values().try_for_each(|note| self.restore_backlog(note, &mut abandoned)).ok_or_else(damaged)?;
         self.backlogs.remove_unread_streams(&mut self.commit);
-        bindings.into_iter().for_each(|(binding, ())| self.restore_binding(binding));
+        for (binding, ()) in bindings {
+            self.catalog.restore_binding(&mut self.backlogs, &mut self.commit, binding);
+        }
         for (id, user, bytes) in charges {
             if let Some(stream) = self.commit.log().find_stream(id) {
                 self.backlogs.restore_charge(stream, &self.accounts.open(&user), bytes);
@@ -99,12 +98,6 @@ impl Engine {
             Definition::Retained => backlogs.retained(),
         };
         backlogs.restore(commit, key, note)
-    }
-
-    fn restore_binding(&mut self, binding: Binding) {
-        if !matches!(&binding.to, Bound::Queue(name) if self.catalog.queue(name).is_none()) {
-            self.catalog.add_binding(&mut self.backlogs, &mut self.commit, binding, Declarer::User);
-        }
     }
 
     /// Declares the exchanges that every start has: the built-in ones and those of the config.

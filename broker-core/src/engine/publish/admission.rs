@@ -102,7 +102,7 @@ pub(super) fn holds_little(parts: &Parts<'_>, plan: &Plan<'_>, target: Target, l
 pub(super) fn admit_to_journal(parts: &mut Parts<'_>, origin: &Origin, holds_little: bool) -> Result<(), Refusal> {
     let log = parts.commit.log();
     if log.is_busy() {
-        return Err(match log.stuck() {
+        return Err(match log.no_room() {
             Some(cause) => store_refusal(cause),
             None => Code::Full.because("the store is not keeping up with its writes").after(Wait::ForStore),
         });

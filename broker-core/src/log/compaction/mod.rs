@@ -93,14 +93,15 @@ impl Compactor {
 impl Log {
     /// When `resume_compaction` has work, on the monotonic clock.
     pub fn compaction_due_ms(&self) -> Option<u64> {
-        match &self.compactor.job {
+        let work = match &self.compactor.job {
             _ if self.has_checkpoint_work() => Some(self.now_ms),
             Some(job) => job.resume_at_ms,
             None => self.compactor.wants_review.then_some(self.now_ms),
-        }
+        };
+        work.into_iter().chain(self.shortage.as_ref().and_then(|shortage| shortage.probe_at_ms)).min()
     }
 
-    /// Does a bounded part of the log's work in the background: compaction and checkpoints.
+    /// Does a bounded part of the log's work in the background: compaction, checkpoints and probing for room.
     pub fn resume_compaction(&mut self) {
         if self.compactor.job.is_none() && mem::take(&mut self.compactor.wants_review) {
             self.start_compaction();
@@ -110,6 +111,7 @@ impl Log {
             self.advance_compaction(job);
         }
         self.work_on_checkpoints();
+        self.probe_if_due();
     }
 
     /// How much is sorted at once.
@@ -122,14 +124,12 @@ impl Log {
         let Some((goal, inputs)) = choice.and_then(|()| self.choose_compaction()) else { return };
         let is_temp = inputs[0].kind == FileKind::Temp;
         let (output, salt) = self.new_file(if is_temp { FileKind::Temp } else { FileKind::Compacted });
-        let volume = self.volume_of(output);
-        let live: u64 = inputs.iter().filter_map(|&file| Some(volume.segment_mut(file)?.live)).sum();
         self.compactor.job = Some(Box::new(Job {
             goal,
             stage: Stage::FindStreams,
             plan: Plan::new(inputs, goal != Goal::Merge, self.secret),
             reads: VecDeque::new(),
-            sorter: Sorter::with_capacity(live.min(self.sort_bytes() + 2 * self.sizes.transfer) as usize),
+            sorter: Sorter::default(),
             output,
             salt,
             written: 0,
@@ -210,9 +210,11 @@ impl Log {
                 }
                 let Some(&(first, _)) = live.first() else { return };
                 let whole = &bytes[(place.start - span.start) as usize..(place.end - span.start) as usize];
-                let group = job.sorter.push(first, &groups, timestamp_of(encoded), |out| match live.len() == count {
-                    true => out.extend_from_slice(whole),
-                    false => record::put_message(out, &live, |out| out.extend_from_slice(encoded)),
+                let group = job.sorter.push(first, &groups, timestamp_of(encoded), whole.len(), |out| {
+                    match live.len() == count {
+                        true => out.extend_from_slice(whole),
+                        false => record::put_message(out, &live, |out| out.extend_from_slice(encoded)),
+                    }
                 });
                 for &index in &indexes {
                     members.get_index_mut(index).expect("it was just found").group = group;

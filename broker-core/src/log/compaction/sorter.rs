@@ -3,7 +3,7 @@
 //! Records for the same streams gather in a group, until one of those streams gets a record that goes to others.
 //! That begins a group one level higher. Groups come out by level, and then by stream.
 
-use crate::log::record;
+use crate::log::{block::BLOCK_BYTES, record};
 use alloc::{collections::BinaryHeap, vec::Vec};
 use core::cmp::Reverse;
 
@@ -22,7 +22,8 @@ struct Group {
 
 #[derive(Debug)]
 struct Entry {
-    offset: u32,
+    chunk: u16,
+    offset: u16,
     /// The next record of its group.
     next: u32,
     timestamp_ms: u64,
@@ -30,7 +31,9 @@ struct Entry {
 
 #[derive(Debug, Default)]
 pub struct Sorter {
-    bytes: Vec<u8>,
+    /// In the size of a cache's blocks, so that each can take the memory that the other has freed.
+    chunks: Vec<Vec<u8>>,
+    used_bytes: u64,
     records: Vec<Entry>,
     groups: Vec<Group>,
     /// How many groups there were before it was last emptied.
@@ -42,31 +45,35 @@ pub struct Sorter {
 }
 
 impl Sorter {
-    pub fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
-    }
-
     /// The length of its records.
     pub fn used_bytes(&self) -> u64 {
-        self.bytes.len() as u64
+        self.used_bytes
     }
 
     pub fn memory_bytes(&self) -> u64 {
-        (self.bytes.capacity() + 16 * self.records.capacity() + 28 * self.groups.capacity()) as u64
+        self.used_bytes.max((self.chunks.len() * BLOCK_BYTES) as u64)
+            + (16 * self.records.capacity() + 28 * self.groups.capacity()) as u64
     }
 
-    /// Takes the record that `write` appends. `last` has the last group of each of its streams, of which `stream` is
+    /// Takes the record that `write` appends, in at most `length` bytes. `last` has the last group of each of its streams, of which `stream` is
     /// the first. Gives the group that all of them are now in.
     pub fn push(
         &mut self,
         stream: u64,
         last: &[GroupId],
         timestamp_ms: u64,
+        length: usize,
         write: impl FnOnce(&mut Vec<u8>),
     ) -> GroupId {
         let record = self.records.len() as u32;
-        self.records.push(Entry { offset: self.bytes.len() as u32, next: NONE, timestamp_ms });
-        write(&mut self.bytes);
+        if self.chunks.last().is_none_or(|chunk| chunk.len() + length >= BLOCK_BYTES) {
+            self.chunks.push(Vec::with_capacity(BLOCK_BYTES.max(length)));
+        }
+        let chunk = self.chunks.len() - 1;
+        let offset = self.chunks[chunk].len();
+        self.records.push(Entry { chunk: chunk as u16, offset: offset as u16, next: NONE, timestamp_ms });
+        write(&mut self.chunks[chunk]);
+        self.used_bytes += length as u64;
         let index_of = |id: &GroupId| id.0.checked_sub(self.lapsed + 1).map(|index| index as usize);
         if let Some(index) = index_of(&last[0])
             && self.groups[index].streams as usize == last.len()
@@ -86,14 +93,15 @@ impl Sorter {
     pub fn pop(&mut self) -> Option<(&[u8], record::Targets<'_>, u64)> {
         let Some(index) = self.cursor.or_else(|| self.order.pop().map(|Reverse((.., first))| first)) else {
             self.lapsed += self.groups.len() as u64;
-            self.bytes.clear();
+            self.used_bytes = 0;
+            self.chunks.clear();
             self.records.clear();
             self.groups.clear();
             return None;
         };
-        let Entry { offset, next, timestamp_ms } = self.records[index as usize];
+        let Entry { chunk, offset, next, timestamp_ms } = self.records[index as usize];
         self.cursor = Some(next).filter(|&next| next != NONE);
-        let bytes = &self.bytes[offset as usize..];
+        let bytes = &self.chunks[usize::from(chunk)][offset.into()..];
         let (length, targets) = record::reread(bytes).expect("only message records are pushed");
         Some((&bytes[..length], targets, timestamp_ms))
     }

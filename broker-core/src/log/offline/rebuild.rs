@@ -3,8 +3,8 @@
 use super::Files;
 use crate::config::Config;
 use crate::log::manifest::{Manifest, StreamSummary};
-use crate::log::record::{self, Kind};
-use crate::log::{BatchNotes, Log, News};
+use crate::log::record;
+use crate::log::{BatchNotes, Log, News, NoteRecords};
 use crate::map::Secret;
 use crate::store::{Fault, FileId, FileKind, Operation, Outcome};
 use alloc::vec::Vec;
@@ -64,9 +64,10 @@ impl Rebuilder {
         notes: &[u8],
     ) -> Result<(), Fault> {
         self.finish_segment(files)?;
-        let manifest = Manifest { segments: mem::take(&mut self.segments), streams, next_stream_id };
+        let manifest =
+            Manifest { segments: mem::take(&mut self.segments), streams, next_stream_id, note_files: Vec::new() };
         self.start(FileKind::Journal);
-        record::put_value(&mut self.bytes, Kind::Manifest, &manifest);
+        manifest.put(&mut self.bytes);
         self.bytes.extend_from_slice(notes);
         self.flush(files)?;
         self.open = None;
@@ -82,8 +83,8 @@ impl Rebuilder {
         log.recover(files.list())?;
         while let Some(request) = log.poll_request() {
             log.handle(request.id, Outcome::Done(files.perform(request.file, request.operation)?))?;
-            if let Some(News::Recovered(_, notes)) = log.poll_news() {
-                log.seal(BatchNotes::Everything, &notes);
+            if let Some(News::Recovered(..)) = log.poll_news() {
+                log.seal(BatchNotes::Changes, &NoteRecords::default());
             }
             while log.has_checkpoint_work() {
                 log.work_on_checkpoints();

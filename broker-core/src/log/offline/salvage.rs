@@ -75,7 +75,7 @@ fn remains(record: &[u8]) -> Option<Record<'_>> {
 fn next_record(bytes: &[u8], from: usize) -> usize {
     const CHEAP_BYTES: usize = 64 << 10;
     let has_head = |at: usize| {
-        bytes.get(at + HEAD_BYTES - 1).is_some_and(|kind| (Kind::Message as u8..=Kind::Index as u8).contains(kind))
+        bytes.get(at + HEAD_BYTES - 1).is_some_and(|kind| (Kind::Message as u8..=Kind::Streams as u8).contains(kind))
     };
     // Noise often claims to be a long record, whose checksum is dear. A real one is followed by another.
     let is_likely = |&at: &usize| {

@@ -2,14 +2,14 @@
 
 use super::{Files, Piece, pieces, read_whole};
 use crate::log::checkpoint::{Checkpoint, checkpoint_file};
-use crate::log::manifest::Manifest;
+use crate::log::manifest::{Manifest, StreamSummary};
 use crate::log::record::{self, Kind, PREFIX_BYTES, Record};
 use crate::log::tail;
 use crate::message::Message;
 use crate::store::{Fault, FileId, FileKind, StoredFile};
 use alloc::{collections::BTreeMap, vec::Vec};
 
-/// A file that may hold live messages.
+/// A file that may hold live messages, or notes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Segment {
     pub file: FileId,
@@ -36,7 +36,7 @@ impl Segment {
 /// What the newest journal says of a store.
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
-    /// Oldest first.
+    /// The note files, and then the others. Each kind is oldest first.
     pub segments: Vec<Segment>,
     /// Note records: a snapshot, and the changes since.
     pub notes: Vec<u8>,
@@ -50,7 +50,7 @@ pub(crate) struct Survey {
     pub lost_journal: Option<FileId>,
 }
 
-/// What one journal has beside its messages.
+/// What one journal, or a row of note files, has beside messages.
 #[derive(Default)]
 struct Journal {
     length: u64,
@@ -69,7 +69,7 @@ impl Survey {
         let mut journals = listing.iter().rev().filter(|file| file.id.kind == FileKind::Journal);
         let (mut newest, mut blank) = (None, None);
         for &file in journals.by_ref() {
-            newest = Journal::read(files, file)?.map(|journal| (file, journal));
+            newest = Journal::default().read(files, file)?.map(|journal| (file, journal));
             if newest.is_some() {
                 break;
             }
@@ -84,58 +84,96 @@ impl Survey {
             survey.segments = if survey.doubtful.is_some() { every_segment(files, &listing)? } else { Vec::new() };
             return Ok(survey);
         };
+        let listed = journal.manifest.as_ref().map(|manifest| manifest.note_files.clone());
+        // Without a manifest, any of these may have notes.
+        let all =
+            || listing.iter().filter(|it| it.id.kind == FileKind::Compacted).map(|it| (it.id, it.length)).collect();
+        let (older_notes, older_ends) = survey.read_note_files(files, &listing, listed.unwrap_or_else(all))?;
+        let journal = match older_ends.is_empty() {
+            true => journal,
+            false => Journal { ends: older_ends, ..Journal::default() }.read(files, file)?.unwrap_or(journal),
+        };
         let Journal { length, manifest, notes, ends, has_lost_notes, mut has_whole_snapshot } = journal;
         (survey.notes, survey.stream_ends) = (notes, ends);
         survey.doubtful = survey.doubtful.or(has_lost_notes.then_some(file.id));
         // What a damaged snapshot has lost, an older one may still have.
         while !has_whole_snapshot && let Some(&older) = journals.next() {
-            let older = Journal::read(files, older)?.unwrap_or_default();
+            let older = Journal::default().read(files, older)?.unwrap_or_default();
             survey.notes.splice(..0, older.notes);
             has_whole_snapshot = older.has_whole_snapshot;
         }
+        survey.notes.splice(..0, older_notes);
         match manifest.filter(|_| survey.lost_journal.is_none()) {
             Some(manifest) => {
                 let segment =
                     |(file, length)| Segment { file, length, found: find(&listing, file).map(|it| it.length) };
-                survey.segments = manifest.segments.into_iter().chain([(file.id, length)]).map(segment).collect();
+                let listed = manifest.note_files.into_iter().chain(manifest.segments);
+                survey.segments = listed.chain([(file.id, length)]).map(segment).collect();
                 survey.next_stream_id = Some(manifest.next_stream_id);
             }
             None => survey.segments = every_segment(files, &listing)?,
         }
         Ok(survey)
     }
+
+    /// The note records in some files, and the ends of streams that they give.
+    fn read_note_files(
+        &mut self,
+        files: &mut impl Files,
+        listing: &[StoredFile],
+        listed: Vec<(FileId, u64)>,
+    ) -> Result<(Vec<u8>, BTreeMap<u64, u64>), Fault> {
+        let mut notes = Journal::default();
+        for (id, length) in listed {
+            let found = find(listing, id).map_or(0, |file| file.length.min(length));
+            let bytes = if found > 0 { read_whole(files, StoredFile { id, length: found })? } else { Vec::new() };
+            notes.take_in(id, &bytes)?;
+            if core::mem::take(&mut notes.has_lost_notes) || found < length {
+                self.doubtful.get_or_insert(id);
+            }
+        }
+        Ok((notes.notes, notes.ends))
+    }
 }
 
 impl Journal {
     /// Gives `None` if not even its first batch was ever whole.
-    fn read(files: &mut impl Files, file: StoredFile) -> Result<Option<Self>, Fault> {
+    fn read(mut self, files: &mut impl Files, file: StoredFile) -> Result<Option<Self>, Fault> {
         let bytes = read_whole(files, file)?;
         let length = written_len(file.id, &bytes)?;
-        let mut journal = Self { length: length as u64, ..Self::default() };
+        self.length = length as u64;
+        self.take_in(file.id, &bytes[..length])?;
+        Ok((length > 0).then_some(self))
+    }
+
+    fn take_in(&mut self, file: FileId, bytes: &[u8]) -> Result<(), Fault> {
         let (mut is_first_batch, mut is_committed) = (true, true);
-        for piece in pieces(file.id, &bytes[..length])? {
+        for piece in pieces(file, bytes)? {
             let (record, is_sound) = match piece {
                 Piece::Sound(record) => (record, true),
                 Piece::Damaged { remains: Some(record), .. } => (record, false),
                 Piece::Damaged { bytes, .. } => {
-                    journal.has_lost_notes |= bytes.end > PREFIX_BYTES;
+                    self.has_lost_notes |= bytes.end > PREFIX_BYTES;
                     continue;
                 }
             };
             is_committed = record.kind == Kind::Commit;
             match record.kind {
-                Kind::Message => journal.extend_streams(record, is_sound),
-                Kind::Note => record::put(&mut journal.notes, Kind::Note, |bytes| bytes.extend(record.body)),
-                Kind::Manifest => journal.adopt_manifest(record),
-                Kind::Commit if core::mem::take(&mut is_first_batch) => {
-                    journal.has_whole_snapshot = !journal.has_lost_notes;
+                Kind::Message => self.extend_streams(record, is_sound),
+                Kind::Note => record::put(&mut self.notes, Kind::Note, |bytes| bytes.extend(record.body)),
+                Kind::Manifest => {
+                    self.manifest = Manifest::read(record.body);
+                    let summaries = self.manifest.as_mut().map(|manifest| core::mem::take(&mut manifest.streams));
+                    self.adopt_summaries(summaries);
                 }
+                Kind::Streams => self.adopt_summaries(postcard::from_bytes(record.body).ok()),
+                Kind::Commit if core::mem::take(&mut is_first_batch) => self.has_whole_snapshot = !self.has_lost_notes,
                 Kind::Commit | Kind::Index => {}
             }
         }
         // Whatever took the end of the last batch may have taken later ones whole.
-        journal.has_lost_notes |= !is_committed;
-        Ok((length > 0).then_some(journal))
+        self.has_lost_notes |= !is_committed;
+        Ok(())
     }
 
     fn extend_streams(&mut self, record: Record<'_>, is_sound: bool) {
@@ -148,10 +186,10 @@ impl Journal {
         }
     }
 
-    fn adopt_manifest(&mut self, record: Record<'_>) {
-        self.manifest = postcard::from_bytes(record.body).ok();
-        if let Some(manifest) = &self.manifest {
-            self.ends = manifest.streams.iter().map(|stream| (stream.id, stream.end)).collect();
+    fn adopt_summaries(&mut self, summaries: Option<Vec<StreamSummary>>) {
+        for StreamSummary { id, end, .. } in summaries.into_iter().flatten() {
+            let known = self.ends.entry(id).or_default();
+            *known = end.max(*known);
         }
     }
 }

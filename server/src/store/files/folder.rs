@@ -1,12 +1,12 @@
 //! The data directory: its lock, its listing, and what every thread of the store does in it.
 
-use super::{archive::Archive, ballast::Ballast, direct::Stage};
+use super::{archive::Archive, ballast::Ballast};
 use crate::sparingly::Sparingly;
 use anyhow::{Context, bail};
 use mantou_core::store::{FileId, FileKind, StoredFile};
 use rustix::io::Errno;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,9 +17,6 @@ const DESCRIPTOR_RETRY: Duration = Duration::from_millis(20);
 
 /// How much of a removed file is freed at a time.
 const FREE_BYTES: u64 = 512 << 10;
-
-/// A read of this size is part of a backlog that is read once, so is not worth a place in the page cache.
-const BULK_READ_BYTES: u64 = 256 << 10;
 
 static WAITS: Sparingly = Sparingly::new();
 
@@ -104,20 +101,6 @@ impl Folder {
     /// Ends any wait for a descriptor.
     pub fn stop_waiting(&self) {
         self.closing.store(true, Ordering::Relaxed);
-    }
-
-    pub fn read(&self, id: FileId, offset: u64, length: u64, stage: &mut Stage) -> io::Result<Vec<u8>> {
-        let mut file = self.open_file(id, OpenOptions::new().read(true))?;
-        let mut bytes = Vec::with_capacity(length as usize);
-        if id.kind == FileKind::Journal && length >= BULK_READ_BYTES {
-            stage.read(&file, offset..offset + length, &mut bytes);
-        }
-        file.seek(SeekFrom::Start(offset + bytes.len() as u64))?;
-        file.take(length - bytes.len() as u64).read_to_end(&mut bytes)?;
-        match bytes.len() as u64 {
-            read if read == length => Ok(bytes),
-            read => Err(io::Error::other(format!("it ends at byte {}, before what was written", offset + read))),
-        }
     }
 
     pub fn remove(&self, file: FileId) -> io::Result<()> {

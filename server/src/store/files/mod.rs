@@ -7,6 +7,7 @@ mod archive;
 mod ballast;
 mod direct;
 mod folder;
+mod reader;
 mod snapshot;
 mod tail;
 mod writer;
@@ -20,9 +21,10 @@ use crate::scheduling::Urgency;
 use anyhow::Context;
 use folder::Folder;
 use mantou_core::store::{FileKind, Operation, Outcome, StoredFile};
+use reader::Reader;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::{io, thread};
+use std::{io, iter, thread};
 use writer::Writer;
 
 /// The store in a data directory, which it holds against other brokers until it is dropped.
@@ -86,7 +88,11 @@ impl Lane {
         let (sender, jobs) = mpsc::channel::<Job>();
         let work = move || {
             urgency.apply();
-            jobs.iter().for_each(|job| perform(&mut writer, job));
+            let mut reader = Reader::default();
+            for first in &jobs {
+                iter::once(first).chain(jobs.try_iter()).for_each(|job| perform(&mut writer, &mut reader, job));
+                reader.close();
+            }
         };
         Ok(Self(Some((sender, thread::Builder::new().name(name.into()).spawn(work)?))))
     }
@@ -101,10 +107,13 @@ impl Drop for Lane {
     }
 }
 
-fn perform(writer: &mut Writer, Job { file, operation, essential, reply }: Job) {
+fn perform(writer: &mut Writer, reader: &mut Reader, Job { file, operation, essential, reply }: Job) {
     let result = match operation {
-        Operation::Append { offset, bytes } => return reply.send(writer.append(file, offset, bytes, essential)),
-        Operation::Read { offset, length } => writer.folder.read(file, offset, length, &mut writer.stage),
+        Operation::Append { offset, bytes } => {
+            reader.close();
+            return reply.send(writer.append(file, offset, bytes, essential));
+        }
+        Operation::Read { offset, length } => reader.read(&writer.folder, file, offset, length, &mut writer.stage),
         Operation::Remove => writer.folder.remove(file).map(|()| Vec::new()),
     };
     reply.send(result.map_or_else(|error| Outcome::Failed(error.to_string()), Outcome::Done));

@@ -30,6 +30,7 @@ mod world;
 use disk::Disk;
 pub use frame::Frame;
 use node::Node;
+pub use node::bounded;
 pub use random::Random;
 pub use script::{Connection, Files, Script, bodies};
 pub use transcript::Transcript;

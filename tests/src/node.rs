@@ -11,6 +11,21 @@ use mantou_core::{
 use crate::{Disk, Frame, Plant, Random, Transcript, Wire, users};
 
 const READ_BYTES: usize = 4096;
+/// The most that one call may add to [`Broker::work_done`]. A unit takes about 100 ns.
+const MOST_WORK: u64 = 100_000;
+
+/// Makes one call to a broker.
+///
+/// # Panics
+///
+/// If that holds the broker's thread for too long.
+#[track_caller]
+pub fn bounded(broker: &mut Broker, call: impl FnOnce(&mut Broker)) {
+    let before = broker.work_done();
+    call(broker);
+    let work = broker.work_done() - before;
+    assert!(work <= MOST_WORK, "one call did {work} units of work");
+}
 
 /// A broker on a simulated machine.
 pub struct Node {
@@ -152,7 +167,7 @@ impl Node {
             if let Outcome::Refused(cause) | Outcome::Failed(cause) = &outcome {
                 self.transcript.note(format_args!("{request:?}: {cause}"), &[]);
             }
-            self.broker.handle_store(request, outcome);
+            bounded(&mut self.broker, |broker| broker.handle_store(request, outcome));
             busy = true;
         }
         while !self.logins.is_empty() && !self.random.one_in(pace.socket_waits_one_in) {
@@ -164,14 +179,14 @@ impl Node {
                 busy |= self.write(&mut socket) | self.read(&mut socket);
             }
             if socket.wire.reset.get() {
-                self.broker.disconnected(socket.id);
+                bounded(&mut self.broker, |broker| broker.disconnected(socket.id));
                 socket.cut(&self.random);
                 busy = true;
             } else {
                 self.sockets.push(socket);
             }
         }
-        self.broker.advance();
+        bounded(&mut self.broker, Broker::advance);
         self.turned_at_unix_ms = self.now.unix_ms;
         busy |= self.drain_requests() | self.drain_events() | self.take_outputs();
         busy || (self.fault.is_none() && self.broker.deadline_ms().is_some_and(|due| due <= self.now.monotonic_ms))
@@ -207,7 +222,7 @@ impl Node {
         }
         let most = bytes.len().min(READ_BYTES);
         let length = if self.random.one_in(3) { 1 + self.random.index(most) } else { most };
-        self.broker.handle_input(socket.id, bytes.drain(..length).as_slice());
+        bounded(&mut self.broker, |broker| broker.handle_input(socket.id, bytes.drain(..length).as_slice()));
         socket.reading = self.broker.wants_input(socket.id);
         true
     }
@@ -225,7 +240,7 @@ impl Node {
             wire.from_broker.borrow_mut().extend_from_slice(&output.bytes);
             wire.message_lengths.borrow_mut().extend(output.pieces().map(<[u8]>::len));
         }
-        self.broker.output_written(socket.id, output);
+        bounded(&mut self.broker, |broker| broker.output_written(socket.id, output));
         socket.awake = true;
         true
     }
@@ -284,7 +299,7 @@ impl Node {
             if let Some(output) = &socket.writing {
                 self.transcript.note(format_args!("{:?} has {} bytes", socket.id, output.bytes.len()), &output.bytes);
             } else if socket.wire.closing.get() {
-                self.broker.disconnected(socket.id);
+                bounded(&mut self.broker, |broker| broker.disconnected(socket.id));
                 socket.wire.closed.set(true);
                 socket.wire.closed_for_a_reason.set(socket.close_reason.is_some());
             } else {

@@ -3,7 +3,7 @@
 use mantou_core::{Fault, Time, store::FileKind};
 
 use crate::{
-    Disk, Files, Node, Plant, Random, Tally, Transcript,
+    Disk, Files, Frame, Node, Plant, Random, Tally, Transcript,
     catalogue::{EDGE, HUB},
     client::Client,
     link::{Link, Speed},
@@ -17,6 +17,9 @@ use crate::{
 pub const START_UNIX_MS: u64 = 1_800_000_000_000;
 /// Longer than any delay, back-off or timeout of a run.
 const CALM_MS: u64 = 100_000;
+/// One seed in this many has a flood, of more copies than one call may publish.
+const FLOOD_ONE_IN: u64 = 50;
+const FLOOD_REPEATS: u32 = 40_000;
 
 pub struct World {
     scenario: Scenario,
@@ -26,6 +29,7 @@ pub struct World {
     model: Model,
     /// A copy of the store that the scenario restores, and when it was made.
     backup: Option<(Files, Tick)>,
+    has_flood: bool,
     is_calm: bool,
     now: Time,
     random: Random,
@@ -71,6 +75,7 @@ impl World {
         model.user_bytes = scenario.user_bytes;
         scenario.sinks.iter().for_each(|&sink| _ = model.add_sink(sink));
         Self {
+            has_flood: seed.is_multiple_of(FLOOD_ONE_IN) && !scenario.has_users,
             scenario,
             nodes,
             clients,
@@ -85,7 +90,12 @@ impl World {
     }
 
     pub fn run(mut self) -> Tally {
-        (0..self.scenario.steps).for_each(|_| self.step());
+        for step in 0..self.scenario.steps {
+            if self.has_flood && step == self.scenario.steps / 2 {
+                self.flood();
+            }
+            self.step();
+        }
         self.note("calm");
         (self.is_calm, self.link.user) = (true, LINK_USER);
         for node in &mut self.nodes {
@@ -112,6 +122,17 @@ impl World {
             }
         }
         self.model.tally
+    }
+
+    /// Asks for a great deal of work with one frame, to a topic that nobody reads.
+    fn flood(&mut self) {
+        self.note("flood");
+        let send = Frame::new("SEND").with("destination", "/topic/unread").with("persistent", false);
+        let frames =
+            [Frame::new("CONNECT").with("accept-version", "1.2"), send.with("AMQ_SCHEDULED_REPEAT", FLOOD_REPEATS)];
+        let wire = self.nodes[HUB].connect();
+        wire.to_broker.borrow_mut().extend(frames.iter().flat_map(Frame::to_bytes));
+        wire.half_closed.set(true);
     }
 
     fn step(&mut self) {

@@ -39,6 +39,7 @@ const EXPECTED_EVENTS: &[&str] = &[
     "replies",
     "repeated",
     "large",
+    "flood",
     "link's token renewed",
     "hub restored",
     "edge restored",

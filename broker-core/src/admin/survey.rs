@@ -121,10 +121,7 @@ fn gauges(broker: &Broker) -> Totals {
         connections: broker.client_connections().len() as u64,
         delayed: engine.backlogs()[engine.backlogs().delayed()].depth(engine.log()).messages(),
         blocked_producers: broker.blocked_producers() as u64,
-        memory: Usage {
-            used_bytes: engine.log().memory_bytes() + engine.log().overhead_bytes(),
-            limit_bytes: limits.memory_bytes,
-        },
+        memory: Usage { used_bytes: engine.memory_bytes(), limit_bytes: limits.memory_bytes },
         store: Usage { used_bytes: store, limit_bytes: limits.store_bytes },
         temp: Usage { used_bytes: temp, limit_bytes: limits.temp_bytes },
         traffic: engine.backlogs().counters(),

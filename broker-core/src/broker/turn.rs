@@ -61,6 +61,12 @@ impl Broker {
             .min()
     }
 
+    /// A count that rises with each message that is stored, looked at, settled or requeued, each KiB that is stored,
+    /// each selector that is tried and each note. It measures calls without a clock, for tests of their bounds.
+    pub fn work_done(&self) -> u64 {
+        self.engine.log().work_done()
+    }
+
     /// Finishes writes, sends their receipts, says goodbye on each connection, and raises [`Event::Stopped`].
     pub fn shut_down(&mut self) {
         if matches!(self.phase, Phase::Recovering | Phase::Serving) {

@@ -2,7 +2,7 @@
 
 use crate::message::Address;
 use crate::pattern::Space;
-use alloc::{borrow::Cow, string::String};
+use alloc::{borrow::Cow, boxed::Box, string::String};
 use minicbor::{Decode, Encode};
 
 /// Where dead letters go by default.
@@ -45,6 +45,11 @@ impl Queue {
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
+
+    /// About what it takes in memory, with its entry in the catalog and its counts.
+    pub fn memory_bytes(&self) -> u64 {
+        256 + 2 * text_bytes(&self.name)
+    }
 }
 
 /// What tells one durable subscription from all others.
@@ -53,13 +58,24 @@ impl Queue {
 pub struct DurableName {
     /// Whose it is; empty where the broker has no users. The broker sets it.
     #[n(0)]
-    pub(crate) user: String,
+    pub(crate) user: Box<str>,
     /// Among what its name is unique.
     #[n(1)]
     pub scope: DurableScope,
     /// Its name.
     #[n(2)]
     pub name: String,
+}
+
+impl DurableName {
+    /// About what it takes in memory, with its entry in the catalog.
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        let scope = match &self.scope {
+            DurableScope::ClientId(scope) | DurableScope::Destination(scope) => scope,
+            DurableScope::Shared => "",
+        };
+        128 + text_bytes(&self.user) + text_bytes(&self.name) + text_bytes(scope)
+    }
 }
 
 /// Among what a durable subscription's name is unique, beside its user.
@@ -82,7 +98,7 @@ pub(crate) enum Source {
     #[n(0)]
     Exchange {
         #[n(0)]
-        exchange: String,
+        exchange: Cow<'static, str>,
         #[n(1)]
         key: String,
     },
@@ -124,13 +140,28 @@ pub(crate) struct FeedName {
     #[n(0)]
     pub source: Source,
     #[n(1)]
-    pub selector: Option<String>,
+    pub selector: Option<Box<str>>,
     /// The identity of a client whose own messages it leaves out.
     #[n(2)]
-    pub except: Option<String>,
+    pub except: Option<Box<str>>,
     #[cbor(n(3), default)]
     pub is_durable: bool,
     /// Whether links mirror it as a plain subscription, although it is durable here.
     #[cbor(n(4), default)]
     pub has_plain_mirrors: bool,
+}
+
+impl FeedName {
+    /// About what it takes in memory, with its entries in the catalog and its parsed selector.
+    pub fn memory_bytes(&self) -> u64 {
+        let (Source::Exchange { key: source, .. } | Source::Upstream { queue: source, .. } | Source::Temporary(source)) =
+            &self.source;
+        let selector = self.selector.as_deref().map_or(0, |text| 256 + 4 * text_bytes(text));
+        192 + 2 * text_bytes(source) + selector + self.except.as_deref().map_or(0, text_bytes)
+    }
+}
+
+/// What an allocator commonly takes for a text.
+fn text_bytes(text: &str) -> u64 {
+    if text.is_empty() { 0 } else { (text.len() as u64 + 8).next_multiple_of(16).max(32) }
 }

@@ -107,6 +107,11 @@ impl Engine {
         self.commit.now()
     }
 
+    /// What the broker takes in memory: all that counts against the limit, and a little for each thing that it knows.
+    pub fn memory_bytes(&self) -> u64 {
+        self.commit.memory_bytes() + self.backlogs.memory_bytes() + self.consumers.memory_bytes()
+    }
+
     pub fn store_id(&self) -> &str {
         self.commit.store_id()
     }

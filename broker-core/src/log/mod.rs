@@ -37,6 +37,7 @@ use crate::store::{Fault, FileId, FileKind, Outcome, Request, RequestId};
 use alloc::{collections::VecDeque, string::String, vec::Vec};
 use block::Pool;
 use cache::Cache;
+use core::cell::Cell;
 use index::{Placement, RUN_BYTES};
 use io::{Io, Purpose};
 pub(crate) use journal::BatchId;
@@ -124,6 +125,7 @@ pub(crate) struct Log {
     compactor: compaction::Compactor,
     recovery: Option<recovery::Recovery>,
     news: VecDeque<News>,
+    work: Cell<u64>,
 }
 
 impl Log {
@@ -151,11 +153,22 @@ impl Log {
             compactor: compaction::Compactor::default(),
             recovery: None,
             news: VecDeque::new(),
+            work: Cell::new(0),
         }
     }
 
     pub fn set_time(&mut self, monotonic_ms: u64) {
         self.now_ms = monotonic_ms;
+    }
+
+    /// Adds to [`Broker::work_done`](crate::Broker::work_done). The count is here since all work on messages has the log.
+    #[inline]
+    pub fn count_work(&self, units: u64) {
+        self.work.update(|work| work.wrapping_add(units));
+    }
+
+    pub fn work_done(&self) -> u64 {
+        self.work.get()
     }
 
     pub fn poll_request(&mut self) -> Option<Request> {
@@ -256,6 +269,7 @@ impl Log {
     #[inline]
     pub fn append(&mut self, message: &Message<'_>, streams: &[StreamKey]) {
         let length = message.encoded_len();
+        self.count_work((streams.len().max(1) + (length >> 10)) as u64);
         if message.flags.has(crate::message::Flags::AWAITS_SYNC) {
             self.add_to_batch(message, streams);
         }

@@ -26,6 +26,8 @@ const MAX_CHANGED_STREAMS: usize = 32 << 10;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// About what a stream's summary takes.
 const SUMMARY_BYTES: usize = 16;
+/// About what a short note takes.
+const BYTES_A_NOTE: u64 = 32;
 
 /// Which notes a batch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,6 +158,7 @@ impl Log {
         engine: &NoteRecords,
         is_first: bool,
     ) -> Option<(FileId, Vec<u8>)> {
+        self.count_work((engine.changes.len() + engine.snapshot.len() + engine.tentative.len()) as u64 / BYTES_A_NOTE);
         let mut records = mem::take(&mut self.notes.in_flight.records);
         if is_first || self.notes.changed_streams.len() >= MAX_CHANGED_STREAMS {
             self.put_changed_streams(&mut records);

@@ -128,6 +128,7 @@ impl Log {
 
     #[inline]
     pub fn peek_encoded(&self, stream: StreamKey, position: u64) -> Option<&[u8]> {
+        self.count_work(1);
         let cached = self.streams[stream].cache.as_ref().and_then(|cache| cache.get(position));
         cached.or_else(|| self.lookups.get(stream, position))
     }

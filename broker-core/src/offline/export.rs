@@ -244,7 +244,7 @@ fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) ->
                 name: name.name.clone(),
                 id,
                 feed: lane.stream,
-                user: name.user.clone(),
+                user: String::from(&*name.user),
                 client_id,
                 destination,
                 settings,
@@ -265,6 +265,7 @@ fn backlog_entries(backlog: &BacklogNote<'_>, feeds_seen: &mut BTreeSet<u64>) ->
 
 fn feed_entry(id: u64, feed: &FeedName) -> Entry {
     let FeedName { selector, except, has_plain_mirrors, .. } = feed.clone();
+    let [selector, except] = [selector, except].map(|text| text.map(String::from));
     Entry::Feed(FeedEntry {
         id,
         destination: pattern_of(feed).into(),

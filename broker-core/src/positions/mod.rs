@@ -4,7 +4,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
-use alloc::collections::BTreeMap;
+use alloc::{boxed::Box, collections::BTreeMap};
 use core::ops::Range;
 
 const FULL: u64 = u64::MAX;
@@ -19,7 +19,13 @@ const ALL_WORDS: Range<u64> = 0..1 << 58;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Positions {
     floor: u64,
-    above_floor: u64,
+    /// Never empty. Most sets have only a floor, and there are millions of them.
+    above_floor: Option<Box<Extents>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Extents {
+    members: u64,
     /// By first word. No extent is empty or has a member at or below the floor, and no two full ones touch.
     extents: BTreeMap<u64, Extent>,
 }
@@ -46,18 +52,18 @@ impl Positions {
     }
 
     pub fn len(&self) -> u64 {
-        self.floor + self.above_floor
+        self.floor + self.above_floor.as_ref().map_or(0, |above| above.members)
     }
 
     /// About what it takes on the heap.
     #[inline]
     pub fn memory_bytes(&self) -> u64 {
-        self.extents.len() as u64 * EXTENT_MEMORY_BYTES
+        self.extents().len() as u64 * EXTENT_MEMORY_BYTES
     }
 
     #[inline]
     pub fn contains(&self, position: u64) -> bool {
-        position < self.floor || (self.above_floor > 0 && self.mask_at(position / 64) & bit(position) != 0)
+        position < self.floor || (self.above_floor.is_some() && self.mask_at(position / 64) & bit(position) != 0)
     }
 
     /// Returns whether the position is new.
@@ -77,7 +83,7 @@ impl Positions {
     }
 
     pub fn insert_range(&mut self, range: Range<u64>) {
-        if self.above_floor == 0 && range.start <= self.floor {
+        if self.above_floor.is_none() && range.start <= self.floor {
             self.floor = self.floor.max(range.end);
         } else {
             pieces(range).for_each(|piece| self.add(piece));
@@ -102,7 +108,7 @@ impl Positions {
     pub fn next_absent(&self, from: u64) -> u64 {
         if from <= self.floor {
             self.floor
-        } else if self.above_floor == 0 {
+        } else if self.above_floor.is_none() {
             from
         } else {
             self.skip_extents(from)
@@ -123,7 +129,7 @@ impl Positions {
     /// How many members lie in `range`.
     pub fn count_in(&self, range: Range<u64>) -> u64 {
         let mut count = range.end.min(self.floor).saturating_sub(range.start);
-        if self.above_floor > 0 {
+        if self.above_floor.is_some() {
             for (words, wanted) in pieces(range) {
                 count += self.extents_within(words).map(|(words, mask)| size(&words, mask & wanted)).sum::<u64>();
             }
@@ -161,16 +167,22 @@ impl Positions {
         Some(start..self.next_present(start).map_or(end, |present| present.min(end)))
     }
 
+    fn extents(&self) -> &BTreeMap<u64, Extent> {
+        static NONE: BTreeMap<u64, Extent> = BTreeMap::new();
+        self.above_floor.as_ref().map_or(&NONE, |above| &above.extents)
+    }
+
     fn insert_above_floor(&mut self, position: u64) -> bool {
-        let (word, before) = (position / 64, self.above_floor);
-        match self.extents.get_mut(&word) {
+        let (word, before) = (position / 64, self.len());
+        let Extents { members, extents } = &mut **self.above_floor.get_or_insert_default();
+        match extents.get_mut(&word) {
             Some(extent) if extent.mask | bit(position) != FULL => {
-                self.above_floor += u64::from(extent.mask & bit(position) == 0);
+                *members += u64::from(extent.mask & bit(position) == 0);
                 extent.mask |= bit(position);
             }
             _ => self.add((word..word + 1, bit(position))),
         }
-        self.above_floor != before
+        self.len() != before
     }
 
     fn add(&mut self, (words, mask): Piece) {
@@ -211,14 +223,16 @@ impl Positions {
         }
         self.clear(words.clone());
         self.put(words, mask);
+        self.above_floor.take_if(|above| above.members == 0);
     }
 
     fn clear(&mut self, words: Range<u64>) {
-        while let Some((&start, &extent)) = self.extents.range(..words.end).next_back()
+        while let Some(above) = &mut self.above_floor
+            && let Some((&start, &extent)) = above.extents.range(..words.end).next_back()
             && extent.end > words.start
         {
-            self.extents.remove(&start);
-            self.above_floor -= size(&(start..extent.end), extent.mask);
+            above.extents.remove(&start);
+            above.members -= size(&(start..extent.end), extent.mask);
             self.put(start..words.start, extent.mask);
             self.put(words.end..extent.end, extent.mask);
         }
@@ -226,13 +240,14 @@ impl Positions {
 
     fn put(&mut self, words: Range<u64>, mask: u64) {
         if mask != 0 && !words.is_empty() {
-            self.above_floor += size(&words, mask);
-            self.extents.insert(words.start, Extent { end: words.end, mask });
+            let above = self.above_floor.get_or_insert_default();
+            above.members += size(&words, mask);
+            above.extents.insert(words.start, Extent { end: words.end, mask });
         }
     }
 
     fn extent_at(&self, word: u64) -> Option<(u64, Extent)> {
-        let (&start, &extent) = self.extents.range(..word + 1).next_back()?;
+        let (&start, &extent) = self.extents().range(..word + 1).next_back()?;
         (extent.end > word).then_some((start, extent))
     }
 
@@ -243,7 +258,7 @@ impl Positions {
     /// The extents that meet `words`, cut to fit.
     fn extents_within(&self, words: Range<u64>) -> impl Iterator<Item = Piece> {
         let first = self.extent_at(words.start).map_or(words.start, |(start, _)| start);
-        let extents = self.extents.range(first..words.end);
+        let extents = self.extents().range(first..words.end);
         extents.map(move |(&start, extent)| (start.max(words.start)..extent.end.min(words.end), extent.mask))
     }
 }

@@ -15,7 +15,7 @@ enum StoredExtent {
 impl Serialize for Positions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut next = self.floor / 64;
-        let extents = self.extents.iter().map(|(&start, extent)| {
+        let extents = self.extents().iter().map(|(&start, extent)| {
             let skipped = start - core::mem::replace(&mut next, extent.end);
             match extent.mask {
                 FULL => StoredExtent::Run { skipped, words: extent.end - start },

@@ -67,11 +67,11 @@ proptest! {
 fn stays_small_with_rare_holes_and_with_alternating_members() {
     let mut holes = Positions::below(25_000_000);
     (0..25_000_000).step_by(10_000).for_each(|position| assert!(holes.remove(position)));
-    assert!(holes.extents.len() <= 2 * 2_500);
+    assert!(holes.extents().len() <= 2 * 2_500);
 
     let mut alternating = Positions::default();
     (1..64_000).step_by(2).for_each(|position| assert!(alternating.insert(position)));
-    assert_eq!(alternating.extents.len(), 1_000);
+    assert_eq!(alternating.extents().len(), 1_000);
 }
 
 #[test]

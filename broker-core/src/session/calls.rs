@@ -151,7 +151,7 @@ impl Session<'_> {
 
     /// The name of one of this user's durable subscriptions.
     pub fn durable_name(&self, scope: DurableScope, name: &str) -> DurableName {
-        let user = self.principal().map(|principal| principal.name.clone()).unwrap_or_default();
+        let user = self.principal().map(|principal| principal.name.as_str().into()).unwrap_or_default();
         DurableName { user, scope, name: name.into() }
     }
 

@@ -1,4 +1,4 @@
-//! A host that counts what its broker asks of the store, with one client.
+//! A host that counts what its broker asks of the store, with one client. It fails any call that does too much work.
 
 use std::task::{Context, Poll, Waker};
 use std::{cell::RefCell, collections::BTreeMap, future::ready, pin::pin};
@@ -6,7 +6,7 @@ use std::{cell::RefCell, collections::BTreeMap, future::ready, pin::pin};
 use mantou_core::admin::{Driver, Operator};
 use mantou_core::store::{FileId, FileKind, Operation, Outcome, Request, StoredFile};
 use mantou_core::{Broker, Config, ConnectionId, Event, Refusal, Time};
-use mantou_tests::Frame;
+use mantou_tests::{Frame, bounded};
 
 /// How much the client writes in a turn.
 const WRITE_BYTES: usize = 64 << 10;
@@ -155,6 +155,10 @@ impl Host {
         survey.totals.memory.used_bytes as usize
     }
 
+    pub fn work_done(&self) -> u64 {
+        self.broker.work_done()
+    }
+
     pub fn now_ms(&self) -> u64 {
         self.now.monotonic_ms
     }
@@ -165,17 +169,19 @@ impl Host {
         let broker = &mut self.broker;
         broker.set_time(self.now);
         let requests: Vec<_> = std::iter::from_fn(|| broker.poll_store()).collect();
-        requests.into_iter().for_each(|request| broker.handle_store(request.id, self.disk.perform(request)));
+        for request in requests {
+            bounded(broker, |broker| broker.handle_store(request.id, self.disk.perform(request)));
+        }
         if self.written < self.input.len() && broker.wants_input(self.client) {
             let end = self.input.len().min(self.written + WRITE_BYTES);
-            broker.handle_input(self.client, &self.input[self.written..end]);
+            bounded(broker, |broker| broker.handle_input(self.client, &self.input[self.written..end]));
             self.written = end;
         }
         if self.written == self.input.len() {
             self.input.clear();
             self.written = 0;
         }
-        broker.advance();
+        bounded(broker, Broker::advance);
         while let Some(event) = broker.poll_event() {
             assert!(!matches!(event, Event::Fatal(_) | Event::Close { .. }), "{event:?}");
         }

@@ -1,9 +1,11 @@
-//! What a broker may read, hold and write when its messages are spread over many destinations.
+//! What a broker may read, hold, write and do in one call when its messages are spread over many destinations.
 //!
 //! Each figure is a count. The loads are a sixteenth of those of `bench/bounds.mjs`; `FRACTION=1` runs them whole.
 
 mod disk;
 mod host;
+mod memory;
+mod pauses;
 mod reads;
 
 use mantou_core::config::{Config, Limits};

@@ -33,7 +33,7 @@ impl Backlogs {
         match target {
             Target::Backlog(key) if self.backlogs[key].depth(log).messages() == 0 => 0,
             Target::Backlog(key) => self.backlogs[key].footprint(log).max(1),
-            Target::Feed(key) => log.stream(self.feeds[key].stream_for(message)).footprint(),
+            Target::Feed(key) => self.feeds[key].stream_for(message).map_or(0, |it| log.stream(it).footprint()),
         }
     }
 
@@ -55,7 +55,9 @@ impl Backlogs {
             let is_persistent = self.would_persist(target, message);
             let stream = match target {
                 Target::Backlog(key) => self.own_stream(commit, key, message.priority, is_persistent),
-                Target::Feed(key) => self.feeds[key].stream_for(message),
+                Target::Feed(key) => {
+                    self.feeds[key].stream_for(message).unwrap_or_else(|| self.add_transient_stream(commit, key))
+                }
             };
             self.scratch.push(stream);
             if is_persistent {
@@ -103,7 +105,7 @@ impl Backlogs {
     #[inline]
     fn announce(&mut self, commit: &mut Commit, key: BacklogKey, message: &Message<'_>) {
         let backlog = &mut self.backlogs[key];
-        backlog.published += 1;
+        backlog.activity_mut().published += 1;
         // In RabbitMQ, a queue that is only sent to is unused.
         if backlog.settings.queue_type.is_none() {
             backlog.mark_used(commit.now());
@@ -122,11 +124,11 @@ impl Backlogs {
 
     #[inline]
     fn announce_to_feed(&mut self, commit: &mut Commit, key: FeedKey, message: &Message<'_>) {
-        if let Some(at_ms) = expiry(message, self.feeds[key].ttl_ms) {
+        if let Some(at_ms) = expiry(message, self.feeds[key].expiry.as_ref().and_then(|expiry| expiry.ttl_ms)) {
             self.plan_feed_sweep(commit.now(), key, at_ms);
         }
         // Subscriptions share the feed's streams, so one of them stands for all.
-        if let Some(&first) = self.feeds[key].bounded.first() {
+        if let Some(first) = self.feeds[key].bounded.first() {
             self.keep_under_high_water(commit, first);
         }
         self.wake_feed(key);

@@ -2,7 +2,7 @@
 
 use super::dying::Dying;
 use super::expiry::Sweep;
-use super::lane::{Lane, Place};
+use super::lane::{Lane, Place, Span};
 use crate::config::Settings;
 use crate::engine::accounts::{Account, Quota};
 use crate::engine::definitions::{DurableName, DurableScope, Queue};
@@ -11,7 +11,7 @@ use crate::engine::timers::Deadline;
 use crate::log::{BatchId, Log};
 use crate::message::{Address, Flags, Message};
 use crate::positions::Positions;
-use alloc::{boxed::Box, rc::Rc, vec::Vec};
+use alloc::{boxed::Box, collections::VecDeque, rc::Rc, vec::Vec};
 
 #[derive(Debug)]
 pub(crate) enum Kind {
@@ -32,6 +32,15 @@ pub(crate) enum Kind {
 impl Kind {
     pub fn quota(&self) -> Quota {
         if matches!(self, Self::Durable(..)) { Quota::Durables } else { Quota::Destinations }
+    }
+
+    /// About what its name takes in memory, with its entry in the catalog.
+    pub(super) fn memory_bytes(&self) -> u64 {
+        match self {
+            Self::Queue(queue) => queue.memory_bytes(),
+            Self::Durable(name, _) => name.memory_bytes(),
+            _ => 0,
+        }
     }
 
     /// Whether a restart needs to know of it.
@@ -70,6 +79,19 @@ impl Depth {
 pub(crate) struct Leaving {
     pub messages: u64,
     pub bytes: u64,
+}
+
+/// What only a backlog needs that messages have entered or left since the start.
+#[derive(Debug, Default)]
+pub(super) struct Activity {
+    /// When a message last left it, on the monotonic clock.
+    pub settled_at_ms: Option<u64>,
+    pub leaving: Leaving,
+    pub published: u64,
+    pub acked: u64,
+    pub discarded_by_policy: u64,
+    /// What consumers that are gone had taken, and is not ready again yet.
+    pub requeueing: VecDeque<Span>,
 }
 
 /// The next message of a backlog.
@@ -124,12 +146,7 @@ pub(crate) struct Backlog {
     /// On the wall clock for a durable subscription, since that is stored, and else on the monotonic one.
     pub(super) used_at_ms: u64,
     pub(super) idle_timer: Option<Deadline>,
-    /// When a message last left it, on the monotonic clock.
-    pub(super) settled_at_ms: Option<u64>,
-    pub(super) leaving: Leaving,
-    pub(super) published: u64,
-    pub(super) acked: u64,
-    pub(super) discarded_by_policy: u64,
+    pub(super) activity: Option<Box<Activity>>,
     pub(super) has_consumers: bool,
     /// Whether a queue has bindings, which keep it although it is empty and unused.
     pub(super) is_bound: bool,
@@ -207,16 +224,27 @@ impl Backlog {
     }
 
     pub fn leaving(&self) -> Leaving {
-        self.leaving
+        self.activity.as_ref().map(|activity| activity.leaving).unwrap_or_default()
     }
 
     pub fn settled_at_ms(&self) -> Option<u64> {
-        self.settled_at_ms
+        self.activity.as_ref()?.settled_at_ms
     }
 
     /// How many messages have entered it since the start, and how many were acked.
     pub fn traffic(&self) -> (u64, u64) {
-        (self.published, self.acked)
+        self.activity.as_ref().map_or((0, 0), |activity| (activity.published, activity.acked))
+    }
+
+    #[inline]
+    pub(super) fn activity_mut(&mut self) -> &mut Activity {
+        self.activity.get_or_insert_default()
+    }
+
+    /// Whether some of its messages are on their way back from consumers. No later one may pass them.
+    #[inline]
+    pub fn is_requeueing(&self) -> bool {
+        self.activity.as_ref().is_some_and(|activity| !activity.requeueing.is_empty())
     }
 
     /// The address that its deliveries show, where that is not the message's own.

@@ -29,15 +29,15 @@ impl Backlogs {
         is_redelivered: bool,
     ) -> bool {
         let feed = &mut self.feeds[key];
+        let position = commit.log().stream(feed.main_stream()).end;
         let borrowed =
             feed.borrowed.get_or_insert_with(|| Box::new(Borrowed { link, ids: self.secret.map(), is_nack_final }));
         if is_redelivered && borrowed.ids.values().any(|known| known == id) {
             return false;
         }
-        let position = commit.log().stream(feed.transient).end;
         borrowed.is_nack_final = is_nack_final;
         borrowed.ids.insert(position, id.into());
-        for &backlog in feed.online().iter().filter(|_| is_redelivered) {
+        for backlog in feed.online().iter().filter(|_| is_redelivered) {
             self.backlogs[backlog].lanes[0].mark_returned(position..position + 1);
         }
         true
@@ -69,7 +69,7 @@ impl Backlogs {
     /// Discards a feed's borrowed messages that no consumer has been sent, since the upstream has taken them back.
     pub fn discard_borrowed(&mut self, commit: &mut Commit, key: FeedKey) {
         let Some(feed) = self.feeds.get_mut(key) else { return };
-        let (Some(backlog), Some(borrowed)) = (feed.online().first().copied(), &mut feed.borrowed) else { return };
+        let (Some(backlog), Some(borrowed)) = (feed.online().first(), &mut feed.borrowed) else { return };
         let lane = &self.backlogs[backlog].lanes[0];
         let positions = lane.delivered_end..lane.end(commit.log());
         borrowed.ids.retain(|&position, _| position < positions.start);

@@ -32,8 +32,8 @@ impl Backlogs {
     /// Logs a message that a backlog's settings discard: the first, the tenth, the hundredth and so on.
     pub(super) fn report_policy_discard(&mut self, key: BacklogKey, reason: DeathReason) {
         let backlog = &mut self.backlogs[key];
-        backlog.discarded_by_policy += 1;
-        let count = backlog.discarded_by_policy;
+        backlog.activity_mut().discarded_by_policy += 1;
+        let count = backlog.activity_mut().discarded_by_policy;
         if count == 10_u64.pow(count.ilog10()) {
             let (name, reason) = (backlog.log_name(), reason.name());
             self.notices.push_back(Notice::Warning(format!("discarded a message of {name}, {count} so far: {reason}")));

@@ -8,7 +8,6 @@ use crate::engine::commit::Commit;
 use crate::engine::keys::{BacklogKey, FeedKey};
 use crate::engine::timers::Deadline;
 use crate::message::Message;
-use alloc::vec::Vec;
 
 /// The shortest pause between two sweeps of a backlog.
 const PAUSE_MS: u64 = 20;
@@ -28,6 +27,15 @@ pub(super) struct Sweep {
     survivors: u64,
     /// The first expiry among them.
     earliest_ms: Option<u64>,
+}
+
+/// What a feed needs once a message of it can expire.
+#[derive(Debug, Default)]
+pub(super) struct FeedExpiry {
+    /// The shortest time to live that any of its subscriptions has had.
+    pub ttl_ms: Option<u64>,
+    /// When all of them are swept.
+    pub timer: Option<Deadline>,
 }
 
 /// When a message expires, where messages live for `ttl_ms` at most.
@@ -94,14 +102,17 @@ impl Backlogs {
 
     pub(super) fn plan_feed_sweep(&mut self, now: Time, key: FeedKey, at_ms: u64) {
         let (feed, deadline) = (&mut self.feeds[key], Deadline::Wall(at_ms.max(now.unix_ms + FEED_PAUSE_MS)));
-        if feed.is_durable() && feed.sweep_timer.is_none_or(|planned| deadline < planned) {
-            self.timers.reset(&mut feed.sweep_timer, Some(deadline), Timer::SweepFeed(key));
+        if feed.is_durable()
+            && let FeedExpiry { timer, .. } = &mut **feed.expiry.get_or_insert_default()
+            && timer.is_none_or(|planned| deadline < planned)
+        {
+            self.timers.reset(timer, Some(deadline), Timer::SweepFeed(key));
         }
     }
 
     pub(super) fn start_feed_sweep(&mut self, now: Time, key: FeedKey) {
-        self.feeds[key].sweep_timer = None;
-        for subscription in self.streams[self.feeds[key].transient].readers.iter().copied().collect::<Vec<_>>() {
+        self.feeds[key].expiry.iter_mut().for_each(|expiry| expiry.timer = None);
+        for subscription in self.streams[self.feeds[key].main_stream()].readers.clone().iter() {
             self.plan_sweep(subscription, now.unix_ms);
         }
     }

@@ -1,32 +1,32 @@
 //! The streams that all subscriptions with one pattern and selector share.
 
 use super::borrowed::Borrowed;
+use super::expiry::FeedExpiry;
+use super::key_set::KeySet;
 use super::lane::Lane;
 use super::{Backlogs, Timer};
 use crate::engine::commit::Commit;
 use crate::engine::definitions::FeedName;
 use crate::engine::keys::{BacklogKey, FeedKey};
-use crate::engine::timers::Deadline;
 use crate::log::{Keeping, StreamKey};
 use crate::message::{Codecs, Message};
 use crate::pattern::{self, Space};
 use crate::selector::Selector;
-use alloc::{boxed::Box, collections::BTreeSet, rc::Rc};
+use alloc::{boxed::Box, rc::Rc};
 
 #[derive(Debug)]
 pub(crate) struct Feed {
     pub(super) name: Rc<FeedName>,
     selector: Option<Rc<Selector>>,
     /// Only a durable feed has one.
-    pub(super) persistent: Option<StreamKey>,
-    pub(super) transient: StreamKey,
+    persistent: Option<StreamKey>,
+    /// A durable feed with one subscription, of which there may be millions, gets it with its first such message.
+    transient: Option<StreamKey>,
     /// Its subscriptions that have a consumer.
-    online: BTreeSet<BacklogKey>,
+    online: KeySet,
     /// Its subscriptions that have a limit, which a publish must look at one by one.
-    pub(super) bounded: BTreeSet<BacklogKey>,
-    /// The shortest time to live that any of its subscriptions has had.
-    pub(super) ttl_ms: Option<u64>,
-    pub(super) sweep_timer: Option<Deadline>,
+    pub(super) bounded: KeySet,
+    pub(super) expiry: Option<Box<FeedExpiry>>,
     pub(super) borrowed: Option<Box<Borrowed>>,
     is_awake: bool,
 }
@@ -47,15 +47,15 @@ impl Feed {
 
     /// The stream that lasts as long as the feed does.
     pub fn main_stream(&self) -> StreamKey {
-        self.persistent.unwrap_or(self.transient)
+        self.persistent.or(self.transient).expect("a feed has a stream")
     }
 
-    pub fn online(&self) -> &BTreeSet<BacklogKey> {
+    pub fn online(&self) -> &KeySet {
         &self.online
     }
 
     #[inline]
-    pub fn bounded(&self) -> &BTreeSet<BacklogKey> {
+    pub fn bounded(&self) -> &KeySet {
         &self.bounded
     }
 
@@ -84,18 +84,14 @@ impl Feed {
             && self.selector.as_ref().is_none_or(|selector| selector.selects(&message.view(codecs)))
     }
 
+    /// `None` if it has never had such a message.
     #[inline]
-    pub fn stream_for(&self, message: &Message<'_>) -> StreamKey {
-        self.persistent.filter(|_| message.is_persistent()).unwrap_or(self.transient)
+    pub fn stream_for(&self, message: &Message<'_>) -> Option<StreamKey> {
+        self.persistent.filter(|_| message.is_persistent()).or(self.transient)
     }
 
     pub(super) fn set_online(&mut self, key: BacklogKey, is_online: bool) {
-        if is_online {
-            self.online.insert(key);
-        } else if self.online.remove(&key) && self.online.is_empty() {
-            // An emptied set keeps its last node.
-            self.online = BTreeSet::new();
-        }
+        if is_online { self.online.insert(key) } else { self.online.remove(key) }
     }
 }
 
@@ -111,7 +107,7 @@ impl Backlogs {
 
     /// How many subscriptions read a feed.
     pub fn subscribers(&self, key: FeedKey) -> usize {
-        self.streams.get(self.feeds[key].transient).map_or(0, |stream| stream.readers.len())
+        self.streams.get(self.feeds[key].main_stream()).map_or(0, |stream| stream.readers.len())
     }
 
     /// Makes a feed, which a subscription must join at once. A durable one continues the `stored` stream, if given.
@@ -123,38 +119,54 @@ impl Backlogs {
         stored: Option<StreamKey>,
     ) -> FeedKey {
         let log = commit.log_mut();
+        self.name_bytes += name.memory_bytes();
         self.feeds.insert(Feed {
             persistent: name.is_durable.then(|| stored.unwrap_or_else(|| log.create_stream(Keeping::Journal))),
-            transient: log.create_stream(if name.is_durable { Keeping::Temp } else { Keeping::MemoryOnly }),
+            transient: (!name.is_durable).then(|| log.create_stream(Keeping::MemoryOnly)),
             name,
             selector,
-            online: BTreeSet::new(),
-            bounded: BTreeSet::new(),
-            ttl_ms: None,
-            sweep_timer: None,
+            online: KeySet::default(),
+            bounded: KeySet::default(),
+            expiry: None,
             borrowed: None,
             is_awake: false,
         })
     }
 
     /// Gives a subscription the lanes of its feed that it lacks. They start at the feed's end.
-    pub fn join_feed(&mut self, commit: &Commit, key: BacklogKey) {
-        let feed = &self.feeds[self.backlogs[key].feed().expect("only a subscription joins a feed")];
-        for stream in feed.persistent.into_iter().chain([feed.transient]) {
+    pub fn join_feed(&mut self, commit: &mut Commit, key: BacklogKey) {
+        let feed = self.backlogs[key].feed().expect("only a subscription joins a feed");
+        for stream in [self.feeds[feed].persistent, self.feeds[feed].transient].into_iter().flatten() {
             if self.backlogs[key].lanes.iter().all(|lane| lane.stream != stream) {
                 self.add_lane(key, Lane::at_end(stream, commit.log()));
             }
         }
+        // Later, one publish would have to give each of any number of subscriptions its lane.
+        if self.feeds[feed].transient.is_none() && self.subscribers(feed) > 1 {
+            self.add_transient_stream(commit, feed);
+        }
+    }
+
+    /// Gives a durable feed its stream for non-persistent messages.
+    #[cold]
+    pub(super) fn add_transient_stream(&mut self, commit: &mut Commit, key: FeedKey) -> StreamKey {
+        let stream = *self.feeds[key].transient.insert(commit.log_mut().create_stream(Keeping::Temp));
+        for subscription in self.streams[self.feeds[key].main_stream()].readers.clone().iter() {
+            self.add_lane(subscription, Lane::at_end(stream, commit.log()));
+        }
+        stream
     }
 
     /// Forgets a subscription whose lanes are gone. Removes and gives the feed if that was its last.
     pub(super) fn leave_feed(&mut self, key: FeedKey, subscription: BacklogKey) -> Option<Feed> {
-        self.feeds[key].bounded.remove(&subscription);
+        self.feeds[key].bounded.remove(subscription);
         if self.subscribers(key) > 0 {
             return None;
         }
-        self.timers.reset(&mut self.feeds[key].sweep_timer, None, Timer::SweepFeed(key));
-        self.feeds.remove(key)
+        let mut feed = self.feeds.remove(key)?;
+        feed.expiry.iter_mut().for_each(|expiry| self.timers.reset(&mut expiry.timer, None, Timer::SweepFeed(key)));
+        self.name_bytes -= feed.name.memory_bytes();
+        Some(feed)
     }
 
     #[inline]
@@ -171,7 +183,7 @@ impl Backlogs {
             let key = self.awake_feeds.pop_front()?;
             let Some(feed) = self.feeds.get_mut(key) else { continue };
             feed.is_awake = false;
-            for &subscription in feed.online.iter().chain(&feed.bounded) {
+            for subscription in feed.online.iter().chain(feed.bounded.iter()) {
                 if !core::mem::replace(&mut self.backlogs[subscription].is_awake, true) {
                     self.awake.push_back(subscription);
                 }

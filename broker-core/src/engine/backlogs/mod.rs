@@ -16,6 +16,7 @@ mod dying;
 mod expiry;
 mod feed;
 mod idle;
+mod key_set;
 mod lane;
 mod retained;
 mod settings;
@@ -45,6 +46,12 @@ use alloc::collections::{BTreeSet, VecDeque};
 use alloc::{rc::Rc, vec::Vec};
 use core::ops::{Index, IndexMut};
 use slotmap::{SecondaryMap, SlotMap};
+
+/// What each takes in memory. Not `size_of`, so that 32-bit and 64-bit builds count alike.
+const BACKLOG_BYTES: u64 = 176;
+const FEED_BYTES: u64 = 96;
+const STREAM_BYTES: u64 = 64;
+const LANE_BYTES: u64 = 112;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
@@ -76,6 +83,9 @@ pub(crate) struct Backlogs {
     scratch: Vec<StreamKey>,
     /// What held acks have let into a full store or temp store, less what has been settled since.
     excess_bytes: u64,
+    /// How many lanes there are, and what the names of backlogs and feeds take in memory.
+    lanes: u64,
+    name_bytes: u64,
     counters: Counters,
     notices: VecDeque<Notice>,
 }
@@ -115,6 +125,8 @@ impl Backlogs {
             changes: stored::Changes::default(),
             scratch: Vec::new(),
             excess_bytes: 0,
+            lanes: 0,
+            name_bytes: 0,
             counters: Counters::default(),
             notices: VecDeque::new(),
         }
@@ -150,6 +162,15 @@ impl Backlogs {
         &mut self.counters
     }
 
+    /// About what it takes in memory, beside the messages.
+    pub fn memory_bytes(&self) -> u64 {
+        let parts =
+            [(self.backlogs.len(), BACKLOG_BYTES), (self.feeds.len(), FEED_BYTES), (self.streams.len(), STREAM_BYTES)];
+        parts.iter().map(|&(count, bytes)| count as u64 * bytes).sum::<u64>()
+            + self.lanes * LANE_BYTES
+            + self.name_bytes
+    }
+
     pub fn poll_notice(&mut self) -> Option<Notice> {
         self.notices.pop_front()
     }
@@ -157,6 +178,7 @@ impl Backlogs {
     /// Makes a backlog with no lanes yet, which counts against its `owner`.
     pub fn create(&mut self, commit: &mut Commit, kind: Kind, owner: Option<Account>) -> BacklogKey {
         owner.iter().for_each(|owner| owner.add(kind.quota(), 1));
+        self.name_bytes += kind.memory_bytes();
         let key = self.backlogs.insert(Backlog {
             id: commit.take_seq(),
             is_virtual_topic: matches!(&kind, Kind::Queue(queue) if virtual_topic(&queue.name).is_some()),
@@ -170,11 +192,7 @@ impl Backlogs {
             defined_in: Default::default(),
             used_at_ms: 0,
             idle_timer: None,
-            settled_at_ms: None,
-            leaving: Default::default(),
-            published: 0,
-            acked: 0,
-            discarded_by_policy: 0,
+            activity: None,
             has_consumers: false,
             is_bound: false,
             is_refusing: false,
@@ -208,6 +226,7 @@ impl Backlogs {
         assert!(!backlog.has_consumers, "its consumers are detached first");
         backlog.owner.iter().for_each(|owner| owner.subtract(backlog.kind.quota(), 1));
         self.note_removed(commit, &backlog);
+        self.name_bytes -= backlog.kind.memory_bytes();
         self.timers.reset(&mut backlog.idle_timer, None, Timer::Idle(key));
         backlog.sweep.iter_mut().for_each(|sweep| self.timers.reset(&mut sweep.timer, None, Timer::Sweep(key)));
         backlog.dying.iter_mut().for_each(|dying| self.timers.reset(&mut dying.timer, None, Timer::Dying(key)));

@@ -63,7 +63,10 @@ impl Backlogs {
             settings = settings.with_pending_limit(limit);
         }
         if let Some(feed) = backlog.feed().map(|feed| &mut self.feeds[feed]) {
-            feed.ttl_ms = feed.ttl_ms.into_iter().chain(settings.message_ttl_ms).min();
+            if let Some(own_ms) = settings.message_ttl_ms {
+                let shortest = &mut feed.expiry.get_or_insert_default().ttl_ms;
+                *shortest = Some(shortest.map_or(own_ms, |shortest| shortest.min(own_ms)));
+            }
             // A plain subscriber never holds a producer back.
             if settings.is_bounded() && (feed.is_durable() || settings.drops_oldest()) {
                 feed.bounded.insert(key);

@@ -1,7 +1,7 @@
 //! Ends a message's stay in a backlog, or makes it ready again.
 
 use super::Backlogs;
-use super::backlog::Backlog;
+use super::backlog::{Activity, Backlog};
 use super::lane::Span;
 use crate::engine::commit::{Commit, Effect};
 use crate::engine::keys::BacklogKey;
@@ -16,7 +16,7 @@ impl Backlogs {
     #[inline]
     pub fn ack(&mut self, commit: &mut Commit, span: Span, effect: Effect) {
         let Some(backlog) = self.backlogs.get_mut(span.backlog) else { return };
-        backlog.acked += span.len();
+        backlog.activity_mut().acked += span.len();
         self.counters.acked += span.len();
         if effect == Effect::Final {
             self.settle_borrowed(commit, &span, Settlement::Ack);
@@ -36,8 +36,9 @@ impl Backlogs {
     /// Counts taken messages as room, though they are not settled yet.
     pub fn start_leaving(&mut self, commit: &mut Commit, span: &Span) {
         if let Some(backlog) = self.backlogs.get_mut(span.backlog) {
-            backlog.leaving.messages += span.len();
-            backlog.leaving.bytes += span.body_bytes;
+            let leaving = &mut backlog.activity_mut().leaving;
+            leaving.messages += span.len();
+            leaving.bytes += span.body_bytes;
             if backlog.settings.is_bounded() {
                 commit.room_freed();
             }
@@ -46,7 +47,7 @@ impl Backlogs {
 
     /// Stops counting messages as room, since they are about to be settled or to be ready again.
     pub fn stop_leaving(&mut self, span: &Span) {
-        if let Some(Backlog { leaving, .. }) = self.backlogs.get_mut(span.backlog) {
+        if let Some(Activity { leaving, .. }) = self.backlogs.get_mut(span.backlog).map(Backlog::activity_mut) {
             leaving.messages = leaving.messages.checked_sub(span.len()).expect("they had started leaving");
             leaving.bytes -= span.body_bytes;
         }
@@ -90,8 +91,9 @@ impl Backlogs {
         lane.settled_bytes = if floor >= stream.end { stream.body_bytes } else { lane.settled_bytes + span.body_bytes };
         let in_hands = lane.taken.len().checked_sub(lane.settled.len()).expect("whatever is settled is taken");
         lane.taken_bytes = if in_hands == 0 { 0 } else { lane.taken_bytes.saturating_sub(span.body_bytes) };
-        (backlog.settled_at_ms, backlog.is_refusing) = (Some(commit.now().monotonic_ms), false);
         let (stream, is_stored) = (lane.stream, backlog.is_stored && lane.is_persistent);
+        (backlog.activity_mut().settled_at_ms, backlog.is_refusing) = (Some(commit.now().monotonic_ms), false);
+        commit.log().count_work(1);
         commit.room_freed();
         let bytes = count.saturating_mul(MESSAGE_OVERHEAD_BYTES).saturating_add(span.body_bytes);
         self.free_settled(commit, stream, floor, bytes);
@@ -103,6 +105,7 @@ impl Backlogs {
         let Some(backlog) = self.backlogs.get_mut(span.backlog) else { return };
         let lane = &mut backlog.lanes[usize::from(span.lane)];
         lane.taken_bytes = lane.taken_bytes.saturating_sub(span.body_bytes);
+        commit.log().count_work(span.len());
         // From the back, each removal only lowers the floor.
         for position in span.positions.clone().rev().filter(|&position| !lane.settled.contains(position)) {
             lane.taken.remove(position);
@@ -113,6 +116,24 @@ impl Backlogs {
         self.take_dying_again(span);
         self.recheck_expiry_of(commit, span);
         self.wake(span.backlog);
+    }
+
+    /// Keeps taken messages for `next_to_requeue`, since this turn has no steps left to release them.
+    pub fn requeue_later(&mut self, span: Span) {
+        let key = span.backlog;
+        self.backlogs.get_mut(key).into_iter().for_each(|it| it.activity_mut().requeueing.push_back(span.clone()));
+        self.wake(key);
+    }
+
+    /// The caller is to release these.
+    #[inline]
+    pub fn next_to_requeue(&mut self, key: BacklogKey) -> Option<Span> {
+        let spans = &mut self.backlogs[key].activity.as_mut()?.requeueing;
+        let span = spans.pop_front()?;
+        if spans.is_empty() {
+            spans.shrink_to_fit();
+        }
+        Some(span)
     }
 
     /// Settles all that a backlog holds, in one record for each lane, and says how many messages that was.

@@ -201,7 +201,7 @@ impl Backlogs {
             let body_bytes = voided.body_bytes(start..end);
             self.changes.voided.push(Note::Voided { stream: id, positions: start..end, body_bytes });
         }
-        for key in self.streams.get(stream).map(|stream| stream.readers.clone()).unwrap_or_default() {
+        for key in self.streams[stream].readers.clone().iter() {
             let index = self.backlogs[key].lanes.iter().position(|lane| lane.stream == stream).expect("it reads it");
             while let lane = &mut self.backlogs[key].lanes[index]
                 && let Some(positions) = lane.taken.first_gap(start..end.min(lane.until))

@@ -2,13 +2,14 @@
 
 use super::Backlogs;
 use super::charges::Charges;
+use super::key_set::KeySet;
 use super::lane::{Lane, Place};
 use crate::engine::commit::Commit;
 use crate::engine::keys::BacklogKey;
 use crate::log::StreamKey;
 use crate::positions::Positions;
 use alloc::boxed::Box;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::VecDeque;
 
 /// With several readers, finding the slowest is put off until each could have finished about a block.
 const BYTES_A_READER: u64 = 64 << 10;
@@ -16,9 +17,9 @@ const BYTES_A_READER: u64 = 64 << 10;
 #[derive(Debug, Default)]
 pub(super) struct StreamUse {
     /// The backlogs that have a lane on it. It lasts as long as there is one.
-    pub readers: BTreeSet<BacklogKey>,
+    pub readers: KeySet,
     /// Those to wake when more of it can be read.
-    waiting: BTreeSet<BacklogKey>,
+    waiting: KeySet,
     pub charges: Option<Box<Charges>>,
     /// What its readers have settled since the slowest was last looked for.
     settled_bytes: u64,
@@ -36,15 +37,17 @@ pub(super) struct Reclaim {
 impl Backlogs {
     pub(super) fn add_lane(&mut self, key: BacklogKey, lane: Lane) {
         self.streams.entry(lane.stream).expect("a lane's stream exists").or_default().readers.insert(key);
+        self.lanes += 1;
         let lanes = &mut self.backlogs[key].lanes;
         lanes.reserve_exact(1);
         lanes.push(lane);
     }
 
     pub(super) fn stop_reading(&mut self, commit: &mut Commit, key: BacklogKey, stream: StreamKey) {
+        self.lanes -= 1;
         let StreamUse { readers, waiting, .. } = &mut self.streams[stream];
-        readers.remove(&key);
-        waiting.remove(&key);
+        readers.remove(key);
+        waiting.remove(key);
         if !readers.is_empty() {
             return self.mark_reclaimable(commit, stream);
         }
@@ -66,7 +69,7 @@ impl Backlogs {
     }
 
     fn lanes_on(&self, stream: StreamKey) -> impl Iterator<Item = &Lane> {
-        let lanes = self.streams[stream].readers.iter().flat_map(|&key| &self.backlogs[key].lanes);
+        let lanes = self.streams[stream].readers.iter().flat_map(|key| &self.backlogs[key].lanes);
         lanes.filter(move |lane| lane.stream == stream)
     }
 

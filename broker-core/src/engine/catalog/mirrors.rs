@@ -80,7 +80,8 @@ impl Catalog {
         let fact =
             FactKind::Mirror.key(&[&self.config.links[link].name, &name, &destination].map(|part| part.as_bytes()));
         let is_durable = feed.is_durable() && !feed.name().has_plain_mirrors;
-        let (selector, is_established) = (feed.name().selector.clone(), is_durable && commit.recall(&fact) > Some(0));
+        let (selector, is_established) =
+            (feed.name().selector.as_deref().map(String::from), is_durable && commit.recall(&fact) > Some(0));
         Mirror {
             link,
             name,

@@ -162,12 +162,18 @@ impl Catalog {
         &mut self,
         backlogs: &mut Backlogs,
         commit: &mut Commit,
-        name: FeedName,
+        mut name: FeedName,
         selector: Option<Rc<Selector>>,
         stored: Option<StreamKey>,
     ) -> FeedKey {
         if let Some(&key) = self.feeds.get(&name) {
             return key;
+        }
+        // Nearly all feeds are to topics, and need no copy of that exchange's name.
+        if let Source::Exchange { exchange, .. } = &mut name.source
+            && exchange == Address::TOPICS
+        {
+            *exchange = Address::TOPICS.into();
         }
         let name = Rc::new(name);
         let key = backlogs.create_feed(commit, name.clone(), selector, stored);

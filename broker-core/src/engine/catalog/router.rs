@@ -24,12 +24,26 @@ enum Filed {
     Subscribers(Hop),
 }
 
+/// All that is filed under one key, oldest first. Most keys have one thing, which takes no allocation.
+#[derive(Debug)]
+struct Row {
+    first: Filed,
+    #[expect(clippy::box_collection, reason = "there may be millions, and nearly all have none")]
+    rest: Option<Box<VecDeque<Filed>>>,
+}
+
+impl Row {
+    fn iter(&self) -> impl Iterator<Item = &Filed> {
+        [&self.first].into_iter().chain(self.rest.iter().flat_map(|rest| rest.iter()))
+    }
+}
+
 /// It is the same for every kind of exchange, so it can be filled before the exchange is declared.
 #[derive(Debug)]
 pub(super) struct Router {
     secret: Secret,
     /// Everything, by its key as written.
-    by_key: Map<Box<str>, VecDeque<Filed>>,
+    by_key: Map<Box<str>, Row>,
     /// What has wildcards in its key, once more.
     patterns: PatternMap<Filed>,
     /// Thousands of queues may share a key, and go in any order.
@@ -46,7 +60,7 @@ impl Router {
     }
 
     pub fn has_subscribers(&self) -> bool {
-        self.by_key.values().flatten().any(|filed| matches!(filed, Filed::Subscribers(_)))
+        self.by_key.values().flat_map(Row::iter).any(|filed| matches!(filed, Filed::Subscribers(_)))
     }
 
     pub fn bindings(&self) -> impl Iterator<Item = &Rc<Binding>> {
@@ -67,7 +81,10 @@ impl Router {
         if has_wildcard(key) {
             self.patterns.insert(key, filed.clone());
         }
-        self.by_key.get_or_insert_with(key.into(), || VecDeque::with_capacity(1)).push_back(filed);
+        match self.by_key.get_mut(key) {
+            Some(row) => row.rest.get_or_insert_default().push_back(filed),
+            None => _ = self.by_key.push(key.into(), Row { first: filed, rest: None }),
+        }
     }
 
     pub fn remove(&mut self, key: &str, hop: &Hop) {
@@ -85,9 +102,12 @@ impl Router {
         if has_wildcard(key) {
             self.patterns.remove(key, &filed);
         }
-        let all = &mut self.by_key[key];
-        lists::remove(all, &filed);
-        if all.is_empty() {
+        let Row { first, rest } = &mut self.by_key[key];
+        if *first != filed {
+            rest.iter_mut().for_each(|rest| lists::remove(rest, &filed));
+        } else if let Some(next) = rest.as_mut().and_then(|rest| rest.pop_front()) {
+            *first = next;
+        } else {
             self.by_key.remove(key);
         }
     }
@@ -99,7 +119,7 @@ impl Router {
             Filed::Subscribers(hop) => hops.push(hop.clone()),
         };
         if kind.ignores_keys() {
-            return self.by_key.values().flatten().for_each(add);
+            return self.by_key.values().flat_map(Row::iter).for_each(add);
         }
         if kind == ExchangeKind::Topic {
             let mut matching = Vec::new();
@@ -110,7 +130,7 @@ impl Router {
         }
         // A topic's key that looks like a pattern has just matched that pattern.
         if kind == ExchangeKind::Direct || !has_wildcard(key) {
-            self.by_key.get(key).into_iter().flatten().for_each(add);
+            self.by_key.get(key).into_iter().flat_map(Row::iter).for_each(add);
         }
     }
 }

@@ -10,6 +10,8 @@ use core::mem;
 
 /// How many facts one call to `expire` looks at.
 const FACTS_A_CALL: usize = 1024;
+/// What a fact takes in memory beside its key.
+const FACT_BYTES: u64 = 88;
 
 /// What a fact is about. It is the first byte of the key.
 #[derive(Clone, Copy, Debug)]
@@ -71,22 +73,31 @@ pub(super) struct Facts {
     /// For the batch in flight and the open one, what a refusal would put back.
     replaced: [Replaced; 2],
     next_to_expire: usize,
+    pub memory_bytes: u64,
 }
 
 impl Facts {
     pub fn new(secret: Secret) -> Self {
-        Self { all: secret.map(), changed: secret.map(), replaced: [secret.map(), secret.map()], next_to_expire: 0 }
+        Self {
+            all: secret.map(),
+            changed: secret.map(),
+            replaced: [secret.map(), secret.map()],
+            next_to_expire: 0,
+            memory_bytes: 0,
+        }
     }
 
     fn replace(&mut self, key: &[u8], fact: Option<Fact>) -> Option<Fact> {
         let quota = if FactKind::Retained.is_kind_of(key) { Quota::Destinations } else { Quota::Producers };
         fact.iter().flat_map(|fact| &fact.owner).for_each(|owner| owner.add(quota, 1));
+        let (bytes, is_kept) = (FACT_BYTES + key.len() as u64, fact.is_some());
         let before = match (fact, self.all.get_mut(key)) {
             (Some(fact), Some(existing)) => Some(mem::replace(existing, fact)),
             (Some(fact), None) => self.all.insert(key.into(), fact),
             (None, _) => self.all.remove(key),
         };
         before.iter().flat_map(|fact| &fact.owner).for_each(|owner| owner.subtract(quota, 1));
+        self.memory_bytes = self.memory_bytes + bytes * u64::from(is_kept) - bytes * u64::from(before.is_some());
         before
     }
 

@@ -117,6 +117,11 @@ impl Commit {
         self.log.set_time(now.monotonic_ms);
     }
 
+    /// What the log and the facts take in memory.
+    pub fn memory_bytes(&self) -> u64 {
+        self.log.memory_bytes() + self.log.overhead_bytes() + self.facts.memory_bytes
+    }
+
     pub fn store_id(&self) -> &str {
         &self.store_id
     }

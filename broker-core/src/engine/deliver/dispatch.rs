@@ -59,7 +59,8 @@ impl Consumers {
         outlet: &mut impl Outlet,
         steps: &mut u32,
     ) {
-        let Some(rotation) = self.rotations.get_mut(key).filter(|_| !backlogs[key].is_paused()) else { return };
+        let is_open = !backlogs[key].is_paused() && !backlogs[key].is_requeueing();
+        let Some(rotation) = self.rotations.get_mut(key).filter(|_| is_open) else { return };
         if rotation.waits_for.is_some_and(|batch| !commit.is_synced_or_stuck(batch)) {
             return backlogs.wake_after_sync(key);
         }

@@ -54,8 +54,8 @@ impl Consumers {
         backlogs.reclaim_stream(commit, stream);
         let (log, online) = (commit.log(), backlogs.feed(key).online());
         let behind = |key: BacklogKey| backlogs[key].depth(log).messages();
-        let Some(most) = online.iter().map(|&key| behind(key)).max().filter(|_| is_over(log)) else { return };
-        for &key in online.iter().filter(|&&key| behind(key) > (most / 2).max(2)) {
+        let Some(most) = online.iter().map(behind).max().filter(|_| is_over(log)) else { return };
+        for key in online.iter().filter(|&key| behind(key) > (most / 2).max(2)) {
             // A subscriber with room for more has only not had its turn, as after one very large message.
             if self.rotations[key].turns.is_empty() || backlogs[key].depth(log).taken_bytes > limit {
                 let subscription = self.consumers[self.rotations[key].consumers[0]].subscription;

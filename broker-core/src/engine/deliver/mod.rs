@@ -7,6 +7,7 @@ mod credit;
 mod delivery;
 mod dispatch;
 mod lag;
+mod requeue;
 mod rotation;
 mod subscription;
 
@@ -29,6 +30,11 @@ use alloc::{boxed::Box, collections::VecDeque, format, rc::Rc, vec::Vec};
 use core::mem;
 use slotmap::{SecondaryMap, SlotMap};
 use subscription::{Channel, DEFAULT_PREFETCH_BYTES};
+
+/// About what each takes in memory, with all that hangs on it.
+const SUBSCRIPTION_BYTES: u64 = 512;
+const CONSUMER_BYTES: u64 = 448;
+const UNACKED_BYTES: u64 = 56;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
@@ -69,6 +75,8 @@ pub(crate) struct Consumers {
     draining: Vec<SubscriptionId>,
     /// The backlogs that are to be removed, since their last consumer has left.
     abandoned: Vec<BacklogKey>,
+    /// What is left of [`requeue::STEPS_AT_ONCE`].
+    requeue_steps: u32,
     lag: lag::Watch,
     timers: Timers<Timer>,
     notices: VecDeque<Notice>,
@@ -90,11 +98,20 @@ impl Consumers {
             queue_patterns: PatternMap::new(secret),
             draining: Vec::new(),
             abandoned: Vec::new(),
+            requeue_steps: requeue::STEPS_AT_ONCE,
             lag: lag::Watch::default(),
             timers: Timers::default(),
             notices: VecDeque::new(),
             scratch: Vec::new(),
         }
+    }
+
+    /// About what subscriptions and their lists of unacked messages take in memory.
+    pub fn memory_bytes(&self) -> u64 {
+        let unacked: u64 = self.channels.values().map(|channel| u64::from(channel.in_flight)).sum();
+        self.subscriptions.len() as u64 * SUBSCRIPTION_BYTES
+            + self.consumers.len() as u64 * CONSUMER_BYTES
+            + unacked * UNACKED_BYTES
     }
 
     pub fn poll_notice(&mut self) -> Option<Notice> {
@@ -244,9 +261,7 @@ impl Consumers {
 
     /// Ends a subscription. What it holds is delivered again.
     pub fn close(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, id: SubscriptionId) {
-        let mut held = Vec::new();
-        self.take_where(id, |_| true, |span| span.append_to(&mut held));
-        held.iter().for_each(|span| self.release(backlogs, commit, span, true));
+        self.requeue_held(backlogs, commit, id);
         self.resume_channel(backlogs, commit, self.subscriptions[id].channel);
         self.cancel(backlogs, commit, id);
     }
@@ -302,7 +317,9 @@ impl Consumers {
         spans.iter().flatten().for_each(|span| self.release(backlogs, commit, span, true));
     }
 
+    /// Begins a turn.
     pub fn run_timers(&mut self, backlogs: &mut Backlogs, commit: &Commit, steps: &mut u32) {
+        self.requeue_steps = requeue::STEPS_AT_ONCE;
         while *steps > 0
             && let Some(timer) = self.timers.pop_due(commit.now())
         {

@@ -172,9 +172,10 @@ fn upgrade_backlog(old: OldBacklog) -> (BacklogNote<'static>, Vec<Binding>) {
             };
             let OldFeed { source: OldSource::Exchange(exchange, key), selector, except, is_durable, has_plain_mirrors } =
                 feed;
-            let source = Source::Exchange { exchange, key };
+            let source = Source::Exchange { exchange: exchange.into(), key };
+            let [selector, except] = [selector, except].map(|text| text.map(Into::into));
             let feed = FeedName { source, selector, except, is_durable, has_plain_mirrors };
-            Definition::Durable(Cow::Owned(DurableName { user, scope, name }), Cow::Owned(feed))
+            Definition::Durable(Cow::Owned(DurableName { user: user.into(), scope, name }), Cow::Owned(feed))
         }
         OldDefinition::Delayed => Definition::Delayed,
         OldDefinition::Retained => Definition::Retained,

@@ -20,7 +20,7 @@ impl Engine {
         name: &DurableName,
         feed: FeedName,
     ) -> Result<BacklogKey, Refusal> {
-        assert!(name.user == self.clients[client].user(), "a session names only its own user's");
+        assert!(*name.user == *self.clients[client].user(), "a session names only its own user's");
         if let Some(key) = self.catalog.durable(name) {
             let backlog = &self.backlogs[key];
             let existing = self.backlogs.feed(backlog.feed().expect("a durable subscription has a feed"));

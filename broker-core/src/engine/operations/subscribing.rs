@@ -13,7 +13,7 @@ use crate::pattern::{self, Space};
 use crate::refusal::{Code, Refusal};
 use crate::topology::Binding;
 use alloc::string::ToString;
-use alloc::{format, vec::Vec};
+use alloc::{borrow::Cow, format, vec::Vec};
 
 /// A subscription that is being opened.
 #[derive(Clone, Copy)]
@@ -81,7 +81,10 @@ impl Engine {
         }
         match request.queue_name {
             Some(queue) => self.subscribe_through_queue(opening, queue, Binding::of_queue(exchange, key, queue)),
-            None => self.subscribe_to_feed(opening, Source::Exchange { exchange: exchange.into(), key: key.into() }),
+            None => self.subscribe_to_feed(
+                opening,
+                Source::Exchange { exchange: Cow::Owned(exchange.into()), key: key.into() },
+            ),
         }
     }
 
@@ -146,7 +149,7 @@ impl Engine {
     }
 
     pub(super) fn join_feed(&mut self, key: BacklogKey, request: &Subscribe<'_>) {
-        self.backlogs.join_feed(&self.commit, key);
+        self.backlogs.join_feed(&mut self.commit, key);
         if request.is_retroactive {
             self.backlogs.add_retained_lanes(&self.commit, key);
         }

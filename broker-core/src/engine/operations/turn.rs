@@ -45,6 +45,7 @@ impl Engine {
     #[inline]
     fn work_on(&mut self, key: BacklogKey, outlet: &mut impl Outlet) -> u32 {
         let mut left = STEPS_A_BACKLOG;
+        self.consumers.resume_requeueing(&mut self.backlogs, &self.commit, key, &mut left);
         let (publisher, mut parts) = self.publishing();
         publisher.send_dead_letters(&mut parts, key, &mut left);
         Publisher::forward_stranded(&mut parts, key, &mut left);

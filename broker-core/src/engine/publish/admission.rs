@@ -76,7 +76,7 @@ fn admit_to_target(
         Target::Feed(key) if !parts.backlogs.feed(key).is_durable() => return Ok(()),
         Target::Feed(key) if parts.backlogs.feed(key).bounded().is_empty() => {}
         Target::Feed(key) => {
-            for backlog in parts.backlogs.feed(key).bounded().iter().copied().collect::<Vec<_>>() {
+            for backlog in parts.backlogs.feed(key).bounded().clone().iter() {
                 admit_to_bounded(parts, plan, backlog, promised)?;
             }
         }
@@ -133,7 +133,9 @@ fn admit_to_memory(parts: &mut Parts<'_>, plan: &Plan<'_>, target: Target) -> Re
     let (log, limit) = (parts.commit.log(), parts.config.limits.memory_bytes);
     let held = match target {
         Target::Backlog(key) => parts.backlogs[key].resident_bytes(log),
-        Target::Feed(key) => log.stream(parts.backlogs.feed(key).stream_for(&plan.message)).resident_bytes(),
+        Target::Feed(key) => {
+            parts.backlogs.feed(key).stream_for(&plan.message).map_or(0, |it| log.stream(it).resident_bytes())
+        }
     };
     // An empty destination always takes one message, or one huge message would shut all others out.
     // Its own frame is counted in memory while it waits.

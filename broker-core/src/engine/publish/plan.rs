@@ -128,7 +128,7 @@ impl Publisher {
         if route.has_selective() {
             let (codecs, sender) = (&self.config.codecs, origin.client.map_or("", |id| parts.clients[id].identity()));
             let view = message.view(codecs);
-            let accepting = parts.catalog.candidates(route, &view);
+            let accepting = parts.catalog.candidates(route, &view).inspect(|_| parts.commit.log().count_work(1));
             let accepting = accepting.filter(|&feed| parts.backlogs.feed(feed).accepts(message, codecs, sender));
             targets.extend(accepting.map(Target::Feed));
         }

@@ -90,7 +90,8 @@ impl Import {
             .map(Selector::parse)
             .transpose()
             .map_err(|error| ImportError::Invalid(error.to_string()))?;
-        let source = Source::Exchange { exchange: exchange.into(), key: key.into() };
+        let source = Source::Exchange { exchange: String::from(exchange).into(), key: key.into() };
+        let [selector, except] = [selector, except].map(|text| text.map(Into::into));
         let name = FeedName { source, selector, except, is_durable: true, has_plain_mirrors: plain_mirrors };
         let is_new = !self.feeds.contains_key(&id) && self.feed_names.insert(name.clone(), id).is_none();
         require(is_new, || twice("feed", &pattern.to_string()))?;
@@ -104,7 +105,8 @@ impl Import {
         let (stream, feed) = self.feed(entry.feed)?.clone();
         require(self.tallies[&stream].next == 0, || "a subscription must come before the messages of its feed".into())?;
         let scope = entry.client_id.map(DurableScope::ClientId).or(entry.destination.map(DurableScope::Destination));
-        let name = DurableName { user: entry.user, scope: scope.unwrap_or(DurableScope::Shared), name: entry.name };
+        let name =
+            DurableName { user: entry.user.into(), scope: scope.unwrap_or(DurableScope::Shared), name: entry.name };
         require(!self.durables.contains_key(&name), || twice("subscription", &name.name))?;
         let mut done = Positions::default();
         for (start, end) in entry.done {

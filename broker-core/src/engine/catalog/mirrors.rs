@@ -6,6 +6,7 @@ use crate::engine::commit::{Commit, FactKind};
 use crate::engine::definitions::Source;
 use crate::engine::keys::FeedKey;
 use crate::engine::notice::Notice;
+use crate::log::BatchId;
 use crate::message::Address;
 use crate::pattern;
 use alloc::{format, string::String, vec::Vec};
@@ -23,6 +24,8 @@ pub(crate) struct Mirror {
     pub borrows: Option<(u32, bool)>,
     /// Whether the upstream is known to have it.
     pub is_established: bool,
+    /// The batch that stores this. Before it a crash would hide that the upstream has lost the mirror since.
+    pub established_in: BatchId,
     /// Whether the upstream dead-letters whatever is NACKed, as ActiveMQ does.
     pub is_nack_final: bool,
     /// The shared pattern that it follows, where the feed's own is wider than what is shared.
@@ -90,6 +93,7 @@ impl Catalog {
             is_durable,
             borrows: None,
             is_established,
+            established_in: BatchId::default(),
             is_nack_final: false,
             share,
         }

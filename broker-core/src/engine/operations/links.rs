@@ -68,7 +68,8 @@ impl Engine {
     pub fn is_mirrored(&self, client: ConnectionId, id: SubscriptionId) -> Option<bool> {
         self.consumers.is_own(client, id).then(|| {
             let feeds = self.consumers.backlogs_of(id).filter_map(|key| self.backlogs[key].feed());
-            feeds.flat_map(|feed| self.catalog.mirrors(feed)).all(|mirror| mirror.is_established)
+            let mut mirrors = feeds.flat_map(|feed| self.catalog.mirrors(feed));
+            mirrors.all(|mirror| mirror.is_established && self.commit.is_synced_or_stuck(mirror.established_in))
         })
     }
 

@@ -10,7 +10,7 @@ use crate::pattern::check_name;
 use crate::refusal::Refusal;
 use crate::selector::Selector;
 use crate::store::{Fault, FileId};
-use crate::topology::{Binding, Exchange};
+use crate::topology::{Bound, Exchange};
 use alloc::{rc::Rc, vec::Vec};
 
 impl Engine {

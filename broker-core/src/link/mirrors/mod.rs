@@ -289,16 +289,25 @@ impl Mirrors {
     fn establish(&mut self, cx: &mut Context<'_>, name: &str, is_new: bool) {
         let Some(Live { feed, mirror, is_confirmed, upstream_id }) = self.live.get_mut(name) else { return };
         *is_confirmed = true;
-        cx.engine
-            .mirrors_mut(*feed)
-            .iter_mut()
-            .filter(|own| own.name == name && own.link == self.link)
-            .for_each(|own| own.is_established = true);
-        if !mirror.is_durable {
-            return;
-        }
-        let (destination, found) = (mirror.destination.clone(), upstream_id.unwrap_or(NO_ID));
-        let key = self.mirror_key(name, &destination);
+        let (feed, destination, found) = (*feed, mirror.destination.clone(), upstream_id.unwrap_or(NO_ID));
+        let batch = match mirror.is_durable {
+            true => self.store_upstream_id(cx, name, &destination, found, is_new),
+            false => BatchId::default(),
+        };
+        let mirrors = cx.engine.mirrors_mut(feed).iter_mut().filter(|own| own.name == name && own.link == self.link);
+        mirrors.for_each(|own| (own.is_established, own.established_in) = (true, batch));
+    }
+
+    /// Reports a gap if the upstream had another durable subscription before. Gives the batch that stores this one.
+    fn store_upstream_id(
+        &self,
+        cx: &mut Context<'_>,
+        name: &str,
+        destination: &str,
+        found: u64,
+        is_new: bool,
+    ) -> BatchId {
+        let key = self.mirror_key(name, destination);
         let known = cx.engine.commit().recall(&key).unwrap_or(0);
         if known != found {
             cx.engine.commit_mut().remember(&key, Some(found));
@@ -307,6 +316,7 @@ impl Mirrors {
             let reason = format!("the upstream no longer had the durable subscription to {destination}");
             cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason)));
         }
+        cx.engine.commit_mut().log_mut().hurry_all()
     }
 
     /// Takes a Mantou's refusal. An error is the reason to try a new connection.

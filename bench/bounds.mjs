@@ -9,6 +9,7 @@ import { sleep, startBroker, table, until } from "../tests/support/index.mjs";
 import { withBroker } from "./support/broker.mjs";
 import { BulkClient, frame } from "./support/bulk.mjs";
 import { longestWait } from "./support/bystander.mjs";
+import { processMs } from "./support/cpu.mjs";
 import { runParts, timed } from "./support/parts.mjs";
 
 /** @typedef {Awaited<ReturnType<typeof startBroker>>} Broker */
@@ -36,6 +37,9 @@ async function growth(figure, work) {
   await work();
   return figure() - before;
 }
+
+/** The CPU time that a broker spends while `work` runs. @type {(broker: Broker, work: () => unknown) => Promise<number>} */
+const cpuMs = (broker, work) => growth(() => processMs(broker.pid), work);
 
 /** @param {Broker} broker */
 async function memoryMetric(broker) {
@@ -67,17 +71,17 @@ async function addLargeState(broker, count) {
 }
 
 /**
- * Fills a backlog and drains it. Resolves with the rate, and how many times the backlog's bytes were read.
+ * Fills a backlog and drains it. Resolves with the rate for a second of CPU, and how many times the backlog's bytes were read.
  * @param {number} count
  * @param {(index: number) => string} frameOf
- * @param {(client: BulkClient) => Promise<unknown>} take
+ * @param {(client: BulkClient, broker: Broker) => Promise<unknown>} take
  */
 const fillAndDrain = (count, frameOf, take) =>
   withBroker(SMALL_MEMORY, async (/** @type {Broker} */ broker) => {
     const client = await BulkClient.connect(broker);
     await client.request(count, frameOf);
     let milliseconds = 0;
-    const work = async () => (milliseconds = await timed(() => take(client)));
+    const work = async () => (milliseconds = await cpuMs(broker, () => take(client, broker)));
     const read = await growth(() => procFigure(broker, "io", "rchar"), work);
     return { rate: (1000 * count) / milliseconds, times: read / (count * frameOf(0).length) };
   });
@@ -97,13 +101,22 @@ const parts = {
       });
     }
     await withBroker(MANY_SUBSCRIPTIONS, async (/** @type {Broker} */ broker) => {
-      const count = scaled(1e6);
+      const [count, empty] = [scaled(1e6), resident(broker)];
       const each = (await growth(() => resident(broker), () => addDurables(broker, count))) / count;
       const counted = (await memoryMetric(broker)) / count;
       await broker.kill9();
+      report(`${whole(count)} offline durables`, `${whole(each)} bytes each; the metric says ${whole(counted)}`, "1 KiB");
       const restart = await timed(() => broker.start().then(() => BulkClient.connect(broker)));
-      const figures = `${whole(each)} bytes each; the metric says ${whole(counted)}; a restart takes ${whole(restart)} ms`;
-      report(`${whole(count)} offline durables`, figures, "1 KiB; 5 s");
+      const time = `${whole(restart)} ms, ${whole(processMs(broker.pid))} of CPU`;
+      const [peak, after] = [peakMemory(broker.pid), resident(broker)].map((bytes) => whole((bytes - empty) / count));
+      report("Their restart", `${time}; ${after} bytes each, ${peak} at the peak`, "5 s");
+    });
+    await withBroker(SMALL_MEMORY, async (/** @type {Broker} */ broker) => {
+      const [topics, reader, writer] = [scaled(1000), await BulkClient.connect(broker), await BulkClient.connect(broker)];
+      await reader.request(topics, (index) => subscribe(`/topic/t.${index}`));
+      reader.socket.pause();
+      await writer.request(500 * topics, (index) => send(`/topic/t.${index % topics}`, { persistent: false }, BODY.repeat(20)));
+      report(`A stalled reader of ${whole(topics)} topics, 64 MiB limit`, `peak ${mebibytes(peakMemory(broker.pid))}`, mebibytes(1.5 * 64 * MiB + 1024 * topics));
     });
   },
 
@@ -151,11 +164,11 @@ const parts = {
 
     // The due times lie so close that the broker sets the pace. The clock starts at the first.
     const firstDue = Date.now() + 5000 + delayed / 50;
-    const delay = () => ({ AMQ_SCHEDULED_DELAY: Math.round(firstDue - Date.now() + (delayed / 5000) * Math.random()) });
+    const delay = () => ({ AMQ_SCHEDULED_DELAY: Math.max(1, Math.round(firstDue - Date.now() + (delayed / 5000) * Math.random())) });
     let milliseconds = 0;
-    const { times } = await fillAndDrain(delayed, () => send("/queue/q", delay(), BODY.repeat(3)), async (client) => {
+    const { times } = await fillAndDrain(delayed, () => send("/queue/q", delay(), BODY.repeat(3)), async (client, broker) => {
       await takeAll("/queue/q", 1)(client);
-      milliseconds = await timed(() => client.receive(delayed - 1));
+      milliseconds = await cpuMs(broker, () => client.receive(delayed - 1));
     });
     compare(`${whole(delayed)} due at random`, { rate: (1000 * delayed) / milliseconds, times });
   },
@@ -165,7 +178,7 @@ const parts = {
     const watch = (title, prepare) =>
       withBroker(MANY_SUBSCRIPTIONS, async (/** @type {Broker} */ broker) => {
         const milliseconds = await longestWait(broker, await prepare(broker, await BulkClient.connect(broker)));
-        report(title, `another client waits ${milliseconds.toFixed(1)} ms at most`, "10 ms");
+        report(title, `another client waits for ${milliseconds.toFixed(1)} ms of CPU at most`, "10 ms");
       });
     const [durables, repeats, workers, queues] = [100_000, 1e6, 2000, 20_000].map(scaled);
     await watch(`New segments and snapshots with ${whole(durables)} durables`, async (broker, client) => {
@@ -196,7 +209,7 @@ const parts = {
         const [reader, writer] = [await BulkClient.connect(broker), await BulkClient.connect(broker)];
         await reader.request(count, (id) => subscribe("/topic/t", { id, selector: `user = 'u${id}'` }));
         const publish = (/** @type {number} */ index) => send("/topic/t", { user: `u${index % count}`, persistent: false });
-        return timed(() => Promise.all([writer.write(publishes, publish), reader.receive(publishes)]));
+        return cpuMs(broker, () => Promise.all([writer.write(publishes, publish), reader.receive(publishes)]));
       });
     const count = scaled(20_000);
     report(`A publish past ${whole(count)} selectors`, `${((await time(count)) / (await time(1))).toFixed(1)} times one`, "3");

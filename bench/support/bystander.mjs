@@ -3,14 +3,16 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
 import { BulkClient, frame } from "./bulk.mjs";
+import { threadClock } from "./cpu.mjs";
 
 /**
- * Resolves with the longest round trip, in milliseconds, while `work` runs.
- * @param {{ stompPort: number }} broker
+ * Resolves with the most CPU time, in milliseconds, that the broker's thread spends within one round trip while `work`
+ * runs. A round trip takes one or two turns, and other processes do not add to this as they do to its length.
+ * @param {{ stompPort: number, pid: number }} broker
  * @param {() => Promise<unknown>} work
  */
-export async function longestWait({ stompPort }, work) {
-  const worker = new Worker(new URL(import.meta.url), { workerData: { stompPort } });
+export async function longestWait({ stompPort, pid }, work) {
+  const worker = new Worker(new URL(import.meta.url), { workerData: { stompPort, pid } });
   await once(worker, "message");
   await work();
   worker.postMessage("report");
@@ -20,16 +22,16 @@ export async function longestWait({ stompPort }, work) {
 }
 
 if (!isMainThread && parentPort) {
-  const [client, port] = [await BulkClient.connect(workerData), parentPort];
+  const [client, port, cpuMs] = [await BulkClient.connect(workerData), parentPort, threadClock(workerData.pid)];
   // A delivery, since a receipt may wait for a sync.
   await client.request(1, () => frame("SUBSCRIBE", { id: 0, destination: "/topic/bystander" }));
   let longest = 0;
   port.on("message", () => port.postMessage(longest)).postMessage("ready");
   for (;;) {
-    const start = performance.now();
     client.socket.write(frame("SEND", { destination: "/topic/bystander", persistent: false }));
+    const startMs = cpuMs();
     await client.receive(1);
-    longest = Math.max(longest, performance.now() - start);
+    longest = Math.max(longest, cpuMs() - startMs);
     await sleep(1);
   }
 }

@@ -7,7 +7,8 @@ use crate::{config, host::Host, scaled};
 
 #[test]
 fn the_metric_counts_durables_and_producer_ids_while_they_last() {
-    let (mut host, count) = (Host::start(config()), scaled(100_000));
+    // Small segments keep the log's own buffers out of the figure.
+    let (mut host, count) = (Host::start(Config { segment_bytes: 64 << 10, ..config() }), scaled(100_000));
     let durable = |command, number: usize| {
         let frame = Frame::new(command).with("id", number).with("destination", format!("/topic/t.{number}"));
         frame.with("durable-subscription-name", number)

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createConnection } from "node:net";
 import { after, before, describe, test } from "node:test";
 import { answering, pluginConfig } from "../plugins/support.mjs";
-import { bodiesIn, certificate, table } from "../support/index.mjs";
+import { bodiesIn, certificate, table, until } from "../support/index.mjs";
 import { as, unrestricted, user } from "../support/users.mjs";
 import { asObject, java, jms, jmsAs, startForJms } from "./support.mjs";
 
@@ -133,6 +133,13 @@ describe("access", () => {
       assert.match(answer, /java\.io\.IOException/);
     }
     await root.sendText("still", "here");
+  });
+
+  test("without users a connection may idle before its first use, and it counts toward the limit", async (t) => {
+    const small = await startForJms({ t, config: table("[limits]", { connections: 1, "connect-time": "500ms" }) });
+    await jms(small.openwireUrl).sendAfterIdling("late", 1000);
+    assert.deepEqual(await bodiesIn(await until(() => small.connect().catch(() => false)), "late"), ["tea"]);
+    await assert.rejects(jms(small.openwireUrl).sendText("late", "one too many"), /JMSException|ResourceAllocation/);
   });
 
   test("ssl: URLs work", async (t) => {

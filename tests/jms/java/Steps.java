@@ -87,6 +87,13 @@ public class Steps extends Scenario {
         session.getXAResource().end(xid, javax.transaction.xa.XAResource.TMSUCCESS);
     }
 
+    /** A connection logs in when it is first used. */
+    public void sendAfterIdling(String to, String idleMs) throws Exception {
+        var connection = closeLater(factory().createConnection());
+        Thread.sleep(Long.parseLong(idleMs));
+        send(session(connection), named(to), "tea");
+    }
+
     public void destroy(String destination) throws Exception {
         ((ActiveMQConnection) connect()).destroyDestination((ActiveMQDestination) named(destination));
     }

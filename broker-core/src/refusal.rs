@@ -1,6 +1,7 @@
 //! Why the broker will not do what a client asked.
 
 use crate::{pattern::PatternError, selector::SelectorError};
+use alloc::format;
 use alloc::string::{String, ToString};
 
 /// The kind of a [`Refusal`], for programs. It is the `code` header of an ERROR.
@@ -133,6 +134,11 @@ impl Refusal {
     pub(crate) fn after(self, wait: Wait) -> Self {
         Self { wait, ..self }
     }
+}
+
+pub(crate) fn body_too_large(length: Option<u64>, limit: u64) -> Refusal {
+    let size = length.map_or(String::new(), |length| format!(" of {length} bytes"));
+    Code::TooLarge.because(format!("the body{size} is larger than the message size limit of {limit} bytes"))
 }
 
 impl From<PatternError> for Refusal {

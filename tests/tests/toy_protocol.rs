@@ -338,7 +338,8 @@ mod tests {
                 policy("/queue/small", Settings { max_messages: Some(1), ..Settings::default() }),
                 policy("/queue/brief", Settings { message_ttl_ms: Some(1000), ..dead_lettered() }),
             ];
-            let config = Config { codecs: vec![&ToyCodec], authenticate: true, policies, ..Config::default() };
+            let mut config = Config { codecs: vec![&ToyCodec], authenticate: true, policies, ..Config::default() };
+            config.limits.message_bytes = 1000;
             let mut script = Script::start(config, files).unwrap();
             let queues = || [Pattern::parse("/queue/>").unwrap()].into_iter().collect();
             script.add_user(Principal { name: "ann".into(), send: queues(), subscribe: queues(), expires_at_ms: None });
@@ -406,6 +407,8 @@ mod tests {
         for request in ["PUB /queue/a [n=x] x", "PUB /queue/a [] %zz", "SUB s /queue/a n >", "ACK 1", "DANCE"] {
             assert_eq!(gist(host.say(&client, &format!("1 {request}\n"))), ["1 ERR invalid"], "{request}");
         }
+        let large = format!("1 PUB /queue/a [] {}\n", "x".repeat(1001));
+        assert_eq!(gist(host.say(&client, &large)), ["1 ERR too-large"]);
         assert_eq!(gist(host.say(&client, &"x".repeat(MAX_LINE_BYTES + 1))), ["* BYE too-large"]);
     }
 

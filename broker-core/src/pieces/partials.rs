@@ -118,7 +118,7 @@ impl Partials {
         }
         let Some(user) = peer.user() else { return Ok(()) };
         if partial.total > message_bytes {
-            return Err(crate::stomp::frame::body_too_large(Some(partial.total), message_bytes));
+            return Err(crate::refusal::body_too_large(Some(partial.total), message_bytes));
         }
         if needed(self) > budget {
             // Some must finish, or all would wait for each other: the oldest of all, and of each user up to a point.

@@ -7,7 +7,7 @@ use crate::ConnectionId;
 use crate::engine::commit::Effect;
 use crate::engine::requests::Publish;
 use crate::message::{Message, Name};
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, body_too_large};
 use core::slice;
 
 /// How a publish ended.
@@ -37,6 +37,10 @@ impl Publisher {
     ) -> Result<Published, Refusal> {
         let client = &parts.clients[id];
         client.check_not_expired()?;
+        let (length, limit) = (publish.message.body.len() as u64, parts.config.limits.message_bytes);
+        if length > limit {
+            return Err(body_too_large(Some(length), limit));
+        }
         let account = client.account().cloned();
         let sender = account.as_ref().map_or(Name::default(), |account| account.user().into());
         let stamped = || Message { sender, deaths: &[], ..publish.message };

@@ -7,7 +7,7 @@ pub use decoder::{Decoded, Decoder};
 
 use crate::excerpt::Excerpt;
 use crate::message::headers;
-use crate::refusal::{Code, Refusal};
+use crate::refusal::{Code, Refusal, body_too_large};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 use delimiters::Delimiters;
 use memchr::memchr;
@@ -208,11 +208,6 @@ fn diagnose_head(head: &[u8], bad_line: Option<&[u8]>, limits: &FrameLimits) -> 
 
 fn malformed(reason: String) -> Parsed {
     Parsed::Bad(Code::Malformed.because(reason))
-}
-
-pub(crate) fn body_too_large(length: Option<u64>, limit: u64) -> Refusal {
-    let size = length.map_or(String::new(), |length| format!(" of {length} bytes"));
-    Code::TooLarge.because(format!("the body{size} is larger than the message size limit of {limit} bytes"))
 }
 
 pub(crate) fn quote(text: &[u8]) -> String {

@@ -121,7 +121,10 @@ impl Publisher {
             if matches!(message.address, Address::Temporary(_)) {
                 return Err(Code::Invalid.because("a message to one's own /temp-queue/ cannot be delayed"));
             }
-            targets.push(Target::Backlog(parts.backlogs.delayed()));
+            // No permission was needed for a queue that is not there, so one that is made meanwhile must not get it.
+            if !route.lacks_queue {
+                targets.push(Target::Backlog(parts.backlogs.delayed()));
+            }
             return Ok(());
         }
         route.targets.iter().for_each(|&target| targets.push(target));

@@ -16,7 +16,7 @@ use crate::pattern::{Space, check_name};
 use crate::positions::Positions;
 use crate::refusal::{Code, Refusal};
 use crate::topology::{Bound, Exchange, ExchangeKind};
-use alloc::{format, vec::Vec};
+use alloc::{boxed::Box, format, vec::Vec};
 
 /// Where one address leads, as of one generation of the catalog.
 #[derive(Debug, Default)]
@@ -26,6 +26,8 @@ pub(crate) struct Destinations {
     /// These take a message if they accept it, as do the candidates in `selections`.
     selective: Vec<FeedKey>,
     selections: Vec<SelectionKey>,
+    /// The exchanges that it reaches through others, each with its routing key there.
+    pub onward: Vec<(Box<str>, Box<str>)>,
     /// Whether a headers exchange was passed, so that this holds for one message only.
     pub depends_on_properties: bool,
     /// Whether the address is a queue that does not exist. Making one is no new generation, so this must not be kept.
@@ -41,6 +43,7 @@ impl Destinations {
         self.targets.clear();
         self.selective.clear();
         self.selections.clear();
+        self.onward.clear();
         (self.depends_on_properties, self.lacks_queue, self.topic, self.queue) = (false, false, None, None);
     }
 
@@ -189,6 +192,9 @@ impl Catalog {
         while let Some(index) = next.take().or_else(|| left.pop()) {
             let Some((_, entry)) = self.exchanges.entries.get_index(index) else { continue };
             let Some(exchange) = entry.declared.as_ref().map(|declared| &declared.exchange) else { continue };
+            if exchange.name != first {
+                found.onward.push((exchange.name.as_str().into(), key.into()));
+            }
             let mut go_on_to = |name: &str| {
                 let is_new = |&index: &usize| name != first && !seen.contains(index as u64);
                 if let Some(index) = self.exchanges.entries.index_of(name).filter(is_new) {

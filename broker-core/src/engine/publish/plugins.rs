@@ -98,7 +98,7 @@ impl Plugins {
         self.pacing.resume_at_ms
     }
 
-    /// Lists the plugins that match one of a route's addresses, or any queue that it leads to.
+    /// Lists the plugins that match one of a route's addresses, or any exchange or queue that it leads to.
     pub fn find_watchers<'a>(
         &self,
         backlogs: &'a Backlogs,
@@ -112,7 +112,15 @@ impl Plugins {
             Target::Backlog(key) => address_of(backlogs, key),
             Target::Feed(_) => None,
         });
-        let reached: Vec<_> = addresses.chain(queues).collect();
+        // The queue that a reply address names may be made before a transaction commits.
+        let named = addresses.map(|address| match address {
+            Address::Reply(name) if route.destinations.lacks_queue => Address::Queue(name),
+            other => other,
+        });
+        let mut reached: Vec<Address<'_>> = named.collect();
+        let onward = route.destinations.onward.iter();
+        reached.extend(onward.map(|(exchange, key)| Address::exchange((**exchange).into(), (**key).into())));
+        queues.for_each(|queue| reached.push(queue));
         for (plugin, runner) in self.runners.iter().enumerate() {
             let first = reached.iter().find(|&&address| any_matches(&runner.plugin.destinations, address));
             route.watchers.extend(first.map(|address| Watcher { plugin, destination: format!("{address}") }));

@@ -11,6 +11,10 @@ fn void() -> Refusal {
     Code::OutOfOrder.because("an earlier SEND of this connection was refused, so the message is delivered again")
 }
 
+fn ends_stay(settle: &Settle<'_>) -> bool {
+    matches!(settle.settlement, Settlement::Ack | Settlement::Reject)
+}
+
 impl Session<'_> {
     /// Settles a delivery, outside any transaction.
     ///
@@ -19,7 +23,7 @@ impl Session<'_> {
     #[inline]
     pub fn settle(&mut self, settle: &Settle<'_>) -> Result<(), Refusal> {
         let id = self.client()?;
-        let ends_stay = matches!(settle.settlement, Settlement::Ack | Settlement::Reject);
+        let ends_stay = ends_stay(settle);
         if ends_stay && self.state.replies.until_refusal > 0 {
             self.cx.engine.void_ack(id, settle);
             return Err(void());
@@ -33,6 +37,18 @@ impl Session<'_> {
         let effect = if settle.settlement == Settlement::Ack { self.effect_of_acks() } else { Effect::Final };
         self.cx.engine.settle(id, settle, effect);
         self.note_effect(effect);
+        Ok(())
+    }
+
+    /// Refuses the commit of a transaction whose acks would be void outside it.
+    pub(super) fn check_staged_acks(&mut self, transaction: super::TransactionId) -> Result<(), Refusal> {
+        if self.state.replies.until_refusal > 0
+            && self.cx.engine.staged_settles(self.cx.id, transaction)?.iter().any(ends_stay)
+        {
+            return Err(
+                Code::OutOfOrder.because("an earlier SEND of this connection was refused, so no ack can commit")
+            );
+        }
         Ok(())
     }
 

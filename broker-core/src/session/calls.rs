@@ -64,7 +64,9 @@ impl Session<'_> {
     /// Makes all of a transaction take effect, or none of it. After a refusal it stays open, since the request may
     /// wait; once [`Session::submit`] has given the refusal, call [`Session::fail_commit`].
     pub fn commit(&mut self, transaction: TransactionId) -> Result<(), Refusal> {
-        let effect = self.cx.engine.commit_transaction(self.client()?, transaction, self.effect_of_acks())?;
+        let client = self.client()?;
+        self.check_staged_acks(transaction)?;
+        let effect = self.cx.engine.commit_transaction(client, transaction, self.effect_of_acks())?;
         self.note_sent(effect);
         Ok(())
     }

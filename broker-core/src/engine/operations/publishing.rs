@@ -81,6 +81,14 @@ impl Engine {
         publisher.stage_settle(&parts, id, transaction, settle)
     }
 
+    pub fn staged_settles(
+        &mut self,
+        id: ConnectionId,
+        transaction: TransactionId,
+    ) -> Result<&[Settle<'static>], Refusal> {
+        self.publisher.staged_settles(id, transaction)
+    }
+
     /// `ack_effect` is what an ack of this client's would have outside a transaction.
     pub fn commit_transaction(
         &mut self,

@@ -123,7 +123,8 @@ impl Session<'_> {
     #[inline]
     fn can_run(&self) -> bool {
         match self.state.phase {
-            Phase::Open => !self.state.requests.is_held,
+            // The engine may have evicted the client in this turn, and has then taken back all that an ack could name.
+            Phase::Open => !self.state.requests.is_held && !self.cx.engine.clients()[self.cx.id].has_ended(),
             Phase::Connecting => self.cx.engine.is_ready(),
             _ => false,
         }

@@ -32,6 +32,8 @@ struct Transaction {
     encoded: Vec<u8>,
     copies: Vec<Staged>,
     sends: Vec<Send>,
+    /// What the keys of their claims take.
+    claim_bytes: u64,
     acks: Vec<Settle<'static>>,
     /// Why it can no longer commit: a part of it was refused.
     failure: Option<Refusal>,
@@ -55,7 +57,7 @@ struct Staged {
 
 impl Transaction {
     fn bytes(&self) -> u64 {
-        self.encoded.len() as u64 + (self.copies.len() + self.acks.len()) as u64 * OVERHEAD_BYTES
+        self.encoded.len() as u64 + self.claim_bytes + (self.copies.len() + self.acks.len()) as u64 * OVERHEAD_BYTES
     }
 }
 
@@ -90,8 +92,8 @@ impl Transactions {
         }
     }
 
-    /// Whether a client's transactions may hold so many bytes more.
-    fn admit(&self, parts: &Parts<'_>, client: ConnectionId, bytes: u64) -> Result<(), Refusal> {
+    /// What a client's transactions would hold with so many bytes more, if that is within their own limit.
+    fn check_size(&self, parts: &Parts<'_>, client: ConnectionId, bytes: u64) -> Result<u64, Refusal> {
         let own = self.by_client.get(client).into_iter().flatten().map(|&id| self.open[id].bytes());
         let (held, limits) = (own.sum::<u64>().saturating_add(bytes), &parts.config.limits);
         if held > limits.transaction_bytes {
@@ -99,6 +101,12 @@ impl Transactions {
             let reason = format!("this connection's open transactions hold more than {limit} bytes, the limit");
             return Err(Code::TooLarge.because(reason));
         }
+        Ok(held)
+    }
+
+    /// Whether a client's transactions may hold a message of so many bytes.
+    fn admit(&self, parts: &Parts<'_>, client: ConnectionId, bytes: u64) -> Result<(), Refusal> {
+        let (held, limits) = (self.check_size(parts, client, bytes)?, &parts.config.limits);
         // One connection's transactions can always reach their own limit; those of many share memory.
         if held > SMALL_BYTES && parts.commit.log().pressure() == Pressure::Full && self.bytes > held {
             let reason = format!("memory is at its limit of {} bytes", limits.memory_bytes);
@@ -152,7 +160,8 @@ impl Publisher {
         id: TransactionId,
         settle: &Settle<'_>,
     ) -> Result<(), Refusal> {
-        self.transactions.admit(parts, client, 0)?;
+        // It never waits for memory, which it is about to free.
+        self.transactions.check_size(parts, client, 0)?;
         let Settle { message, subscription, settlement, .. } = *settle;
         self.transactions.get_mut(client, id)?.acks.push(Settle { message, subscription, settlement, reason: None });
         self.transactions.bytes += OVERHEAD_BYTES;
@@ -208,7 +217,7 @@ impl Publisher {
         publish: &Publish<'_>,
         message: &Message<'_>,
     ) -> Result<bool, Refusal> {
-        let Transaction { client, encoded, copies, sends, .. } = transaction;
+        let Transaction { client, encoded, copies, sends, claim_bytes, .. } = transaction;
         let (first_byte, first_copy, mut has_begun, mut is_routed) = (encoded.len(), copies.len(), false, false);
         let staged = [message.address].iter().chain(publish.also_to).try_for_each(|&address| {
             let (sent, mut origin) = (Message { address, ..*message }, Origin::client(*client));
@@ -229,6 +238,7 @@ impl Publisher {
             copies.truncate(first_copy);
         })?;
         let claim = publish.producer.map(|producer| producer.claim(&parts.clients[*client]));
+        *claim_bytes += claim.as_ref().map_or(0, |claim| claim.key.len() as u64);
         sends.push(Send { copies: first_copy..copies.len(), claim, is_mandatory: publish.is_mandatory });
         Ok(is_routed)
     }

@@ -142,6 +142,12 @@ impl Consumers {
     /// Ends a consumer. Whatever lasts only while it is used goes to `abandoned` with its last one.
     pub(super) fn detach(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, key: ConsumerKey) {
         let consumer = self.consumers.remove(key).expect("a consumer is detached once");
+        if consumer.state == ConsumerState::Parked {
+            // Or its key would stay where it waits, for as long as its client does not read or ack.
+            let super::Subscription { client, channel, .. } = self.subscriptions[consumer.subscription];
+            self.resume_channel(backlogs, commit, channel);
+            self.resume_client(backlogs, commit, client);
+        }
         let (subscription, backlog) = (&mut self.subscriptions[consumer.subscription], consumer.backlog);
         let rotation = &mut self.rotations[backlog];
         lists::remove(&mut subscription.consumers, &key);

@@ -10,6 +10,7 @@ use crate::map::{Map, Secret};
 use crate::refusal::{Code, Refusal};
 use alloc::{format, vec::Vec};
 use slotmap::SecondaryMap;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// How long an idle producer is remembered: 90 days.
 const REMEMBER_MS: u64 = 90 * 24 * 3_600_000;
@@ -53,8 +54,8 @@ impl Claim {
 
 pub(super) struct Producers {
     secret: Secret,
-    /// For each connection and producer, the first number that was refused.
-    refused: SecondaryMap<ConnectionId, Map<Vec<u8>, u64>>,
+    /// For each connection and producer, the first number that was refused. A key may be long, so this has its hash.
+    refused: SecondaryMap<ConnectionId, Map<u64, u64>>,
     /// The first claim of each row of messages that the store may yet refuse.
     unsynced: PerBatch<Vec<(ConnectionId, Claim)>>,
     /// When finished producers may next be looked for, on the monotonic clock.
@@ -79,12 +80,12 @@ impl Producers {
                     format!("{MOST_REFUSALS} producers were refused on this connection, the limit; connect again");
                 return Err(Code::Limit.because(reason));
             }
-            if let Some(first) = refused.get(&claim.key).filter(|&&first| claim.seq > first && !claim.skips) {
+            if let Some(first) = refused.get(&xxh3_64(&claim.key)).filter(|&&first| claim.seq > first && !claim.skips) {
                 let reason =
                     format!("producer-seq {first} was refused; resend it, or go past it with producer-skip:true");
                 return Err(Code::OutOfOrder.because(reason));
             }
-            refused.remove(&claim.key);
+            refused.remove(&xxh3_64(&claim.key));
         }
         let account = parts.clients[id].account().filter(|_| parts.commit.recall(&claim.key).is_none());
         let (Some(account), limits) = (account, &parts.config.limits) else { return Ok(()) };
@@ -121,7 +122,7 @@ impl Producers {
             return;
         };
         if refused.len() < MOST_REFUSALS {
-            let first = refused.get_or_insert_with(claim.key, || claim.seq);
+            let first = refused.get_or_insert_with(xxh3_64(&claim.key), || claim.seq);
             *first = claim.seq.min(*first);
         }
     }

@@ -47,6 +47,13 @@ impl Destinations {
         (self.depends_on_properties, self.lacks_queue, self.topic, self.queue) = (false, false, None, None);
     }
 
+    /// About what its lists take.
+    pub fn heap_bytes(&self) -> usize {
+        let onward = self.onward.iter().map(|(exchange, key)| exchange.len() + key.len()).sum::<usize>();
+        let entries = self.targets.capacity() + self.selective.capacity() + self.selections.capacity();
+        entries * size_of::<Target>() + self.onward.capacity() * size_of::<[Box<str>; 2]>() + onward
+    }
+
     #[inline]
     pub fn has_selective(&self) -> bool {
         !self.selective.is_empty() || !self.selections.is_empty()

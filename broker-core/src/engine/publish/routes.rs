@@ -19,6 +19,11 @@ const FEWEST_SLOTS: usize = 64;
 /// Only a reply address, which may wrap an upstream's, can be anywhere near this long.
 const LONGEST_NAME_BYTES: usize = 16 << 10;
 
+/// Kept routes take at most this part of the memory limit, since one may lead to thousands of queues.
+const PART_OF_MEMORY: u64 = 16;
+/// Each further routing key of a message costs as much to follow as its first.
+const MOST_FURTHER_KEYS: usize = 256;
+
 /// What tells one kept route from another.
 #[derive(Clone, Copy)]
 struct Key<'a> {
@@ -52,6 +57,9 @@ pub(super) struct Route {
     kind: u8,
     /// The exchange's name, then the address's own.
     names: SmallVec<[u8; 36]>,
+    exchange_len: u8,
+    /// Its share of [`Routes::heap_bytes`].
+    counted_bytes: u64,
     pub destinations: Destinations,
     pub watchers: Vec<Watcher>,
 }
@@ -59,10 +67,14 @@ pub(super) struct Route {
 impl Route {
     #[inline]
     fn is_for(&self, key: Key<'_>, hash: u64) -> bool {
-        let Some((exchange, name)) = self.names.split_at_checked(key.exchange.len()) else { return false };
+        let Some((exchange, name)) = self.names.split_at_checked(self.exchange_len.into()) else { return false };
         (self.hash, self.kind) == (hash, key.kind)
             && name == key.name
-            && (exchange.is_empty() || exchange == key.exchange)
+            && ((exchange.is_empty() && key.exchange.is_empty()) || exchange == key.exchange)
+    }
+
+    fn heap_bytes(&self) -> u64 {
+        (self.names.capacity() + self.destinations.heap_bytes()) as u64
     }
 }
 
@@ -74,11 +86,13 @@ pub(super) struct Routes {
     /// Indexes of routes. An address has a pair of neighbouring slots.
     slots: Vec<u16>,
     next_to_replace: usize,
+    /// What the routes take, each as it was when it was last found.
+    heap_bytes: u64,
 }
 
 impl Default for Routes {
     fn default() -> Self {
-        Self { routes: vec![Route::default()], slots: vec![0; FEWEST_SLOTS], next_to_replace: 0 }
+        Self { routes: vec![Route::default()], slots: vec![0; FEWEST_SLOTS], next_to_replace: 0, heap_bytes: 0 }
     }
 }
 
@@ -115,6 +129,7 @@ impl Routes {
         };
         let route = &mut self.routes[index];
         (route.hash, route.kind, route.generation) = (hash, key.kind, 0);
+        route.exchange_len = key.exchange.len() as u8;
         route.names.clear();
         route.names.extend_from_slice(key.exchange);
         route.names.extend_from_slice(key.name);
@@ -124,6 +139,12 @@ impl Routes {
         }
         self.link(index);
         index
+    }
+
+    fn count_bytes(&mut self, index: usize) {
+        let route = &mut self.routes[index];
+        self.heap_bytes = self.heap_bytes - route.counted_bytes + route.heap_bytes();
+        route.counted_bytes = route.heap_bytes();
     }
 
     fn link(&mut self, index: usize) {
@@ -146,12 +167,17 @@ impl Publisher {
     ) -> Result<usize, Refusal> {
         let key = Key::new(message.address, origin);
         let hash = key.hash();
-        let kept = self.routes.find(key, hash).filter(|_| message.more_keys.is_empty());
+        let mut kept = self.routes.find(key, hash).filter(|_| message.more_keys.is_empty());
         let Some(index) = kept.filter(|&index| self.routes[index].generation == parts.catalog.generation()) else {
             let can_be_kept = message.more_keys.is_empty() && !matches!(message.address, Address::Temporary(_));
             check_address(message.address)?;
+            if self.routes.heap_bytes > parts.config.limits.memory_bytes / PART_OF_MEMORY {
+                (self.routes, kept) = (Routes::default(), None);
+            }
             let index = if can_be_kept { kept.unwrap_or_else(|| self.routes.add(key, hash)) } else { 0 };
-            return self.find_route(parts, origin, message, creates_queue, index).map(|()| index);
+            let found = self.find_route(parts, origin, message, creates_queue, index);
+            self.routes.count_bytes(index);
+            return found.map(|()| index);
         };
         let route = &mut self.routes.routes[index];
         if let Some(client) = origin.client.filter(|_| origin.needs_permission).map(|id| &parts.clients[id])
@@ -172,6 +198,10 @@ impl Publisher {
         creates_queue: bool,
         index: usize,
     ) -> Result<(), Refusal> {
+        if message.further_keys().nth(MOST_FURTHER_KEYS).is_some() {
+            let reason = format!("the message has more than {MOST_FURTHER_KEYS} further routing keys, the limit");
+            return Err(Code::TooLarge.because(reason));
+        }
         let (route, sender) = (&mut self.routes.routes[index], origin.client.map(|id| &parts.clients[id]));
         let checked = sender.filter(|_| origin.needs_permission);
         (route.generation, route.grant) = (0, checked.map(|client| client.grant()));

@@ -257,7 +257,7 @@ impl Settings {
         }
     }
 
-    /// Whether a publish has to look at how much the backlog holds.
+    /// Whether any setting can keep a message out. Admission looks at no other backlog's settings.
     #[inline]
     pub(crate) fn is_bounded(&self) -> bool {
         self.max_messages.is_some() || self.max_bytes.is_some() || self.memory_bytes.is_some()

@@ -58,8 +58,8 @@ impl Broker {
             self.close(id, refusal);
             return self.review_intake(id);
         }
-        let awaits_verdict = is_large && session.is_authenticating();
-        let is_short = intake.bytes > budget && is_large && !awaits_verdict;
+        let awaits_decision = is_large && session.is_authenticating();
+        let is_short = intake.bytes > budget && is_large && !awaits_decision;
         let needs_turn = is_short && unfinished > SMALL_FRAME_BYTES && session.waiting_bytes() == 0;
         if needs_turn && intake.queue.is_empty() {
             intake.turn.get_or_insert((id, port.frames_in));
@@ -67,7 +67,7 @@ impl Broker {
         let is_held = is_short
             && intake.turn.is_none_or(|(holder, _)| holder != id)
             && (needs_turn || session.waiting_bytes() > 0);
-        let is_paused = is_held || awaits_verdict || !session.wants_input() || !port.is_reading_replies();
+        let is_paused = is_held || awaits_decision || !session.wants_input() || !port.is_reading_replies();
         let was_paused = core::mem::replace(&mut port.is_paused, is_paused);
         if is_held && needs_turn && !core::mem::replace(&mut port.awaits_turn, true) {
             intake.queue.push_back((id, now_ms));

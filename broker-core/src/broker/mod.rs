@@ -2,7 +2,7 @@
 
 mod intake;
 mod links;
-mod logins;
+mod outbox_logins;
 mod outlet;
 mod plugins;
 mod reports;

@@ -12,7 +12,7 @@
 //! | [`commit`] | The log, the stored facts, sequence numbers and the store's id |
 //!
 //! A part's functions take the other parts that they touch as arguments. [`Engine`] owns them all, and its
-//! [`operations`] only say in which order the parts are called.
+//! [`operations`] check a request and call the parts in order. The other modules have the types that parts share.
 
 pub(crate) mod accounts;
 pub(crate) mod backlogs;
@@ -126,7 +126,7 @@ impl Engine {
         &self.commit
     }
 
-    /// Facts and batches are all that the layers above may change without an operation.
+    /// For the facts, batches and random numbers that sessions and links need.
     #[inline]
     pub fn commit_mut(&mut self) -> &mut Commit {
         &mut self.commit

@@ -1,12 +1,12 @@
-//! What the layers above can ask of the [`Engine`](super::Engine). Each operation calls the parts in order, and keeps
-//! no state of its own.
+//! What the layers above can ask of the [`Engine`](super::Engine). Each operation checks a request and calls the
+//! parts in order, and keeps no state of its own.
 
 mod batches;
 mod connections;
 mod durables;
 mod exchanges;
 mod links;
-mod logins;
+mod outbox_logins;
 mod publishing;
 mod queues;
 mod restore;
@@ -18,5 +18,5 @@ mod temporaries;
 mod turn;
 
 pub(crate) use links::OutboxMark;
-pub use logins::SetAsideOutbox;
+pub use outbox_logins::SetAsideOutbox;
 pub(super) use snapshot::Snapshot;

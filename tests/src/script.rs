@@ -40,9 +40,15 @@ impl Script {
         node.fault.take().map_or(Ok(Self { node, now }), Err)
     }
 
-    /// Lets a user log in, with its name as its passcode.
+    /// Lets a user log in, with its name as its passcode, in place of any other of that name.
     pub fn add_user(&mut self, user: Principal) {
+        self.node.users.retain(|other| other.name != user.name);
         self.node.users.push(user);
+    }
+
+    /// Has a plugin reject what is sent to this destination with the header `ruling:Reject`.
+    pub fn watch_with_plugin(&mut self, destination: &str) {
+        self.node.install(crate::plugin::watching(destination, 0));
     }
 
     /// Makes the disk answer nothing, or go on.

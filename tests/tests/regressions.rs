@@ -1,8 +1,10 @@
-//! Bugs that the simulator found, as scripts that do not depend on a seed.
+//! Bugs that the simulator or a review found, as scripts that do not depend on a seed.
 
-use mantou_core::{Config, config::LinkConfig, pattern::Pattern};
+use mantou_amqp::wire::{self, Method, Table};
+use mantou_core::topology::{Binding, Bound, Exchange, ExchangeKind};
+use mantou_core::{Config, Principal, config::LinkConfig, pattern::Pattern};
 use mantou_tests::{
-    Files, Frame, Script, bodies,
+    Connection, Files, Frame, Script, bodies,
     fixture::{send, subscribe, subscribe_durably},
 };
 
@@ -80,4 +82,226 @@ fn a_durable_mirror_is_made_and_removed_upstream_only_once_that_is_stored_here()
         script.hold_disk(false);
         assert_eq!(commands(script.write(&upstream, b"")), [command]);
     }
+}
+
+fn start() -> Script {
+    Script::start(Config::default(), Files::new()).unwrap()
+}
+
+fn connect_frame() -> Frame {
+    Frame::new("CONNECT").with("accept-version", "1.2").with("errors", "recoverable")
+}
+
+/// Opens a session that goes on after a refusal.
+fn connect_recoverably(script: &mut Script) -> Connection {
+    let connection = script.open();
+    script.send(&connection, connect_frame());
+    connection
+}
+
+/// Logs in a user who may send and subscribe to these destinations alone.
+fn log_in(script: &mut Script, name: &str, allowed: &str) -> Connection {
+    let allowed = vec![Pattern::parse(allowed).unwrap()];
+    script.add_user(Principal { name: name.into(), send: allowed.clone(), subscribe: allowed, expires_at_ms: None });
+    let connection = script.open();
+    let answers = script.send(&connection, connect_frame().with("login", name).with("passcode", name));
+    assert_eq!(outcomes(answers), ["CONNECTED"]);
+    connection
+}
+
+/// The code of each ERROR, and the command of any other frame.
+fn outcomes(frames: Vec<Frame>) -> Vec<String> {
+    frames.iter().map(|frame| frame.get("code").unwrap_or(frame.command()).to_owned()).collect()
+}
+
+fn in_transaction(command: &str) -> Frame {
+    Frame::new(command).with("transaction", "t")
+}
+
+/// Has a client hold one message, and gives what to ack it by.
+fn take_job(script: &mut Script, client: &Connection) -> String {
+    script.send(client, send("/queue/jobs", "job"));
+    script.send(client, subscribe("/queue/jobs"))[0].header("ack").into()
+}
+
+#[test]
+fn a_delayed_reply_reaches_no_queue_that_is_made_after_it_was_sent() {
+    let mut script = Script::start(Config { authenticate: true, ..Config::default() }, Files::new()).unwrap();
+    let (stranger, owner) = (log_in(&mut script, "eve", "/queue/eve"), log_in(&mut script, "ann", "/queue/payments"));
+    script.send(&stranger, send("/reply-queue/payments", "forged").with("AMQ_SCHEDULED_DELAY", 100));
+    script.send(&owner, send("/queue/payments", "real"));
+    script.send(&owner, send("/reply-queue/payments", "delayed").with("AMQ_SCHEDULED_DELAY", 100));
+    script.wait(100);
+    assert_eq!(bodies(script.send(&owner, subscribe("/queue/payments"))), ["real", "delayed"]);
+}
+
+#[test]
+fn a_plugin_sees_a_reply_to_its_queue_that_is_made_before_the_commit() {
+    let mut script = start();
+    script.watch_with_plugin("/queue/orders");
+    let client = connect_recoverably(&mut script);
+    script.send(&client, in_transaction("BEGIN"));
+    script.send(&client, send("/reply-queue/orders", "bad").with("ruling", "Reject").with("transaction", "t"));
+    script.send(&client, send("/queue/orders", "good"));
+    script.send(&client, in_transaction("COMMIT"));
+    assert_eq!(bodies(script.send(&client, subscribe("/queue/orders"))), ["good"]);
+}
+
+#[test]
+fn a_plugin_sees_what_another_exchange_passes_to_its_topic() {
+    let [bound, mut alternating] = ["bound", "alternating"].map(|name| Exchange::new(name, ExchangeKind::Fanout));
+    alternating.alternate = Some("amq.topic".into());
+    let bindings = vec![Binding { to: Bound::Exchange("amq.topic".into()), ..Binding::of_queue("bound", "", "") }];
+    let config = Config { exchanges: vec![bound, alternating], bindings, ..Config::default() };
+    let mut script = Script::start(config, Files::new()).unwrap();
+    script.watch_with_plugin("/topic/orders");
+    let (sender, reader) = (connect_recoverably(&mut script), script.connect("reader"));
+    script.send(&reader, subscribe("/topic/orders"));
+    for destination in ["/exchange/bound/orders", "/exchange/alternating/orders"] {
+        script.send(&sender, send(destination, "bad").with("ruling", "Reject"));
+        script.send(&sender, send(destination, "good"));
+        assert_eq!(bodies(script.write(&reader, b"")), ["good"]);
+    }
+}
+
+#[test]
+fn an_ack_that_is_committed_behind_a_refused_send_loses_nothing() {
+    let mut script = start();
+    let worker = connect_recoverably(&mut script);
+    let job = take_job(&mut script, &worker);
+    let frames = [
+        send("/exchange/missing/results", "result"),
+        in_transaction("BEGIN"),
+        in_transaction("ACK").with("id", job),
+        in_transaction("COMMIT").with("receipt", "committed"),
+        Frame::new("DISCONNECT"),
+    ];
+    let answers = script.write(&worker, &frames.map(|frame| frame.to_bytes()).concat());
+    assert_eq!(outcomes(answers), ["not-found", "out-of-order"]);
+    let successor = script.connect("successor");
+    assert_eq!(bodies(script.send(&successor, subscribe("/queue/jobs"))), ["job"]);
+}
+
+#[test]
+fn an_evicted_client_gets_no_receipt_for_an_ack_that_came_too_late() {
+    let mut script = Script::start(Config { authenticate: true, ..Config::default() }, Files::new()).unwrap();
+    let worker = log_in(&mut script, "ann", "/queue/jobs");
+    let ack = Frame::new("ACK").with("id", take_job(&mut script, &worker)).with("receipt", "acked");
+    log_in(&mut script, "ann", "/queue/other");
+    let renewal = Frame::new("SEND").with("destination", "/auth/renew").with("passcode", "ann");
+    assert_eq!(outcomes(script.write(&worker, &[renewal.to_bytes(), ack.to_bytes()].concat())), ["forbidden"]);
+}
+
+#[test]
+fn an_ack_joins_its_transaction_though_memory_is_full() {
+    let mut config = Config::default();
+    config.limits.memory_bytes = 128 << 10;
+    let mut script = Script::start(config, Files::new()).unwrap();
+    let (worker, other) = (script.connect("worker"), script.connect("other"));
+    let job = take_job(&mut script, &worker);
+    for (client, bytes) in [(&worker, 65 << 10), (&other, 130 << 10)] {
+        script.send(client, in_transaction("BEGIN"));
+        let staged = script.send(client, send("/queue/results", &"x".repeat(bytes)).with("transaction", "t"));
+        assert_eq!(outcomes(staged), ["RECEIPT"]);
+    }
+    let ack = in_transaction("ACK").with("id", job).with("receipt", "staged");
+    assert_eq!(outcomes(script.send(&worker, ack)), ["RECEIPT"]);
+}
+
+#[test]
+fn a_message_has_at_most_256_further_routing_keys() {
+    for (keys, expected) in [(256, &["many"][..]), (257, &[])] {
+        let (mut script, mut bytes) = (start(), wire::PROTOCOL_HEADER.to_vec());
+        let (reader, sender) = (script.connect("reader"), script.open_with(Box::<mantou_amqp::Amqp>::default()));
+        script.send(&reader, subscribe("/exchange/amq.fanout"));
+        let (client_properties, exchange) = (Table::default(), "amq.fanout");
+        for (channel, method) in [
+            (0, Method::ConnectionStartOk { client_properties, mechanism: "PLAIN", response: b"\0a\0b", locale: "" }),
+            (0, Method::ConnectionTuneOk { channel_max: 1, frame_max: 4096, heartbeat: 0 }),
+            (0, Method::ConnectionOpen { virtual_host: "/", capabilities: "", insist: false }),
+            (1, Method::ChannelOpen { out_of_band: "" }),
+            (1, Method::BasicPublish { ticket: 0, exchange, routing_key: "", mandatory: false, immediate: false }),
+        ] {
+            wire::write_method(&mut bytes, channel, method);
+        }
+        // The only property is a table whose one header, `CC`, is an array of strings.
+        let sized = |head: &[u8], value: &[u8]| [head, &(value.len() as u32).to_be_bytes(), value].concat();
+        let properties = sized(&[0x20, 0], &sized(b"\x02CCA", &sized(b"S", b"k").repeat(keys)));
+        wire::write_content_header(&mut bytes, 1, 4, |bytes| bytes.extend(&properties));
+        wire::write_body(&mut bytes, 1, b"many", 4096);
+        script.exchange(&sender, &bytes);
+        assert_eq!(bodies(script.write(&reader, b"")), expected);
+    }
+}
+
+/// A destination that is one queue, spelt at length.
+fn padded_destination(bytes: usize) -> String {
+    format!("/queue/a,{}/queue/a", " ".repeat(bytes))
+}
+
+#[test]
+fn the_names_of_producers_count_toward_the_size_of_a_transaction() {
+    let mut config = Config::default();
+    config.limits.transaction_bytes = 16 << 10;
+    let mut script = Script::start(config, Files::new()).unwrap();
+    let client = connect_recoverably(&mut script);
+    script.send(&client, in_transaction("BEGIN"));
+    let numbered = send(&padded_destination(10 << 10), "").with("transaction", "t").with("producer-id", "p");
+    let answers = (1..=3).flat_map(|seq| script.send(&client, numbered.clone().with("producer-seq", seq)));
+    assert_eq!(outcomes(answers.collect()), ["RECEIPT", "RECEIPT", "too-large"]);
+}
+
+/// How many bytes of the heap stay in use after some steps.
+fn heap_growth(steps: impl FnOnce()) -> i64 {
+    allocation_counter::measure(steps).bytes_current
+}
+
+#[test]
+fn refused_producers_with_long_names_take_little_memory() {
+    let mut script = start();
+    let client = connect_recoverably(&mut script);
+    let refused = send(&padded_destination(10 << 10), "").with("priority", "none").with("producer-seq", 1);
+    let growth = heap_growth(|| {
+        for id in 0..1000 {
+            assert_eq!(outcomes(script.send(&client, refused.clone().with("producer-id", id))), ["invalid"]);
+        }
+    });
+    assert!(growth < 1 << 20, "{growth} bytes");
+}
+
+#[test]
+fn kept_routes_take_a_small_part_of_memory_however_wide_they_are() {
+    let mut config = Config::default();
+    config.limits.memory_bytes = 16 << 20;
+    config.bindings = (0..500).map(|queue| Binding::of_queue("amq.fanout", "", format!("q{queue}"))).collect();
+    let mut script = Script::start(config, Files::new()).unwrap();
+    let client = script.connect("a");
+    let growth = heap_growth(|| {
+        for key in 0..2000 {
+            let staged = send(&format!("/exchange/amq.fanout/{key}"), "").with("transaction", "t");
+            let frames = [in_transaction("BEGIN"), staged, in_transaction("ABORT")].map(|frame| frame.to_bytes());
+            assert_eq!(outcomes(script.write(&client, &frames.concat())), ["RECEIPT"]);
+        }
+    });
+    assert!(growth < 2 << 20, "{growth} bytes");
+}
+
+#[test]
+fn the_ended_subscriptions_of_a_stalled_reader_take_no_memory() {
+    let mut script = start();
+    let (producer, reader) = (script.connect("producer"), script.connect("reader"));
+    let subscribe = Frame::new("SUBSCRIBE").with("id", 1).with("destination", "/queue/a");
+    reader.stall();
+    for _ in 0..4 {
+        script.send(&producer, send("/queue/a", &"x".repeat(1 << 20)).with("persistent", false));
+    }
+    let mut come_and_go = |times| {
+        for _ in 0..times {
+            script.send(&reader, subscribe.clone());
+            script.send(&reader, Frame::new("UNSUBSCRIBE").with("id", 1));
+        }
+    };
+    come_and_go(10);
+    let growth = heap_growth(|| come_and_go(10_000));
+    assert!(growth < 10_000, "{growth} bytes");
 }

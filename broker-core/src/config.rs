@@ -198,6 +198,10 @@ pub struct Settings {
     #[serde(skip)]
     #[cbor(skip)]
     pub max_pending: Option<u64>,
+    /// The most entries that a topic keeps; the oldest go. Only a policy sets it, so it is not stored.
+    #[serde(skip)]
+    #[cbor(skip)]
+    pub max_retained: Option<u64>,
 }
 
 impl Settings {
@@ -221,6 +225,7 @@ impl Settings {
             exclusive: self.exclusive.or(base.exclusive),
             queue_type: self.queue_type.or(base.queue_type),
             max_pending: self.max_pending.or(base.max_pending),
+            max_retained: self.max_retained.or(base.max_retained),
         }
     }
 

@@ -22,6 +22,7 @@ mod plugin;
 mod random;
 mod scenario;
 mod script;
+mod tables;
 mod transcript;
 mod users;
 mod wire;
@@ -33,6 +34,7 @@ use node::Node;
 pub use node::bounded;
 pub use random::Random;
 pub use script::{Connection, Files, Script, bodies};
+pub use tables::simulate_tables;
 pub use transcript::Transcript;
 use wire::Wire;
 

@@ -34,6 +34,14 @@ export class Received implements Envelope {
     return this.#frame.header("destination")!;
   }
 
+  get key(): string | undefined {
+    return this.#frame.header("mantou-key");
+  }
+
+  get removed(): boolean {
+    return this.#frame.header("mantou-remove") === "true";
+  }
+
   get headers(): Record<string, string> {
     return (this.#headers ??= this.#frame.headers());
   }

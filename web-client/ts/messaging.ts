@@ -2,12 +2,13 @@
 import { AckTracker, type Neighbours } from "./acks.js";
 import { MantouError } from "./errors.js";
 import type { Client } from "./message.js";
-import { Publisher, requireText } from "./publisher.js";
+import { Publisher, removal, requireText } from "./publisher.js";
 import { Requests } from "./requests.js";
 import { Session, type Operation, type Transport } from "./session.js";
 import { Consumer, durableHeaders, HandlerSubscription, StreamSubscription } from "./subscription.js";
 import { PendingTransaction } from "./transaction.js";
 import type * as Api from "./types.js";
+import { TableWatch } from "./watch.js";
 
 /** An `EventTarget` whose listeners are typed by a map of its events. */
 export interface TypedEventTarget<Events> extends EventTarget {
@@ -39,7 +40,7 @@ export abstract class Messaging<Events> extends EventTarget {
     const report = (error: unknown) => this.#report(error as MantouError);
     const session = new Session(transport, report);
     const acks = new AckTracker(session, tab, neighbours, report);
-    this.client = { tab, session, publisher: new Publisher(session, tab), acks, report };
+    this.client = { tab, session, publisher: new Publisher(session, tab, report), acks, report };
     this.#requests = new Requests(this.client);
   }
 
@@ -49,6 +50,19 @@ export abstract class Messaging<Events> extends EventTarget {
    */
   publish(destination: string, body: Api.Body, options?: Api.PublishOptions): Promise<string> {
     return this.client.publisher.publish(destination, body, options);
+  }
+
+  /** Removes the entry with this key from a topic's table. The removal is a message, and is published like any other. */
+  async remove(destination: string, key: Api.Key, options?: Api.RemoveOptions): Promise<string> {
+    return this.publish(destination, "", removal(key, options));
+  }
+
+  /**
+   * Keeps the table of a topic, or of all that match a pattern: the last message with each key. A broker resolves with
+   * what it has stored, and needs no network.
+   */
+  async watch(destination: string, options?: Api.WatchOptions): Promise<Api.Watch> {
+    return new TableWatch(this.client, destination, options).start();
   }
 
   /** Calls `handler` for each message. A message is acked when its handler resolves, and nacked when it throws. */

@@ -47,6 +47,7 @@ export interface Operation {
 
 /** Whoever has subscribed. */
 export interface Receiver {
+  readonly destination?: string;
   onMessage(frame: Frame): void;
   /** The upstream's answer to its `mirror-receipt`, which is `mirrorReceipt(id)`. */
   onMirrored?(error?: MantouError): void;

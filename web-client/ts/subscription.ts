@@ -48,7 +48,7 @@ export abstract class Consumer implements Subscription, Receiver {
   #yielding?: Promise<void>;
 
   constructor(client: Client, destination: string, options: SubscribeOptions) {
-    const { durable, selector, prefetch, ack = "auto", headers, signal } = options;
+    const { durable, selector, prefetch, ack = "auto", retained, headers, signal } = options;
     requireText(destination, "a destination");
     if (durable !== undefined) requireText(durable, "a durable name");
     requireCount(prefetch, "prefetch");
@@ -60,7 +60,7 @@ export abstract class Consumer implements Subscription, Receiver {
     this.#id = client.session.newId();
     this.#mirrored.promise.catch(ignore);
 
-    let lines = headerLines({ id: this.#id, destination, selector, "prefetch-count": prefetch });
+    let lines = headerLines({ id: this.#id, destination, selector, "prefetch-count": prefetch, "mantou-retained": retained });
     lines += `ack:client-individual\nmirror-receipt:${mirrorReceipt(this.#id)}\n${headerLines(headers, RESERVED)}`;
     this.#unsubscribe = { command: "UNSUBSCRIBE", headers: `id:${this.#id}\n` };
     const isTopic = /^\/(topic|exchange)\//.test(destination);

@@ -3,8 +3,8 @@ import { ackFrame } from "./acks.js";
 import { MantouError } from "./errors.js";
 import { Delivery, type Client } from "./message.js";
 import { ignore } from "./platform.js";
-import type { Send } from "./publisher.js";
-import type { Body, Message, PublishOptions, Transaction } from "./types.js";
+import { removal, type Send } from "./publisher.js";
+import type { Body, Key, Message, PublishOptions, RemoveOptions, Transaction } from "./types.js";
 
 export class PendingTransaction implements Transaction {
   readonly #client: Client;
@@ -20,8 +20,13 @@ export class PendingTransaction implements Transaction {
     return this.publishAs(this.#client.publisher.newId(), destination, body, options);
   }
 
+  remove(destination: string, key: Key, options?: RemoveOptions): string {
+    return this.publish(destination, "", removal(key, options));
+  }
+
   publishAs(id: string, destination: string, body: Body, options?: PublishOptions): string {
     this.#requireOpen();
+    if (options?.presence) throw new MantouError("invalid", "presence cannot be part of a transaction");
     this.#sends.push(this.#client.publisher.prepare(id, destination, body, options));
     return id;
   }

@@ -45,12 +45,41 @@ export interface Plugin {
  */
 export type Body = string | ArrayBuffer | ArrayBufferView | Blob | object | number | boolean | null;
 
+/** Names an entry of a topic's table: 1 to 1,024 bytes. A number stands for its text. */
+export type Key = string | number;
+
 /** How to publish a message. */
 export interface PublishOptions {
   /** STOMP headers: your own, and those such as `priority`, `expires` or `AMQ_SCHEDULED_DELAY`. */
   headers?: Record<string, string | number | boolean | undefined>;
   /** Whether the message outlives the broker. The default is `true`. */
   persistent?: boolean;
+  /**
+   * Makes it an entry of its topic's table, in place of the last one with this key. It also takes that one's place in
+   * the outbox, unless that has begun to go up or is part of a transaction.
+   */
+  key?: Key;
+  /** The entry lasts only while this tab or client is open and connected, and comes back with the link. It needs a key. */
+  presence?: boolean;
+}
+
+/** How to remove an entry. */
+export type RemoveOptions = Pick<PublishOptions, "headers" | "persistent">;
+
+/** How to watch a table. */
+export interface WatchOptions {
+  /** Closes the watch when aborted. */
+  signal?: AbortSignal;
+}
+
+/** A table that is kept up to date. It raises a `change` event whenever `messages` has changed. */
+export interface Watch extends EventTarget {
+  /** The entries, oldest first, and this browser's unsent writes last. It is a new array after each change. */
+  readonly messages: readonly Envelope[];
+  /** Resolves once it has caught up with the server. Rejects if that refuses it, or if it is closed first. */
+  readonly synced: Promise<void>;
+  /** Stops the changes. A broker keeps its stored copy for the next watch. */
+  close(): Promise<void>;
 }
 
 /** How to send a request. It is not persistent unless it says so, since nobody waits for it after a reload. */
@@ -70,6 +99,8 @@ export interface SubscribeOptions {
   durable?: string;
   /** An SQL-92 condition on headers, such as `"size > 2 AND filling = 'pork'"`. */
   selector?: string;
+  /** Starts with the entries that its topics have, and goes on with their later messages. */
+  retained?: boolean;
   /** How many calls of the handler may run at once. The default is 1, which keeps the order. */
   concurrency?: number;
   /**
@@ -91,6 +122,10 @@ export interface Envelope {
   readonly id: string;
   /** Where it was published. */
   readonly destination: string;
+  /** Its key, if it has one. */
+  readonly key: string | undefined;
+  /** Whether it is the removal of its key's entry, and so has no body. */
+  readonly removed: boolean;
   /** Its headers. */
   readonly headers: Record<string, string>;
   /** Its content. */
@@ -146,6 +181,8 @@ export interface MessageStream extends Subscription, AsyncIterable<Message> {}
 export interface Transaction {
   /** Adds a publish, and returns the id that the message will have. */
   publish(destination: string, body: Body, options?: PublishOptions): string;
+  /** Adds the removal of an entry, and returns the id that it will have. */
+  remove(destination: string, key: Key, options?: RemoveOptions): string;
   /** Adds the ack of a message. */
   ack(message: Message): void;
 }

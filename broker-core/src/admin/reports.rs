@@ -136,6 +136,8 @@ pub struct Topic {
     pub published: u64,
     /// Whether it keeps a message for new subscribers.
     pub retained: bool,
+    /// How many it keeps: the entries of its table.
+    pub entries: u64,
 }
 
 /// A durable subscription.

@@ -3,8 +3,8 @@
 use super::listing::{Listing, Sieve};
 use super::{Driver, Operator, Page, Result, Topic};
 use crate::Broker;
-use crate::engine::backlogs::RetainedFact;
-use crate::engine::{Engine, FactKind};
+
+use crate::engine::Engine;
 use crate::pattern::{Space, has_wildcard};
 use alloc::{format, string::String, vec::Vec};
 #[cfg(feature = "openapi")]
@@ -21,14 +21,14 @@ pub enum TopicSort {
     Subscribers,
     Durables,
     Published,
+    Entries,
 }
 
 impl<D: Driver> Operator<D> {
     /// Lists the topics that were sent to lately or keep a message, and the patterns that are subscribed to.
     pub async fn topics(&self, listing: Listing, sort: TopicSort) -> Result<Page<Topic>> {
         let start = |Broker { engine, .. }: &mut Broker| {
-            let (catalog, prefix) = (engine.catalog(), FactKind::Retained.key(&[]));
-            let retained = engine.commit().recall_all(&prefix).filter_map(|(key, _)| RetainedFact::topic_of(key));
+            let (catalog, retained) = (engine.catalog(), engine.tables().topics());
             (catalog.feeds().collect(), catalog.counted_topics().chain(retained).map(String::from).collect::<Vec<_>>())
         };
         let (feeds, names) = self.step(start).await?;
@@ -46,6 +46,7 @@ impl<D: Driver> Operator<D> {
                 TopicSort::Subscribers => audience(engine, name).0,
                 TopicSort::Durables => audience(engine, name).1,
                 TopicSort::Published => engine.catalog().published_to(name),
+                TopicSort::Entries => engine.tables().len_of(name),
             };
             sieve.by_number(number, name)
         };
@@ -55,8 +56,8 @@ impl<D: Driver> Operator<D> {
 
 fn describe_topic(engine: &Engine, name: &str) -> Topic {
     let ((subscribers, durables), published) = (audience(engine, name), engine.catalog().published_to(name));
-    let retained = engine.commit().recall(&RetainedFact::key(name.as_bytes())).is_some();
-    Topic { name: format!("/topic/{name}"), subscribers, durables, published, retained }
+    let entries = engine.tables().len_of(name);
+    Topic { name: format!("/topic/{name}"), subscribers, durables, published, retained: entries > 0, entries }
 }
 
 /// How many plain and how many durable subscriptions would get a topic's messages, or have this very pattern.

@@ -52,7 +52,8 @@ impl Broker {
         }
         let retry = (self.engine.commit().has_freed_room() && self.has_blocked).then(|| self.retry_at_ms());
         let timer = self.wires.timers.peek().map(|Reverse((at, _))| *at);
-        let links = self.links.iter().filter(|_| self.phase == Phase::Serving).map(|link| link.deadline_ms());
+        let links =
+            self.links.iter().filter(|_| self.phase == Phase::Serving).map(|link| link.deadline_ms(&self.engine));
         [self.engine.deadline_ms(), timer, retry, self.intake.deadline_ms, self.starved.retry_at_ms]
             .into_iter()
             .chain(links)
@@ -113,7 +114,8 @@ impl Broker {
                     }
                 }
                 Notice::Warning(text) => self.wires.events.push_back(Event::Warning(text.clone())),
-                Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::BorrowedSettled { .. } => {}
+                Notice::Watched(_) | Notice::FeedAdded(_) | Notice::FeedRemoved(_) | Notice::BorrowedSettled { .. } => {
+                }
             }
             self.tell_links(&notice);
         }

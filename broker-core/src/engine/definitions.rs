@@ -149,6 +149,10 @@ pub(crate) struct FeedName {
     /// Whether links mirror it as a plain subscription, although it is durable here.
     #[cbor(n(4), default)]
     pub has_plain_mirrors: bool,
+    /// Set where a subscription starts with the retained messages of shared topics. It keeps the feed to itself, and
+    /// gets those topics' messages only from upstream, so that none is missed or repeated.
+    #[n(5)]
+    pub retroactive: Option<u64>,
 }
 
 impl FeedName {

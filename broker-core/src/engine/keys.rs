@@ -4,6 +4,7 @@ slotmap::new_key_type! {
     pub(crate) struct BacklogKey;
     pub(crate) struct FeedKey;
     pub(crate) struct ConsumerKey;
+    pub(crate) struct TableKey;
     /// A group of subscriptions and transactions on one connection, which end together and can share a prefetch.
     pub struct ChannelId;
     /// One subscription.

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | [`publish`] | The one way in: routes in use, plugins, transactions, delays, dead letters |
 //! | [`deliver`] | Channels, subscriptions and their consumers, and what each holds unacked |
+//! | [`tables`] | Each topic's last message with each key, keyed messages in outboxes, and presence |
 //! | [`catalog`] | The names of queues, durable subscriptions, feeds and exchanges, and where an address leads |
 //! | [`clients`] | Who is connected, and what each may do |
 //! | [`backlogs`] | The messages that wait, and which backlogs have work to do |
@@ -27,6 +28,7 @@ mod notice;
 mod operations;
 pub(crate) mod publish;
 mod requests;
+pub(crate) mod tables;
 mod timers;
 
 pub use backlogs::Redelivery;
@@ -36,7 +38,7 @@ pub(crate) use clients::WAITING_BYTES;
 pub(crate) use commit::{Effect, FactKind};
 pub use definitions::{DurableName, DurableScope};
 pub use deliver::Delivery;
-pub(crate) use deliver::Outlet;
+pub(crate) use deliver::{CopyName, ENTRY, ORDER, Outlet, Stage, mark};
 pub(crate) use keys::{BacklogKey, FeedKey};
 pub use keys::{ChannelId, MessageId, SubscriptionId, TransactionId};
 pub(crate) use notice::Notice;
@@ -61,12 +63,14 @@ use clients::Clients;
 use commit::Commit;
 use deliver::Consumers;
 use publish::{Parts, Publisher};
+use tables::Tables;
 
 pub(crate) struct Engine {
     config: Rc<Config>,
     secret: Secret,
     publisher: Publisher,
     consumers: Consumers,
+    tables: Tables,
     catalog: Catalog,
     clients: Clients,
     accounts: Accounts,
@@ -84,6 +88,7 @@ impl Engine {
         Self {
             publisher: Publisher::new(config.clone(), secret),
             consumers: Consumers::new(config.clone(), secret),
+            tables: Tables::new(config.clone(), secret),
             catalog: Catalog::new(config.clone(), secret),
             clients: Clients::new(secret),
             accounts: Accounts::new(secret),
@@ -136,6 +141,10 @@ impl Engine {
         &self.backlogs
     }
 
+    pub fn tables(&self) -> &Tables {
+        &self.tables
+    }
+
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
@@ -156,8 +165,8 @@ impl Engine {
     /// The publisher, and the parts that it works on.
     #[inline]
     fn publishing(&mut self) -> (&mut Publisher, Parts<'_>) {
-        let Self { config, publisher, consumers, catalog, clients, accounts, backlogs, commit, .. } = self;
-        (publisher, Parts { config, accounts, backlogs, catalog, clients, commit, consumers })
+        let Self { config, publisher, consumers, tables, catalog, clients, accounts, backlogs, commit, .. } = self;
+        (publisher, Parts { config, accounts, backlogs, catalog, clients, commit, consumers, tables })
     }
 
     /// The parts below the publisher, for operators and for the tools that work on a stopped store.

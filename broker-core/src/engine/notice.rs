@@ -1,6 +1,7 @@
 //! What the engine tells the layers above it, and what it counts for operators.
 
 use super::catalog::Temporary;
+use super::deliver::CopyName;
 use super::keys::{FeedKey, SubscriptionId};
 use crate::{ConnectionId, Refusal};
 use alloc::{rc::Rc, string::String, vec::Vec};
@@ -25,6 +26,8 @@ pub(crate) enum Notice {
     FeedAdded(FeedKey),
     /// A feed that had mirrors is gone.
     FeedRemoved(FeedKey),
+    /// A watch needs this copy of an upstream's tables, or the last that did has ended.
+    Watched(CopyName),
     /// A local consumer has finished with the message that a link borrowed under this id.
     BorrowedSettled { link: usize, id: Vec<u8>, settlement: Settlement },
 }

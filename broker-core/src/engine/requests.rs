@@ -138,6 +138,12 @@ pub struct Subscribe<'a> {
     pub is_browser: bool,
     /// Begin with the topics' retained messages.
     pub is_retroactive: bool,
+    /// Get the topics' tables and then their changes, in place of their messages.
+    pub is_watch: bool,
+    /// Where an earlier watch had got to.
+    pub cursor: Option<&'a str>,
+    /// A watch is a link's, which says how much it has stored.
+    pub is_link: bool,
 }
 
 /// A subscription that was opened.

@@ -1,13 +1,15 @@
 //! Makes this broker the client of another: commit locally, send, delete on the upstream's receipt.
 //!
 //! This file dials and logs in, and [`online`] keeps the connection. [`outbox`] is what goes up, and [`mirrors`] what
-//! comes down.
+//! comes down, with [`copies`] of tables.
 
+mod copies;
 mod dialect;
 mod mirrors;
 mod online;
 mod outbox;
 mod patience;
+mod presence;
 mod spelling;
 
 use crate::engine::{Delivery, Engine, FactKind, Notice};
@@ -20,6 +22,7 @@ use crate::stomp::envelope::has_been_through;
 use crate::stomp::frame::{self, Decoded, Decoder, Frame, FrameLimits};
 use crate::{Code, ConnectionId, Event, LinkError, LinkEvent};
 use alloc::{boxed::Box, collections::VecDeque, format, string::String, vec::Vec};
+use copies::Cursors;
 use core::{mem, ops::ControlFlow};
 use online::Online;
 use outbox::PoisonSearch;
@@ -53,6 +56,7 @@ pub(crate) struct Link {
     attempts: u64,
     poison: PoisonSearch,
     patience: Patience,
+    cursors: Cursors,
     /// The ids of the upstream's store and of those upstream of it, with commas between them.
     pub upstreams: String,
     has_new_upstreams: bool,
@@ -72,6 +76,7 @@ impl Link {
             attempts: 0,
             poison: PoisonSearch::default(),
             patience: Patience::new(),
+            cursors: Cursors::new(index, secret),
             upstreams: String::new(),
             has_new_upstreams: false,
             error: None,
@@ -116,17 +121,23 @@ impl Link {
         }
     }
 
-    pub fn deadline_ms(&self) -> Option<u64> {
+    pub fn deadline_ms(&self, engine: &Engine) -> Option<u64> {
         match &self.state {
             State::Down { dial_at_ms } => self.is_enabled.then_some(*dial_at_ms),
             State::Dialling => None,
             State::Greeting { until_ms, .. } => Some(*until_ms),
-            State::Online(online) => Some(if online.mirrors.needs_new_connection() { 0 } else { online.deadline_ms }),
+            State::Online(online) => {
+                Some(if online.mirrors.needs_new_connection() || engine.tables().has_assertions(self.index) {
+                    0
+                } else {
+                    online.deadline_ms
+                })
+            }
         }
     }
 
     pub fn dial_if_due(&mut self, engine: &Engine, events: &mut VecDeque<Event>) {
-        if self.deadline_ms().is_some_and(|at| at <= engine.now().monotonic_ms) {
+        if self.deadline_ms(engine).is_some_and(|at| at <= engine.now().monotonic_ms) {
             self.state = State::Dialling;
             events.push_back(Event::Link(self.index, LinkEvent::Dial(self.address)));
         }
@@ -188,7 +199,7 @@ impl Link {
     /// An error is the reason to cut the connection.
     fn handle_frame(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), LinkError> {
         match &mut self.state {
-            State::Online(online) => online.handle_frame(cx, frame, &mut self.poison),
+            State::Online(online) => online.handle_frame(cx, frame, &mut self.poison, &mut self.cursors),
             _ if frame.command == b"CONNECTED" => self.go_online(cx, frame),
             _ => Err(dialect::error_of(frame)),
         }
@@ -204,7 +215,7 @@ impl Link {
         (self.upstreams, self.has_new_upstreams, self.error) = (upstreams, true, None);
         cx.engine.connect(cx.id, None, None, None).map_err(|refusal| LinkError::new(refusal.code, refusal.message))?;
         cx.wires.events.push_back(Event::Link(self.index, LinkEvent::Online));
-        let mut online = Online::new(cx, self.index, self.secret, frame);
+        let mut online = Online::new(cx, self.index, self.secret, frame, &self.cursors);
         // Without a pace to follow, a batch could be long silence to the upstream. ActiveMQ reads only its first frame.
         cx.port.needs_frames_apart = online.outbox.sender.is_none();
         let key = FactKind::Upstream.key(&[cx.engine.config().links[self.index].name.as_bytes()]);
@@ -216,6 +227,8 @@ impl Link {
             }
         }
         online.mirrors.open_all(cx);
+        online.copies.open_all(cx, &self.cursors);
+        cx.engine.tables_mut().set_link_online(self.index, online.outbox.sender.is_some());
         self.state = State::Online(Box::new(online));
         Ok(())
     }
@@ -243,7 +256,13 @@ impl Link {
                 self.cut(cx, format!("the upstream did not answer CONNECT within {CONNECT_MS} ms").into());
             }
             State::Online(online) => {
-                if let Err(error) = online.advance(cx, &mut self.patience, &self.poison, self.decoder.buffered() > 0) {
+                if let Err(error) = online.advance(
+                    cx,
+                    &mut self.patience,
+                    &mut self.poison,
+                    &mut self.cursors,
+                    self.decoder.buffered() > 0,
+                ) {
                     return self.cut(cx, error);
                 }
                 let error = online.outbox.blockage.as_ref().map(|blockage| &blockage.error);
@@ -260,12 +279,15 @@ impl Link {
         let State::Online(online) = &mut self.state else { return };
         match notice {
             Notice::FeedAdded(feed) => online.mirrors.open(cx, *feed),
+            Notice::Watched((link, pattern)) if *link == self.index => online.copies.review(cx, &self.cursors, pattern),
             Notice::FeedRemoved(feed) => online.mirrors.close(cx, *feed),
             Notice::BorrowedSettled { link, id, settlement } if *link == self.index => {
                 online.mirrors.settle_borrowed(cx, id, *settlement)
             }
             // The upstream has no ack for what was lost, so sends it again on the next connection.
-            Notice::Refused(cause) if online.mirrors.has_unsynced(cx.engine) => {
+            Notice::Refused(cause)
+                if online.mirrors.has_unsynced(cx.engine) || online.copies.has_unsynced(cx.engine) =>
+            {
                 let reason = format!("there is no room for what the upstream sent: {cause}");
                 self.cut(cx, LinkError::new(Code::StoreRefused, reason));
             }
@@ -297,6 +319,8 @@ impl Link {
         if let State::Online(online) = mem::replace(&mut self.state, State::Dialling) {
             engine.disconnect(online.id);
             online.mirrors.lose(engine);
+            online.copies.lose(engine);
+            engine.tables_mut().set_link_online(self.index, false);
             self.patience.note_end(now_ms - online.since_ms, online.outbox.is_sending_large_frame());
             if now_ms >= online.since_ms + STEADY_MS || online.has_progressed() {
                 self.failures = 0;

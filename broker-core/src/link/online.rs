@@ -1,9 +1,11 @@
 //! A link's connection, from the upstream's CONNECTED on: which frame goes to whom, heart-beats, and the token.
 
+use super::copies::{self, Copies, Cursors};
 use super::dialect::{Dialect, error_of};
 use super::mirrors::Mirrors;
 use super::outbox::{self, Outbox, PoisonSearch};
 use super::patience::{BEAT_MS, Patience, Watch};
+use super::presence;
 use crate::map::Secret;
 use crate::pieces::{self, Peer, Sender, lifetime};
 use crate::session::Context;
@@ -31,10 +33,11 @@ pub(super) struct Online {
     pub deadline_ms: u64,
     pub outbox: Outbox,
     pub mirrors: Mirrors,
+    pub copies: Copies,
 }
 
 impl Online {
-    pub fn new(cx: &mut Context<'_>, link: usize, secret: Secret, connected: &Frame<'_>) -> Self {
+    pub fn new(cx: &mut Context<'_>, link: usize, secret: Secret, connected: &Frame<'_>, cursors: &Cursors) -> Self {
         let (dialect, now_ms) = (Dialect::of(connected), cx.now_ms());
         let sender = connected.escaped(pieces::HEADER).filter(|_| dialect == Dialect::Mantou).map(Sender::new);
         let [theirs, ours] = connected.escaped("heart-beat").and_then(parse_heart_beat).unwrap_or_default();
@@ -49,12 +52,13 @@ impl Online {
             token: None,
             deadline_ms: 0,
             mirrors: Mirrors::new(link, dialect, secret, cx.engine),
+            copies: Copies::new(cx.engine, link, sender.is_some(), secret, cursors),
             outbox: Outbox::new(link, dialect, sender, secret, cx.engine),
         }
     }
 
     pub fn has_progressed(&self) -> bool {
-        self.outbox.has_progressed || self.mirrors.has_progressed
+        self.outbox.has_progressed || self.mirrors.has_progressed || self.copies.has_progressed
     }
 
     /// An error is the reason to cut the connection.
@@ -63,11 +67,13 @@ impl Online {
         cx: &mut Context<'_>,
         frame: &Frame<'_>,
         poison: &mut PoisonSearch,
+        cursors: &mut Cursors,
     ) -> Result<(), LinkError> {
         let receipt = frame.escaped("receipt-id").and_then(<[u8]>::split_first);
         match (frame.command, receipt) {
-            (b"MESSAGE", _) => self.handle_message(cx, frame),
-            (b"RECEIPT", Some((&outbox::RECEIPT, seq))) => self.outbox.confirm(cx, seq, poison),
+            (b"MESSAGE", _) => self.handle_message(cx, frame, cursors),
+            (b"RECEIPT", Some((&outbox::RECEIPT, seq))) => self.handle_receipt(cx, seq, poison, cursors),
+            (b"RECEIPT", Some((&presence::RECEIPT, _))) => presence::confirm(cx, self.link, frame),
             (b"RECEIPT", Some((&kind, id))) => self.mirrors.confirm(cx, kind, id, frame),
             (b"ERROR", _) if self.dialect == Dialect::Mantou => return self.handle_refusal(cx, frame),
             (b"ERROR", _) => {
@@ -78,16 +84,25 @@ impl Online {
                 }
                 return Err(error_of(frame));
             }
-            _ => return self.handle_pieces(cx, frame),
+            _ => return self.handle_pieces(cx, frame, cursors),
         }
         Ok(())
     }
 
-    fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) {
+    fn handle_receipt(&mut self, cx: &mut Context<'_>, id: &[u8], poison: &mut PoisonSearch, cursors: &Cursors) {
+        let Some(seq) = self.outbox.sent(id) else { return };
+        if !self.outbox.table_of(seq).is_some_and(|topic| self.copies.await_write(cx, cursors, topic, seq)) {
+            self.outbox.confirm(cx, seq, poison);
+        }
+    }
+
+    fn handle_message(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>, cursors: &mut Cursors) {
         let restate = if self.outbox.sender.is_some() { lifetime::from_time_left } else { lifetime::from_other_clock };
-        match restate(frame, cx.engine.now().unix_ms) {
-            Some(raw) => self.mirrors.handle_message(cx, &Frame::reread(&raw)),
-            None => self.mirrors.handle_message(cx, frame),
+        let raw = restate(frame, cx.engine.now().unix_ms);
+        let restated = raw.as_deref().map(Frame::reread);
+        match restated.as_ref().unwrap_or(frame) {
+            frame if Copies::is_for(frame) => self.copies.handle_message(cx, cursors, frame),
+            frame => self.mirrors.handle_message(cx, frame),
         }
     }
 
@@ -98,6 +113,8 @@ impl Online {
             _ if receipt == RENEWED.as_bytes() => {}
             _ if error.escaped("code") == Some(b"expired") => return Err(error_of(error)),
             Some((&outbox::RECEIPT, seq)) => self.outbox.refuse(cx, seq, error),
+            Some((&copies::RECEIPT, _)) => self.copies.refuse(cx, error)?,
+            Some((&presence::RECEIPT, _)) => presence::refuse(cx, error)?,
             Some((&kind, id)) => self.mirrors.refuse(cx, kind, id, error)?,
             None => return Err(error_of(error)),
         }
@@ -105,7 +122,12 @@ impl Online {
     }
 
     /// Takes the frames that only an upstream with [`pieces`] sends.
-    fn handle_pieces(&mut self, cx: &mut Context<'_>, frame: &Frame<'_>) -> Result<(), LinkError> {
+    fn handle_pieces(
+        &mut self,
+        cx: &mut Context<'_>,
+        frame: &Frame<'_>,
+        cursors: &mut Cursors,
+    ) -> Result<(), LinkError> {
         let Some(sender) = &mut self.outbox.sender else { return Ok(()) };
         let (peer, now_ms) = (Peer::Upstream(self.link), cx.now_ms());
         // The next CONNECT says what is held.
@@ -122,7 +144,7 @@ impl Online {
             b"PIECE" => return Err(gap()),
             b"JOIN" => {
                 let whole = cx.wires.partials.join(cx.engine, &peer, frame).map_err(|_| gap())?;
-                self.handle_message(cx, &Frame::reread(&whole));
+                self.handle_message(cx, &Frame::reread(&whole), cursors);
             }
             b"DURABLE" => self.mirrors.identify(frame),
             b"TOKEN" => {
@@ -146,11 +168,13 @@ impl Online {
         &mut self,
         cx: &mut Context<'_>,
         patience: &mut Patience,
-        poison: &PoisonSearch,
+        poison: &mut PoisonSearch,
+        cursors: &mut Cursors,
         is_in_frame: bool,
     ) -> Result<(), LinkError> {
         let (now_ms, is_waiting) = (cx.now_ms(), cx.engine.outbox_len(self.link) > 0);
-        let silence_ms = patience.silence_ms(&mut self.watch, now_ms, is_waiting, self.mirrors.has_any());
+        let silence_ms =
+            patience.silence_ms(&mut self.watch, now_ms, is_waiting, self.mirrors.has_any() || self.copies.has_any());
         if cx.port.heard_at_ms + silence_ms <= now_ms {
             patience.note_silence();
             return Err(format!("the upstream was silent for {silence_ms} ms").into());
@@ -168,12 +192,15 @@ impl Online {
         let (config, blockage) = (cx.engine.config(), self.outbox.blockage.as_ref());
         let is_stuck =
             !config.is_volatile && blockage.is_some_and(|it| it.since_ms + config.limits.producer_wait_ms <= now_ms);
+        let copies = self.copies.advance(cx, cursors);
+        self.copies.take_arrived().into_iter().for_each(|seq| self.outbox.confirm(cx, seq, poison));
+        presence::assert(cx, self.link);
         let mirrors = self.mirrors.advance(cx, is_stuck, is_in_frame);
         // Where an ERROR does not say what it is about, it must not be able to be about two things.
         let may_start = self.dialect == Dialect::Mantou || self.mirrors.is_settled();
         let outbox = self.outbox.advance(cx, may_start, poison);
         let beat = self.sends_beats.then_some(cx.port.spoke_at_ms + BEAT_MS / 2);
-        let deadlines = [mirrors, outbox, beat, self.token.map(|(at_ms, _)| at_ms)];
+        let deadlines = [mirrors, copies, outbox, beat, self.token.map(|(at_ms, _)| at_ms)];
         self.deadline_ms = deadlines.into_iter().flatten().fold(cx.port.heard_at_ms + silence_ms, u64::min);
         Ok(())
     }

@@ -14,22 +14,25 @@ use alloc::{format, vec::Vec};
 pub(super) const RECEIPT: u8 = b'p';
 const SENDS_A_TURN: usize = 1024;
 
-/// Says whether more are due.
-pub(super) fn assert(cx: &mut Context<'_>, link: usize) -> bool {
+/// Sends some of what is due.
+pub(super) fn assert(cx: &mut Context<'_>, link: usize) {
     for _ in 0..SENDS_A_TURN {
         let Some(encoded) = cx.engine.tables_mut().poll_assertion(link) else { break };
         let message = Message::decode(&encoded).expect("the tables encoded it");
         let send = send_of(cx, &message);
         cx.write(|bytes| bytes.extend_from_slice(&send));
     }
-    cx.engine.tables().has_assertions(link)
 }
 
 fn send_of(cx: &Context<'_>, message: &Message<'_>) -> Vec<u8> {
     let (view, mut bytes) = (message.view(&cx.engine.config().codecs), b"SEND\n".to_vec());
     let block = view.headers();
     headers::put(&mut bytes, "destination", message.address.to_bytes());
-    headers::put(&mut bytes, "receipt", format!("{}{}", char::from(RECEIPT), view.text("publish-id").unwrap_or_default()));
+    headers::put(
+        &mut bytes,
+        "receipt",
+        format!("{}{}", char::from(RECEIPT), view.text("publish-id").unwrap_or_default()),
+    );
     headers::copy_without(&mut bytes, &block, &[VIA, "user-id"]);
     put_via(&mut bytes, headers::get(&block, VIA).as_deref(), cx.engine.store_id());
     headers::put_number(&mut bytes, "content-length", message.body.len() as u64);

@@ -50,7 +50,8 @@ pub(crate) struct Keyed<'a> {
 impl<'a> Keyed<'a> {
     pub fn of(message: &Message<'a>, view: &View<'_, 'a>) -> Self {
         let text = |name| view.own(name).and_then(|value| value.into_text());
-        let is_set = |name| text(name).is_some_and(|value| value.trim_ascii().eq_ignore_ascii_case(b"true"));
+        let is_set =
+            |name| text(name).is_some_and(|value| *value == *b"1" || value.trim_ascii().eq_ignore_ascii_case(b"true"));
         let key = text(KEY);
         Self {
             id: EntryId::new(message.address, key.as_deref().unwrap_or_default()),

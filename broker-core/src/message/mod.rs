@@ -2,6 +2,7 @@
 
 mod address;
 mod death;
+pub(crate) mod entry;
 pub mod headers;
 mod properties;
 mod stored;
@@ -99,7 +100,7 @@ impl Flags {
     pub const AWAITS_SYNC: Self = Self(2);
     /// If it expires it is dead-lettered, even where no dead-letter destination is set.
     pub const KEEP_EXPIRED: Self = Self(4);
-    /// Its topic keeps it for later subscribers.
+    /// It is an entry of its topic's table, or the removal of one. Its properties have its key, if it has one.
     pub const RETAIN: Self = Self(8);
     /// Its properties have a `timestamp` of the sender's.
     pub const OWN_TIMESTAMP: Self = Self(16);
@@ -107,6 +108,8 @@ impl Flags {
     pub const UNDECLARED_QUEUE: Self = Self(32);
     /// It is the last of its group, which may go to another consumer from then on.
     pub const ENDS_GROUP: Self = Self(64);
+    /// It has a key and came in a transaction, so no later message takes its place in an outbox. The broker sets it.
+    pub const IN_TRANSACTION: Self = Self(128);
 
     /// Whether `flag` is set.
     #[inline]

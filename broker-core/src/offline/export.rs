@@ -17,13 +17,14 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{borrow::Cow, format, string::String, vec::Vec};
 
 /// The facts that belong to links, by the names that they have in an export.
-pub(super) const LINK_FACTS: [(&str, FactKind); 6] = [
+pub(super) const LINK_FACTS: [(&str, FactKind); 7] = [
     ("upstream", FactKind::Upstream),
     ("mirror", FactKind::Mirror),
     ("received", FactKind::Received),
     ("run", FactKind::Run),
     ("user", FactKind::User),
     ("reply_key", FactKind::ReplyKey),
+    ("keyed_outbox", FactKind::KeyedOutbox),
 ];
 
 /// Beyond any real position, and still exact in a reader whose numbers are floats.

@@ -55,7 +55,7 @@ impl Stomp {
         };
         let (now_ms, cx) = (session.now().monotonic_ms, &mut session.cx);
         // The session counts only the frames that it sees.
-        cx.port.frames_in += u64::from(matches!(frame.command, b"PING" | b"PONG" | b"PIECE" | b"DROP"));
+        cx.port.frames_in += u64::from(matches!(frame.command, b"PING" | b"PONG" | b"PIECE" | b"DROP" | b"TAKEN"));
         match frame.command {
             b"PING" => cx.write(|bytes| pieces::write_pong(bytes, now_ms)),
             b"PONG" => {
@@ -78,6 +78,11 @@ impl Stomp {
                     self.handle(session, Decoded::Oversized(&Frame::reread(frame.body), refusal));
                 }
             },
+            b"TAKEN" => {
+                if let Some(watch) = frame.lossy("subscription").and_then(|name| self.subscriptions.get(&name)) {
+                    cx.engine.acknowledge_watch(cx.id, watch.id, number(frame, "bytes"), number(frame, "asked"));
+                }
+            }
             b"SUBSCRIBE" => {
                 let name = frame.lossy("id").unwrap_or_default();
                 self.handle(session, decoded);

@@ -4,6 +4,7 @@ use super::arguments;
 use super::frame::Frame;
 use super::values::{LARGEST, boolean, missing, number, text, unsupported};
 use crate::engine::FOLLOWS;
+use crate::message::entry::{PRESENCE, REMOVE};
 use crate::message::{BodyKind, Flags, Message, Schedule, headers};
 use crate::refusal::{Code, Refusal};
 use crate::session::Producer;
@@ -54,7 +55,7 @@ impl Role {
             14 if is("content-length") => Self::Dropped,
             // With a count, a first death would keep a forged origin, to which an operator might send it back.
             17 if is("dead-letter-count") => Self::Dropped,
-            _ if matches!(name.first(), Some(b'A' | b'J' | b'p' | b'x')) => Self::of_rare(name),
+            _ if matches!(name.first(), Some(b'A' | b'J' | b'm' | b'p' | b'x')) => Self::of_rare(name),
             _ => Self::Own,
         }
     }
@@ -63,6 +64,9 @@ impl Role {
         match name {
             [b'x', b'-', ..] => Self::Argument,
             b"JMSXGroupID" | b"JMSXGroupSeq" | b"ActiveMQ.Retain" => Self::Option,
+            b"mantou-key" | b"mantou-remove" | b"mantou-presence" => Self::Option,
+            // Only a watch says these.
+            b"mantou-entry" | b"mantou-order" => Self::Dropped,
             b"producer-id" | b"producer-seq" | b"producer-skip" | b"producer-expires" | b"producer-oldest" => {
                 Self::DroppedOption
             }
@@ -180,6 +184,7 @@ pub(crate) fn put_header(block: &mut Vec<u8>, name: &[u8], value: &[u8]) {
 
 fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Result<(), Refusal> {
     let (mut at, mut after, mut schedule) = (None, None, None::<Schedule>);
+    let mut is_keyed = false;
     // Backwards, so that of a repeated header the first counts.
     for &(name, value) in frame.headers.iter().rev() {
         match name {
@@ -190,6 +195,9 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
             b"JMSXGroupID" => message.group = Message::group_named(&headers::unescape(value)),
             b"JMSXGroupSeq" => message.flags.set(Flags::ENDS_GROUP, value.trim_ascii().starts_with(b"-")),
             b"ActiveMQ.Retain" => message.flags.set(Flags::RETAIN, boolean("ActiveMQ.Retain", value)?),
+            b"mantou-key" => is_keyed = true,
+            b"mantou-remove" => is_keyed |= boolean(REMOVE, value)?,
+            b"mantou-presence" => is_keyed |= boolean(PRESENCE, value)?,
             b"AMQ_SCHEDULED_DELAY" => {
                 schedule.get_or_insert_default().due_at_ms = number("AMQ_SCHEDULED_DELAY", value, LARGEST)?
             }
@@ -211,6 +219,9 @@ fn read_options(frame: &Frame<'_>, message: &mut Message<'_>, now_ms: u64) -> Re
             }
             _ => {}
         }
+    }
+    if is_keyed {
+        message.flags.set(Flags::RETAIN, true);
     }
     message.expires_at_ms = at.into_iter().chain(after).min();
     // ActiveMQ's users look for expired messages in the dead-letter queue. RabbitMQ's expect them gone.

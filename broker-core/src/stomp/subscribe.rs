@@ -4,6 +4,7 @@ use super::frame::Frame;
 use super::output::{self, Receipt};
 use super::values::{LARGEST, boolean, invalid, missing, unsupported};
 use super::{Stomp, arguments, destination, options};
+use crate::engine::mark;
 use crate::excerpt::Excerpt;
 use crate::message::{Address, headers};
 use crate::pattern::split_destination;
@@ -42,7 +43,9 @@ impl Stomp {
             self.end_subscription(session, &spelt);
         }
         let (queue_name, arguments) = (queue_name.as_deref(), arguments.as_ref());
-        let request = Subscribe { name: &name, sources: &sources, queue_name, arguments, ..request };
+        let (cursor, is_link) = (frame.text(&[mark::CURSOR])?, self.downlink.is_some());
+        let cursor = cursor.as_deref();
+        let request = Subscribe { name: &name, sources: &sources, queue_name, arguments, cursor, is_link, ..request };
         let is_browser = request.is_browser;
         let Subscribed { id, is_new_durable } = self.open_subscription(session, request, false)?;
         self.browsers.extend(is_browser.then(|| (id, name.into_owned(), spelt.into_owned())));
@@ -160,7 +163,8 @@ fn read_request<'a>(session: &Session<'_>, frame: &Frame<'_>, spelt: &str) -> Re
         exclusivity: if is_exclusive { Exclusivity::Active } else { Exclusivity::Shared },
         is_no_local: frame.flag(&["activemq.noLocal", "no-local"])?,
         is_browser: frame.flag(&["browser"])?,
-        is_retroactive: frame.flag(&["activemq.retroactive"])?,
+        is_retroactive: frame.flag(&["mantou-retained", "activemq.retroactive"])?,
+        is_watch: frame.flag(&[mark::STAGE])?,
         ..Subscribe::default()
     })
 }

@@ -30,6 +30,7 @@ pub(super) struct PolicyTable {
     max_messages: Option<u64>,
     max_size: Option<Parsed<Size>>,
     max_pending: Option<u64>,
+    max_retained: Option<u64>,
     overflow: Option<Overflow>,
     message_ttl: Option<Parsed<Period>>,
     expires: Option<Parsed<Period>>,
@@ -79,6 +80,7 @@ impl PolicyTable {
             exclusive: self.exclusive,
             queue_type: None,
             max_pending: self.max_pending,
+            max_retained: self.max_retained,
         };
         let Parsed(Destinations(destination)) = self.destination;
         core::Policy { destination, settings }

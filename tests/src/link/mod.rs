@@ -2,8 +2,7 @@
 
 mod line;
 
-use line::Line;
-pub use line::Speed;
+pub use line::{Line, Speed};
 use mantou_core::LinkEvent;
 
 use crate::{

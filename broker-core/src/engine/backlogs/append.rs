@@ -66,11 +66,8 @@ impl Backlogs {
         }
         message.flags.set(Flags::AWAITS_SYNC, effect == Effect::Tentative);
         commit.log_mut().append(message, &self.scratch);
-        for (index, &target) in targets.iter().enumerate() {
+        for &target in targets {
             match target {
-                Target::Backlog(key) if key == self.retained => {
-                    self.retain(commit, message, self.scratch[index], payer)
-                }
                 Target::Backlog(key) => self.announce(commit, key, message),
                 Target::Feed(key) => self.announce_to_feed(commit, key, message),
             }
@@ -85,7 +82,7 @@ impl Backlogs {
     #[inline]
     fn own_stream(&mut self, commit: &mut Commit, key: BacklogKey, priority: u8, is_persistent: bool) -> StreamKey {
         let backlog = &self.backlogs[key];
-        let priority = backlog.settings.max_priority.map_or(0, |highest| priority.min(highest));
+        let priority = backlog.lane_priority(priority);
         match backlog.lanes.iter().find(|lane| lane.priority == priority && lane.is_persistent == is_persistent) {
             Some(lane) => lane.stream,
             None => self.add_own_stream(commit, key, priority, is_persistent),

@@ -25,7 +25,7 @@ pub(crate) enum Kind {
     Temporary(Box<str>),
     /// The messages that wait for their time.
     Delayed,
-    /// The last retained message of each topic.
+    /// The entries of all topics' tables.
     Retained,
 }
 
@@ -155,6 +155,7 @@ pub(crate) struct Backlog {
     /// Whether its length limit has turned a message away since one last left.
     pub(super) is_refusing: bool,
     pub(super) is_paused: bool,
+    pub(super) reports_departures: bool,
     pub(super) is_awake: bool,
     /// Whether the store knows of it.
     pub(super) is_stored: bool,
@@ -188,6 +189,12 @@ impl Backlog {
 
     pub fn lane(&self, place: Place) -> &Lane {
         &self.lanes[usize::from(place.lane)]
+    }
+
+    /// The priority of the lane that a message with this one goes to.
+    #[inline]
+    pub(super) fn lane_priority(&self, priority: u8) -> u8 {
+        self.settings.max_priority.map_or(0, |highest| priority.min(highest))
     }
 
     pub fn arguments(&self) -> &Settings {

@@ -40,7 +40,7 @@ pub(super) struct FeedExpiry {
 
 /// When a message expires, where messages live for `ttl_ms` at most.
 #[inline]
-pub(super) fn expiry(message: &Message<'_>, ttl_ms: Option<u64>) -> Option<u64> {
+pub(crate) fn expiry(message: &Message<'_>, ttl_ms: Option<u64>) -> Option<u64> {
     // A time of 0 counts as 1 ms, which `has_expired` looks for.
     let by_ttl = ttl_ms.map(|ttl| message.timestamp_ms.saturating_add(ttl.max(1)));
     match (message.expires_at_ms, by_ttl) {

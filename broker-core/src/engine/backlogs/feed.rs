@@ -69,13 +69,18 @@ impl Feed {
             (Some(own), Some(other)) => own.is_equivalent_to(other),
             (own, other) => own.is_none() && other.is_none(),
         };
-        let rest = FeedName { source: self.name.source.clone(), selector: self.name.selector.clone(), ..name.clone() };
+        let rest = FeedName {
+            source: self.name.source.clone(),
+            selector: self.name.selector.clone(),
+            retroactive: self.name.retroactive,
+            ..name.clone()
+        };
         same_source && same_selector && rest == *self.name
     }
 
     /// Whether it may leave out some of the messages that are routed to it.
     pub fn is_selective(&self) -> bool {
-        self.selector.is_some() || self.name.except.is_some()
+        self.selector.is_some() || self.name.except.is_some() || self.name.retroactive.is_some()
     }
 
     /// `sender` is the identity of the client that the message comes from, or empty.

@@ -117,6 +117,15 @@ impl Lane {
         &self.settled
     }
 
+    pub fn is_persistent(&self) -> bool {
+        self.is_persistent
+    }
+
+    /// Whether no consumer has a message, or may ever have had it.
+    pub fn is_untouched(&self, position: u64) -> bool {
+        !self.is_taken(position) && position >= self.delivered_end.max(self.seen_before)
+    }
+
     pub fn is_taken(&self, position: u64) -> bool {
         self.taken.contains(position)
     }

@@ -29,9 +29,9 @@ pub(crate) use backlog::{Backlog, Depth, Kind, Next, decode_into, is_unsynced};
 pub(crate) use copies::steps_for;
 pub(crate) use dying::Failure;
 pub use dying::Redelivery;
+pub(crate) use expiry::expiry;
 pub(crate) use feed::Feed;
 pub(crate) use lane::{Lane, Place, Span};
-pub(crate) use retained::RetainedFact;
 
 use super::accounts::Account;
 use super::commit::Commit;
@@ -75,6 +75,8 @@ pub(crate) struct Backlogs {
     awake_feeds: VecDeque<FeedKey>,
     /// The backlogs to wake after the next sync.
     awaiting_sync: BTreeSet<BacklogKey>,
+    /// What has been settled in the backlogs that report it.
+    departures: Vec<Span>,
     timers: Timers<Timer>,
     settings: settings::Interner,
     reclaim: streams::Reclaim,
@@ -119,6 +121,7 @@ impl Backlogs {
             awake: VecDeque::new(),
             awake_feeds: VecDeque::new(),
             awaiting_sync: BTreeSet::new(),
+            departures: Vec::new(),
             timers: Timers::default(),
             settings: settings::Interner::default(),
             reclaim: streams::Reclaim::default(),
@@ -197,6 +200,7 @@ impl Backlogs {
             is_bound: false,
             is_refusing: false,
             is_paused: false,
+            reports_departures: false,
             is_awake: false,
             is_stored: false,
             is_redefined: false,
@@ -330,7 +334,10 @@ impl Backlogs {
 
     /// When there is work again, on the monotonic clock.
     pub fn deadline_ms(&self, commit: &Commit) -> Option<u64> {
-        let has_work = !self.awake.is_empty() || !self.awake_feeds.is_empty() || !self.notices.is_empty();
+        let has_work = !self.awake.is_empty()
+            || !self.awake_feeds.is_empty()
+            || !self.departures.is_empty()
+            || !self.notices.is_empty();
         if has_work { Some(commit.now().monotonic_ms) } else { self.timers.wake_at_ms(commit.now()) }
     }
 }

@@ -94,6 +94,9 @@ impl Backlogs {
         let (stream, is_stored) = (lane.stream, backlog.is_stored && lane.is_persistent);
         (backlog.activity_mut().settled_at_ms, backlog.is_refusing) = (Some(commit.now().monotonic_ms), false);
         commit.log().count_work(1);
+        if backlog.reports_departures {
+            self.departures.push(span.clone());
+        }
         commit.room_freed();
         let bytes = count.saturating_mul(MESSAGE_OVERHEAD_BYTES).saturating_add(span.body_bytes);
         self.free_settled(commit, stream, floor, bytes);

@@ -3,7 +3,7 @@
 use super::Backlogs;
 use super::backlog::{Backlog, Kind};
 use super::lane::{Lane, Place, Span};
-use super::retained::RetainedFact;
+
 use crate::config::Settings;
 use crate::engine::accounts::Account;
 use crate::engine::commit::{Commit, PerBatch};
@@ -31,8 +31,6 @@ pub(super) struct Changes {
 pub(super) struct Tentative {
     /// Taken messages that are settled once it is synced.
     settled: Vec<Span>,
-    /// The subscriptions that joined while it was replacing a retained message, each with that message.
-    pub retained_fallbacks: Vec<(BacklogKey, RetainedFact)>,
 }
 
 impl Backlogs {
@@ -182,13 +180,10 @@ impl Backlogs {
     pub fn batch_refused(&mut self, commit: &mut Commit, voided: Vec<Voided>) -> Vec<(Span, bool)> {
         voided.into_iter().for_each(|voided| self.void(commit, &voided));
         let mut released = Vec::new();
-        for Tentative { settled, retained_fallbacks } in self.changes.tentative.refused() {
+        for Tentative { settled } in self.changes.tentative.refused() {
             settled.iter().for_each(|span| self.stop_leaving(span));
-            let was_seen = |span: &Span| span.backlog != self.retained && span.backlog != self.delayed;
+            let was_seen = |span: &Span| span.backlog != self.delayed;
             released.extend(settled.iter().map(|span| (span.clone(), was_seen(span))));
-            for (key, fact) in retained_fallbacks {
-                released.extend(self.fall_back_to_retained(commit, key, fact).map(|span| (span, false)));
-            }
         }
         self.wake_awaiting_sync();
         released

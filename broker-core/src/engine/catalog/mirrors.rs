@@ -28,6 +28,10 @@ pub(crate) struct Mirror {
     pub established_in: BatchId,
     /// Whether the upstream dead-letters whatever is NACKed, as ActiveMQ does.
     pub is_nack_final: bool,
+    /// Whether it has yet to ask for the retained messages.
+    pub wants_retained: bool,
+    /// Whether its feed gets this store's own messages only when they come back.
+    pub takes_echoes: bool,
     /// The shared pattern that it follows, where the feed's own is wider than what is shared.
     share: Option<usize>,
 }
@@ -95,6 +99,8 @@ impl Catalog {
             is_established,
             established_in: BatchId::default(),
             is_nack_final: false,
+            wants_retained: feed.name().retroactive.is_some(),
+            takes_echoes: feed.name().retroactive.is_some(),
             share,
         }
     }

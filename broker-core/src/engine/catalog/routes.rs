@@ -32,6 +32,8 @@ pub(crate) struct Destinations {
     pub depends_on_properties: bool,
     /// Whether the address is a queue that does not exist. Making one is no new generation, so this must not be kept.
     pub lacks_queue: bool,
+    /// Whether it is a topic that crosses a link.
+    pub is_shared: bool,
     /// For a topic, the index of its count.
     pub topic: Option<usize>,
     /// For a local queue, which it is.
@@ -44,6 +46,7 @@ impl Destinations {
         self.selective.clear();
         self.selections.clear();
         self.onward.clear();
+        self.is_shared = false;
         (self.depends_on_properties, self.lacks_queue, self.topic, self.queue) = (false, false, None, None);
     }
 
@@ -176,6 +179,7 @@ impl Catalog {
         check_name(&name)?;
         let before = found.targets.len();
         found.targets.extend(self.links_sharing(space, &name).map(|link| Target::Backlog(self.outboxes[link])));
+        found.is_shared |= found.targets.len() > before;
         match self.exchange(exchange) {
             Ok(declared) if declared.internal && sending.sender.is_some() => {
                 let reason = format!("the exchange {} is internal, so only exchanges send to it", Excerpt(exchange));

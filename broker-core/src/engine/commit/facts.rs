@@ -1,5 +1,5 @@
 //! Facts: small values under keys, which are stored in the same batches as messages. They are producers' sequence
-//! numbers, the places of retained messages, and what links remember.
+//! numbers and what links remember.
 
 use super::Commit;
 use crate::engine::accounts::{Account, Quota};
@@ -17,6 +17,7 @@ const FACT_BYTES: u64 = 88;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum FactKind {
     Producer = 1,
+    /// Where release 0.1.0 had a topic's retained message. A start forgets it.
     Retained = 2,
     /// The store that was last behind a link's addresses.
     Upstream = 3,
@@ -30,6 +31,10 @@ pub(crate) enum FactKind {
     User = 7,
     /// What signs the reply addresses that come down a link.
     ReplyKey = 8,
+    /// That an outbox may have keyed messages.
+    KeyedOutbox = 9,
+    /// How far a link's copy of the upstream's tables has got.
+    Cursor = 10,
 }
 
 impl FactKind {
@@ -88,15 +93,14 @@ impl Facts {
     }
 
     fn replace(&mut self, key: &[u8], fact: Option<Fact>) -> Option<Fact> {
-        let quota = if FactKind::Retained.is_kind_of(key) { Quota::Destinations } else { Quota::Producers };
-        fact.iter().flat_map(|fact| &fact.owner).for_each(|owner| owner.add(quota, 1));
+        fact.iter().flat_map(|fact| &fact.owner).for_each(|owner| owner.add(Quota::Producers, 1));
         let (bytes, is_kept) = (FACT_BYTES + key.len() as u64, fact.is_some());
         let before = match (fact, self.all.get_mut(key)) {
             (Some(fact), Some(existing)) => Some(mem::replace(existing, fact)),
             (Some(fact), None) => self.all.insert(key.into(), fact),
             (None, _) => self.all.remove(key),
         };
-        before.iter().flat_map(|fact| &fact.owner).for_each(|owner| owner.subtract(quota, 1));
+        before.iter().flat_map(|fact| &fact.owner).for_each(|owner| owner.subtract(Quota::Producers, 1));
         self.memory_bytes = self.memory_bytes + bytes * u64::from(is_kept) - bytes * u64::from(before.is_some());
         before
     }
@@ -170,12 +174,6 @@ impl Commit {
     /// Whether a fact may yet be taken back.
     pub fn is_tentative(&self, key: &[u8]) -> bool {
         self.facts.replaced.iter().any(|replaced| replaced.contains_key(key))
-    }
-
-    /// The keys and values that a refusal would put back: for the batch in flight, and for the open one.
-    pub fn replaced_facts(&self) -> [impl Iterator<Item = (&[u8], u64)>; 2] {
-        let batches = self.facts.replaced.each_ref();
-        batches.map(|batch| batch.iter().filter_map(|(key, fact)| Some((key.as_slice(), fact.as_ref()?.value))))
     }
 
     pub fn put_changed_facts(&self, notes: &mut Vec<u8>) {

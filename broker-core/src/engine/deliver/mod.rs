@@ -10,11 +10,14 @@ mod lag;
 mod requeue;
 mod rotation;
 mod subscription;
+mod watches;
 
 pub(crate) use acks::Outcome;
 pub use delivery::Delivery;
 pub(crate) use delivery::Outlet;
 pub(crate) use subscription::{Consumer, ConsumerState, Subscription, prefetch};
+
+pub(crate) use watches::{CopyName, ENTRY, ORDER, Stage, mark};
 
 use super::backlogs::{Backlogs, Place, Span};
 use super::commit::{Commit, Effect};
@@ -51,6 +54,7 @@ struct Receiver {
     consumers: usize,
     /// The consumers that wait for room in its output.
     parked: Vec<ConsumerKey>,
+    parked_watches: Vec<SubscriptionId>,
     /// The deliveries that need no ack and that the host has not taken yet, and those that it is writing.
     unwritten: Vec<Span>,
     writing: Vec<Span>,
@@ -78,6 +82,7 @@ pub(crate) struct Consumers {
     /// What is left of [`requeue::STEPS_AT_ONCE`].
     requeue_steps: u32,
     lag: lag::Watch,
+    watches: watches::Watches,
     timers: Timers<Timer>,
     notices: VecDeque<Notice>,
     /// The messages of the ack at hand.
@@ -100,6 +105,7 @@ impl Consumers {
             abandoned: Vec::new(),
             requeue_steps: requeue::STEPS_AT_ONCE,
             lag: lag::Watch::default(),
+            watches: watches::Watches::new(secret),
             timers: Timers::default(),
             notices: VecDeque::new(),
             scratch: Vec::new(),
@@ -248,6 +254,7 @@ impl Consumers {
 
     /// Ends a subscription's deliveries. It goes once it holds nothing.
     pub fn cancel(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, id: SubscriptionId) {
+        self.end_watch(id);
         let subscription = &mut self.subscriptions[id];
         (subscription.is_cancelled, subscription.is_draining) = (true, false);
         for (_, name) in mem::take(&mut subscription.sources).iter().filter(|(space, _)| *space == Space::Queue) {
@@ -290,6 +297,9 @@ impl Consumers {
 
     /// Gives the consumers that waited for room in a client's output their turns again.
     pub fn resume_client(&mut self, backlogs: &mut Backlogs, commit: &Commit, client: ConnectionId) {
+        while let Some(watch) = self.receivers.get_mut(client).and_then(|receiver| receiver.parked_watches.pop()) {
+            self.watches.unpark(watch);
+        }
         while let Some(consumer) = self.receivers.get_mut(client).and_then(|receiver| receiver.parked.pop()) {
             self.unpark(backlogs, commit, consumer);
         }
@@ -335,6 +345,10 @@ impl Consumers {
 
     /// When there is work again, on the monotonic clock.
     pub fn deadline_ms(&self, commit: &Commit) -> Option<u64> {
-        if self.notices.is_empty() { self.timers.wake_at_ms(commit.now()) } else { Some(commit.now().monotonic_ms) }
+        if self.notices.is_empty() && !self.watches.has_work() {
+            self.timers.wake_at_ms(commit.now())
+        } else {
+            Some(commit.now().monotonic_ms)
+        }
     }
 }

@@ -174,7 +174,7 @@ fn upgrade_backlog(old: OldBacklog) -> (BacklogNote<'static>, Vec<Binding>) {
                 feed;
             let source = Source::Exchange { exchange: exchange.into(), key };
             let [selector, except] = [selector, except].map(|text| text.map(Into::into));
-            let feed = FeedName { source, selector, except, is_durable, has_plain_mirrors };
+            let feed = FeedName { source, selector, except, is_durable, has_plain_mirrors, retroactive: None };
             Definition::Durable(Cow::Owned(DurableName { user: user.into(), scope, name }), Cow::Owned(feed))
         }
         OldDefinition::Delayed => Definition::Delayed,

@@ -14,7 +14,7 @@ impl Engine {
 
     /// Whether clients can be served.
     pub fn is_ready(&self) -> bool {
-        self.commit.is_ready()
+        self.commit.is_ready() && self.tables.is_loaded()
     }
 
     pub fn poll_request(&mut self) -> Option<Request> {
@@ -42,7 +42,7 @@ impl Engine {
     /// Ends a turn: frees memory, and hands what has gathered to the store. `buffered` is what connections hold.
     pub fn flush(&mut self, buffered: u64) {
         let log = self.commit.log_mut();
-        log.set_memory_elsewhere(buffered + self.publisher.memory_bytes());
+        log.set_memory_elsewhere(buffered + self.publisher.memory_bytes() + self.tables.presence_bytes());
         let has_freed_room = log.relieve();
         log.resume_compaction();
         if let Some(wanted) = log.due() {
@@ -76,6 +76,7 @@ impl Engine {
         self.commit.batch_synced();
         self.publisher.batch_synced();
         self.backlogs.batch_synced(&mut self.commit);
+        self.tables.batch_synced(&mut self.backlogs, &mut self.commit);
     }
 
     fn batch_refused(&mut self, cause: String, voided: Vec<Voided>) {
@@ -83,6 +84,9 @@ impl Engine {
         self.publisher.batch_refused(&self.clients);
         for (span, was_seen) in self.backlogs.batch_refused(&mut self.commit, voided) {
             self.consumers.release(&mut self.backlogs, &self.commit, &span, was_seen);
+        }
+        for span in self.tables.batch_refused(&mut self.backlogs, &mut self.commit) {
+            self.consumers.release(&mut self.backlogs, &self.commit, &span, false);
         }
         self.notices.push_back(Notice::Refused(cause));
     }

@@ -43,6 +43,7 @@ impl Engine {
         let Some(client) = self.clients.get_mut(id) else { return };
         client.end();
         self.publisher.forget_client(id);
+        self.tables.forget_client(id);
         self.catalog.stop_watching(id);
         self.void_held_acks(id);
         while let Some(channel) = self.consumers.any_channel(id) {

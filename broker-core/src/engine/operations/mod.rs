@@ -14,6 +14,7 @@ mod settling;
 mod snapshot;
 mod subscribing;
 mod subscriptions;
+mod tables;
 mod temporaries;
 mod turn;
 

@@ -1,6 +1,5 @@
 //! Rebuilds the parts from the notes that recovery found, and from the config.
 
-use crate::engine::backlogs::RetainedFact;
 use crate::engine::catalog::{BUILT_IN, Declarer};
 use crate::engine::commit::{Fact, FactKind};
 use crate::engine::notes::{BacklogNote, Contents, Definition, FactNote};
@@ -51,6 +50,8 @@ impl Engine {
             self.check_owner()?;
         }
         self.prepare_links();
+        self.tables.start_loading(&self.backlogs, &self.commit, self.catalog.outboxes());
+        self.load_tables(0);
         self.commit.finish_recovery();
         Ok(())
     }
@@ -66,8 +67,7 @@ impl Engine {
     }
 
     fn restore_fact(&mut self, key: &[u8], FactNote { value, expires_at_ms, owner }: FactNote<'_>) {
-        let is_lasting = || RetainedFact::topic_of(key).is_some() && RetainedFact(value).is_persistent();
-        if !FactKind::Retained.is_kind_of(key) || is_lasting() {
+        if !FactKind::Retained.is_kind_of(key) {
             let owner = owner.map(|user| self.accounts.open(&user));
             self.commit.restore_fact(key, Fact { value, expires_at_ms, owner });
         }

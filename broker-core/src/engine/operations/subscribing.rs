@@ -1,11 +1,13 @@
 //! Opens a subscription: finds or makes the backlogs that it asks for.
 
+use super::tables::check_watch;
 use crate::ConnectionId;
 use crate::config::Settings;
 use crate::engine::backlogs::Kind;
 use crate::engine::catalog::Declarer;
 use crate::engine::definitions::{FeedName, GENERATED_PREFIX, Queue, Source, is_outbox, virtual_topic};
 use crate::engine::deliver::prefetch;
+use crate::engine::tables::Cursor;
 use crate::engine::{BacklogKey, Durability, Engine, Exclusivity, Notice, Subscribe, Subscribed, SubscriptionId};
 use crate::excerpt::Excerpt;
 use crate::message::Address;
@@ -50,6 +52,9 @@ impl Engine {
 
     fn subscribe_to(&mut self, opening: Opening<'_>, source: Address<'_>) -> Result<(), Refusal> {
         let (client, request) = (&self.clients[opening.client], opening.request);
+        if request.is_watch {
+            check_watch(request)?;
+        }
         let Some((space, name)) = source.subject() else {
             let Address::Temporary(name) = source else {
                 return Err(
@@ -74,6 +79,11 @@ impl Engine {
         };
         if name.starts_with("ActiveMQ.Advisory.") && !self.is_shared(source) {
             return Err(Code::Invalid.because("there are no advisory topics; use the admin API or the metrics"));
+        }
+        if request.is_watch {
+            let cursor = request.cursor.and_then(Cursor::parse);
+            self.consumers.watch(&self.tables, opening.id, key, cursor, request.is_link);
+            return Ok(());
         }
         if let Some(arguments) = request.arguments {
             client.check_veto(arguments, exchange, key)?;
@@ -116,8 +126,13 @@ impl Engine {
 
     fn subscribe_to_feed(&mut self, opening: Opening<'_>, source: Source) -> Result<(), Refusal> {
         let (client, request) = (&self.clients[opening.client], opening.request);
-        let feed =
-            FeedName { except: request.is_no_local.then(|| client.identity().into()), ..feed_name(source, request) };
+        let is_shared = |(space, name): (Space, Cow<'_, str>)| {
+            self.config.links.iter().flat_map(|link| &link.share).any(|shared| shared.overlaps(space, &name))
+        };
+        let retroactive =
+            (request.is_retroactive && source.subject().is_some_and(is_shared)).then(|| self.commit.take_seq());
+        let except = request.is_no_local.then(|| client.identity().into());
+        let feed = FeedName { except, retroactive, ..feed_name(source, request) };
         let key = match &request.durability {
             Durability::No => self.create_subscriber(feed, request),
             Durability::Impossible(refusal) => return Err(refusal.clone()),
@@ -150,8 +165,12 @@ impl Engine {
 
     pub(super) fn join_feed(&mut self, key: BacklogKey, request: &Subscribe<'_>) {
         self.backlogs.join_feed(&mut self.commit, key);
-        if request.is_retroactive {
-            self.backlogs.add_retained_lanes(&self.commit, key);
+        let feed = self.backlogs[key]
+            .feed()
+            .filter(|_| request.is_retroactive)
+            .map(|feed| self.backlogs.feed(feed).name().clone());
+        if let Some((Space::Topic, pattern)) = feed.as_ref().and_then(|feed| feed.source.subject()) {
+            self.tables.give_entries(&mut self.backlogs, &self.commit, key, &pattern);
         }
     }
 
@@ -253,5 +272,5 @@ impl Engine {
 
 fn feed_name(source: Source, request: &Subscribe<'_>) -> FeedName {
     let selector = request.selector.as_ref().map(|selector| selector.text().into());
-    FeedName { source, selector, except: None, is_durable: false, has_plain_mirrors: false }
+    FeedName { source, selector, except: None, is_durable: false, has_plain_mirrors: false, retroactive: None }
 }

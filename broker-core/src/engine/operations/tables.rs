@@ -2,32 +2,29 @@
 
 use crate::ConnectionId;
 use crate::engine::publish::Publisher;
-use crate::engine::tables::{Cursor, Sweep, Tables};
+use crate::engine::tables::{Sweep, Tables};
 use crate::engine::{CopyName, Durability, Engine, Subscribe, SubscriptionId};
 use crate::message::entry::EntryId;
 use crate::message::{Address, Message};
 use crate::refusal::{Code, Refusal};
 use alloc::format;
 
-impl Engine {
-    pub(super) fn watch(&mut self, id: SubscriptionId, request: &Subscribe<'_>) -> Result<(), Refusal> {
-        let [Address::Topic(pattern)] = request.sources else {
-            return Err(Code::Invalid.because("a watch takes one topic or pattern of topics, since only they have tables"));
-        };
-        let extras = [
-            (request.selector.is_some(), "have a selector"),
-            (!matches!(request.durability, Durability::No), "be durable, and needs only its cursor"),
-            (request.queue_name.is_some(), "go through a queue"),
-            (request.is_no_local, "leave out its own client's entries"),
-        ];
-        if let Some((_, what)) = extras.iter().find(|(is_asked, _)| *is_asked) {
-            return Err(Code::Invalid.because(format!("a watch cannot {what}")));
-        }
-        let cursor = request.cursor.and_then(Cursor::parse);
-        self.consumers.watch(&self.tables, id, pattern.as_str(), cursor, request.is_link);
-        Ok(())
-    }
+pub(super) fn check_watch(request: &Subscribe<'_>) -> Result<(), Refusal> {
+    let faults = [
+        (
+            !matches!(request.sources, [Address::Topic(_)]),
+            "takes one topic or pattern of topics, since only those have tables",
+        ),
+        (request.selector.is_some(), "cannot have a selector"),
+        (!matches!(request.durability, Durability::No), "cannot be durable, and needs only its cursor"),
+        (request.queue_name.is_some(), "cannot go through a queue"),
+        (request.is_no_local, "cannot leave out its own client's entries"),
+    ];
+    let fault = faults.iter().find(|(is_there, _)| *is_there);
+    fault.map_or(Ok(()), |(_, fault)| Err(Code::Invalid.because(format!("a watch {fault}"))))
+}
 
+impl Engine {
     /// Takes a link's word of how much of its watch it has stored, and the number of its latest question.
     pub fn acknowledge_watch(&mut self, client: ConnectionId, id: SubscriptionId, taken_bytes: u64, asked: u64) {
         if self.consumers.is_own(client, id) {

@@ -18,9 +18,17 @@ impl Engine {
 
     /// Delivers what can be delivered, and does the backlogs' other work, for a bounded number of steps.
     pub fn dispatch(&mut self, outlet: &mut impl Outlet) {
+        if !self.tables.is_loaded() {
+            // Whatever follows can write to a table. The wake brings the turn that finds the broker ready.
+            self.backlogs.wake(self.backlogs.retained());
+            return self.load_tables(STEPS_A_TURN);
+        }
         self.publisher.resume_paced_sends(&mut self.commit);
         self.run_timers();
         self.reclaim();
+        self.tables.expire(&mut self.backlogs, &mut self.commit, STEPS_OF_UPKEEP);
+        let (publisher, mut parts) = self.publishing();
+        publisher.remove_ended_presence(&mut parts, STEPS_OF_UPKEEP);
         let (mut steps, mut scheduler_steps) = (STEPS_A_TURN, STEPS_OF_UPKEEP);
         self.run_scheduler(&mut scheduler_steps);
         while steps > 0
@@ -37,6 +45,9 @@ impl Engine {
             }
         }
         self.offer_new_queues();
+        self.tables.follow_outboxes(&mut self.backlogs);
+        let parts = (&mut self.tables, &mut self.backlogs, &self.catalog);
+        self.consumers.serve_watches(parts, &mut self.commit, outlet, STEPS_A_TURN);
         self.consumers.report_drained(&mut self.backlogs, &mut self.commit);
         self.consumers.bound_connections(&self.backlogs, &self.commit);
     }
@@ -91,9 +102,12 @@ impl Engine {
 
     /// When there is work again, on the monotonic clock.
     pub fn deadline_ms(&self) -> Option<u64> {
-        let Self { backlogs, consumers, publisher, commit, .. } = self;
+        let Self { backlogs, consumers, publisher, tables, commit, .. } = self;
+        if !tables.is_loaded() {
+            return if tables.is_reading(commit) { commit.deadline_ms() } else { Some(commit.now().monotonic_ms) };
+        }
         let news = (!self.notices.is_empty() || self.catalog.has_notices()).then_some(commit.now().monotonic_ms);
         let parts = [backlogs.deadline_ms(commit), consumers.deadline_ms(commit), publisher.deadline_ms(commit)];
-        parts.into_iter().chain([news, commit.deadline_ms()]).flatten().min()
+        parts.into_iter().chain([news, tables.deadline_ms(commit), commit.deadline_ms()]).flatten().min()
     }
 }

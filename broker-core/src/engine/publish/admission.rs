@@ -84,7 +84,8 @@ fn admit_to_target(
     if parts.backlogs.would_persist(target, &plan.message) {
         let log = parts.commit.log();
         let is_small = log.is_store_full() && holds_little(parts, plan, target, parts.config.limits.store_bytes);
-        admit_to_journal(parts, &plan.origin, is_small)
+        let origin = if plan.frees_room { &Origin::RELAY } else { &plan.origin };
+        admit_to_journal(parts, origin, is_small)
     } else if parts.commit.log().pressure() == Pressure::Low {
         Ok(())
     } else {

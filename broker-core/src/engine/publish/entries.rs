@@ -31,7 +31,8 @@ pub(super) fn plan_entry(parts: &mut Parts<'_>, plan: &mut Plan<'_>) -> Result<(
     plan.frees_room = keyed.is_removal && parts.tables.contains(keyed.id);
     if keyed.is_presence {
         plan.message.flags.set(Flags::PERSISTENT, false);
-        plan.targets.retain(|target| !parts.catalog.outboxes().iter().any(|&outbox| *target == Target::Backlog(outbox)));
+        plan.targets
+            .retain(|target| !parts.catalog.outboxes().iter().any(|&outbox| *target == Target::Backlog(outbox)));
         match plan.origin.client {
             // It only ends the client's own presence, if that still stands. The broker then publishes the removal.
             Some(_) if keyed.is_removal => plan.targets.clear(),

@@ -9,6 +9,7 @@
 mod admission;
 mod dead_letters;
 mod delayed;
+mod entries;
 mod idempotency;
 mod links;
 mod moves;
@@ -36,6 +37,7 @@ use super::catalog::Catalog;
 use super::clients::Clients;
 use super::commit::Commit;
 use super::deliver::Consumers;
+use super::tables::Tables;
 use crate::map::Secret;
 use crate::{Config, ConnectionId};
 use admission::admit;
@@ -52,6 +54,7 @@ pub(crate) struct Parts<'a> {
     pub clients: &'a mut Clients,
     pub commit: &'a mut Commit,
     pub consumers: &'a Consumers,
+    pub tables: &'a mut Tables,
 }
 
 pub(crate) struct Publisher {

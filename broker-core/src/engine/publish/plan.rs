@@ -1,5 +1,6 @@
 //! The first and the last step of the way in.
 
+use super::entries::{deposit_entry, plan_entry};
 use super::{Origin, Parts, Publisher};
 use crate::config::Settings;
 use crate::engine::accounts::Account;
@@ -28,6 +29,8 @@ pub(super) struct Plan<'a> {
     pub queue: Option<BacklogKey>,
     /// What that queue's arguments become with it.
     pub arguments: Option<Box<Settings>>,
+    /// Whether it removes an entry, so that no limit on stored bytes keeps it out.
+    pub frees_room: bool,
     /// The index of its topic's count.
     topic: Option<usize>,
 }
@@ -41,7 +44,16 @@ impl<'a> Plan<'a> {
             None if origin.is_charged && parts.config.authenticate => account_of_sender(parts, message),
             None => None,
         };
-        Self { message: *message, origin, targets: SmallVec::new(), payer, queue: None, arguments: None, topic: None }
+        Self {
+            message: *message,
+            origin,
+            targets: SmallVec::new(),
+            payer,
+            queue: None,
+            arguments: None,
+            frees_room: false,
+            topic: None,
+        }
     }
 
     /// The plan for a message whose one target is known, whatever its address.
@@ -58,8 +70,8 @@ impl<'a> Plan<'a> {
     /// The same plan for a message that differs in what no route looks at.
     pub fn with_message<'b>(&mut self, message: Message<'b>) -> Plan<'b> {
         let (targets, arguments) = (core::mem::take(&mut self.targets), self.arguments.take());
-        let Self { origin, queue, topic, .. } = *self;
-        Plan { message, origin, targets, payer: self.payer.take(), queue, arguments, topic }
+        let Self { origin, queue, frees_room, topic, .. } = *self;
+        Plan { message, origin, targets, payer: self.payer.take(), queue, arguments, frees_room, topic }
     }
 
     /// Deposits it and settles the taken message that it stands for. One batch has both, so a crash cannot part them.
@@ -125,7 +137,7 @@ impl Publisher {
             if !route.lacks_queue {
                 targets.push(Target::Backlog(parts.backlogs.delayed()));
             }
-            return Ok(());
+            return if message.flags.has(Flags::RETAIN) { plan_entry(parts, plan) } else { Ok(()) };
         }
         route.targets.iter().for_each(|&target| targets.push(target));
         if route.has_selective() {
@@ -133,10 +145,11 @@ impl Publisher {
             let view = message.view(codecs);
             let accepting = parts.catalog.candidates(route, &view).inspect(|_| parts.commit.log().count_work(1));
             let accepting = accepting.filter(|&feed| parts.backlogs.feed(feed).accepts(message, codecs, sender));
-            targets.extend(accepting.map(Target::Feed));
+            let awaits_echo = |&feed: &_| route.is_shared && parts.backlogs.feed(feed).name().retroactive.is_some();
+            targets.extend(accepting.filter(|feed| !awaits_echo(feed)).map(Target::Feed));
         }
-        if message.flags.has(Flags::RETAIN) && matches!(message.address, Address::Topic(_)) {
-            targets.push(Target::Backlog(parts.backlogs.retained()));
+        if message.flags.has(Flags::RETAIN) {
+            plan_entry(parts, plan)?;
         }
         Ok(())
     }
@@ -163,6 +176,9 @@ pub(super) fn deposit(parts: &mut Parts<'_>, plan: &mut Plan<'_>, effect: Effect
         if client.held_acks().is_some() && (commit.log().is_store_full() || commit.log().is_temp_full()) {
             backlogs.add_excess(plan.message.body.len() as u64);
         }
+    }
+    if plan.message.flags.has(Flags::RETAIN) {
+        deposit_entry(parts, plan, effect);
     }
     effect
 }

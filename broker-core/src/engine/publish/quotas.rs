@@ -5,9 +5,10 @@ use super::origin::AtLimit;
 use super::{Parts, Plan};
 use crate::config::Limits;
 use crate::engine::accounts::{Account, Quota};
-use crate::engine::backlogs::{RetainedFact, Span, Target};
+use crate::engine::backlogs::{Span, Target};
 use crate::engine::clients::WAITING_BYTES;
 use crate::engine::commit::Commit;
+use crate::message::entry::Keyed;
 use crate::refusal::{Code, Refusal, Wait};
 
 /// Whether the one user who pays for these plans can.
@@ -17,12 +18,18 @@ pub(super) fn admit_to_quota(parts: &mut Parts<'_>, plans: &[Plan<'_>], freed: &
     let (limits, retained) = (&parts.config.limits, Target::Backlog(parts.backlogs.retained()));
     let is_plain = |target: &Target| matches!(*target, Target::Feed(feed) if !parts.backlogs.feed(feed).is_durable());
     let (mut bytes, mut new_topics) = (0, parts.commit.secret().map());
-    for Plan { message, targets, .. } in plans.iter().filter(|plan| !plan.targets.iter().all(is_plain)) {
+    for Plan { message, targets, .. } in
+        plans.iter().filter(|plan| !plan.frees_room && !plan.targets.iter().all(is_plain))
+    {
         bytes += message.encoded_len() as u64;
-        let topic = message.address.name().0;
-        let is_retained = targets.last() == Some(&retained) && !message.body.is_empty();
-        if is_retained && origin.is_new && parts.commit.recall(&RetainedFact::key(topic)).is_none() {
-            new_topics.insert(topic, ());
+        let topic = message.address.name();
+        let is_removal = || Keyed::of(message, &message.view(&parts.config.codecs)).is_removal;
+        if targets.last() == Some(&retained)
+            && origin.is_new
+            && !parts.tables.is_in_use(topic.as_str())
+            && !is_removal()
+        {
+            new_topics.insert(topic.0, ());
         }
     }
     payer.check(Quota::Destinations, new_topics.len() as u64, limits)?;

@@ -96,7 +96,7 @@ impl Publisher {
         }
         let mut effect = Effect::Final;
         if let Some(claim) = claim {
-            admit_to_journal(parts, &plan.origin, false)?;
+            admit_to_journal(parts, if plan.frees_room { &Origin::RELAY } else { &plan.origin }, false)?;
             self.producers.honour(parts, id, claim);
             effect = Effect::Tentative;
         }

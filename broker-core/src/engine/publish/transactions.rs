@@ -11,7 +11,7 @@ use crate::engine::commit::Effect;
 use crate::engine::keys::{ChannelId, TransactionId};
 use crate::engine::requests::{Publish, Settle};
 use crate::log::Pressure;
-use crate::message::Message;
+use crate::message::{Flags, Message};
 use crate::refusal::{Code, Refusal, Wait};
 use alloc::{boxed::Box, format, vec::Vec};
 use core::{mem, ops::Range};
@@ -220,7 +220,8 @@ impl Publisher {
         let Transaction { client, encoded, copies, sends, claim_bytes, .. } = transaction;
         let (first_byte, first_copy, mut has_begun, mut is_routed) = (encoded.len(), copies.len(), false, false);
         let staged = [message.address].iter().chain(publish.also_to).try_for_each(|&address| {
-            let (sent, mut origin) = (Message { address, ..*message }, Origin::client(*client));
+            let (mut sent, mut origin) = (Message { address, ..*message }, Origin::client(*client));
+            sent.flags.set(Flags::IN_TRANSACTION, sent.flags.has(Flags::RETAIN));
             let creates_queue = !publish.needs_existing_queue;
             let amendment = self.screen(parts, &mut origin, &sent, creates_queue, &mut has_begun)?;
             let message = amendment.as_ref().map_or(sent, |amendment| amendment.apply(&sent));

@@ -17,7 +17,7 @@ pub(super) struct Loading {
     is_over: bool,
 }
 
-const KEYED_OUTBOX: [u8; 1] = [FactKind::KeyedOutbox as u8];
+const KEYED_OUTBOX: [u8; 2] = [FactKind::KeyedOutbox as u8, 0];
 
 /// Has the next start read the outboxes. Otherwise it need not, however much they hold.
 pub(super) fn note_keyed_outbox(commit: &mut Commit) {
@@ -42,8 +42,8 @@ impl Tables {
     }
 
     /// Whether loading can go on only once the store has answered.
-    pub fn is_reading(&self) -> bool {
-        self.loading.is_reading
+    pub fn is_reading(&self, commit: &Commit) -> bool {
+        self.loading.is_reading && !commit.log().is_idle()
     }
 
     pub fn load(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, accounts: &mut Accounts, mut steps: u32) {
@@ -68,7 +68,8 @@ impl Tables {
             if message.flags.has(Flags::RETAIN) || key == backlogs.retained() {
                 let view = message.view(&config.codecs);
                 let payer = view.text("user-id").filter(|_| config.authenticate).map(|user| accounts.open(&user));
-                let write = self.write_of(backlogs, (&message, &Keyed::of(&message, &view)), (key, place), payer.as_ref());
+                let write =
+                    self.write_of(backlogs, (&message, &Keyed::of(&message, &view)), (key, place), payer.as_ref());
                 self.apply(backlogs, commit, write);
             }
         }

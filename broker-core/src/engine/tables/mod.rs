@@ -157,7 +157,8 @@ impl Tables {
     fn create(&mut self, topic: &str) -> TableKey {
         let is_copy = self.is_shared(topic);
         // What a copy holds is for the upstream to say.
-        let policies = self.config.policies.iter().rev().filter(|it| !is_copy && it.destination.matches(Space::Topic, topic));
+        let policies =
+            self.config.policies.iter().rev().filter(|it| !is_copy && it.destination.matches(Space::Topic, topic));
         let name: Rc<str> = topic.into();
         let key = self.tables.insert(Table {
             name: name.clone(),
@@ -194,9 +195,8 @@ impl Tables {
         self.changed.pop()
     }
 
-    /// Follows what has left the outboxes, and removes some of the entries that have expired.
-    pub fn advance(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, mut steps: u32) {
-        self.follow_outboxes(backlogs);
+    /// Removes some of the entries that have expired.
+    pub fn expire(&mut self, backlogs: &mut Backlogs, commit: &mut Commit, mut steps: u32) {
         while steps > 0
             && let Some(id) = self.timers.pop_due(commit.now())
         {

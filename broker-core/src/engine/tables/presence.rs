@@ -98,7 +98,9 @@ fn encoded(message: &Message<'_>) -> Vec<u8> {
 
 fn removal_of(message: &Message<'_>, key: &[u8]) -> Vec<u8> {
     let mut block = Vec::new();
-    [(KEY, key), (REMOVE, b"true"), (PRESENCE, b"true")].iter().for_each(|(name, value)| headers::put(&mut block, name, value));
+    [(KEY, key), (REMOVE, b"true"), (PRESENCE, b"true")]
+        .iter()
+        .for_each(|(name, value)| headers::put(&mut block, name, value));
     let (flags, priority, properties) = (Flags::RETAIN, Message::DEFAULT_PRIORITY, Properties::text(&block));
     let Message { address, timestamp_ms, .. } = *message;
     encoded(&Message { address, timestamp_ms, flags, priority, properties, ..Message::default() })

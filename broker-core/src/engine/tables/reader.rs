@@ -40,7 +40,12 @@ impl fmt::Display for Cursor {
 
 #[derive(Debug)]
 pub(crate) enum Change {
-    Entry { id: EntryId, backlog: BacklogKey, place: Place, is_copy: bool },
+    Entry {
+        id: EntryId,
+        backlog: BacklogKey,
+        place: Place,
+        is_copy: bool,
+    },
     Removal(EntryId),
     /// A removal that the reader has not had is forgotten, so it must begin afresh.
     Forgotten,

@@ -79,7 +79,8 @@ impl Tables {
         }
         backlogs.report_departures(new.outbox);
         let writes = self.unsent.by_entry.get_or_default(id);
-        let is_untouched = |old: &Outgoing| backlogs[old.outbox].lane(old.slot.place()).is_untouched(old.slot.place().position);
+        let is_untouched =
+            |old: &Outgoing| backlogs[old.outbox].lane(old.slot.place()).is_untouched(old.slot.place().position);
         if let Some(old) = writes.pop_back_if(|old| old.is_replaceable && is_untouched(old)) {
             self.unsent.by_slot.remove(&(old.outbox, old.slot));
             old.slot.settle(backlogs, commit, old.outbox);
@@ -103,7 +104,7 @@ impl Tables {
 
     /// Forgets the writes that have gone up, been refused or expired, which uncovers what the upstream has.
     #[inline]
-    pub(super) fn follow_outboxes(&mut self, backlogs: &mut Backlogs) {
+    pub fn follow_outboxes(&mut self, backlogs: &mut Backlogs) {
         while let Some(span) = backlogs.poll_departure() {
             self.unsent.slots_in(&span).into_iter().for_each(|slot| self.remove_unsent(span.backlog, slot));
         }

@@ -17,7 +17,10 @@ use alloc::{boxed::Box, collections::VecDeque, vec::Vec};
 
 #[derive(Debug)]
 pub(super) enum Action {
-    Put { slot: Slot, expires_at_ms: Option<u64> },
+    Put {
+        slot: Slot,
+        expires_at_ms: Option<u64>,
+    },
     /// With the removal's own message, if it has one.
     Remove(Option<Slot>),
     Send(Box<Outgoing>),

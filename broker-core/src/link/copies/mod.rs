@@ -117,7 +117,8 @@ impl Copies {
         let id = format!("{}{}", char::from(RECEIPT), self.opened);
         let mut live = Live { pattern: pattern.clone(), ..Live::default() };
         if self.is_offered {
-            let (destination, cursor) = (destination(pattern), cursors.get(cx.engine, pattern).map(|it| it.to_string()));
+            let (destination, cursor) =
+                (destination(pattern), cursors.get(cx.engine, pattern).map(|it| it.to_string()));
             let headers = [("id", &*id), ("receipt", &id), ("destination", &destination), (mark::STAGE, "true")];
             let headers = headers.into_iter().chain(cursor.as_deref().map(|cursor| (mark::CURSOR, cursor)));
             cx.write(|bytes| frame::write(bytes, "SUBSCRIBE", headers, b""));
@@ -167,9 +168,9 @@ impl Copies {
         let is_usable = |pattern: &&Rc<str>| {
             pattern::matches(pattern, topic) && self.ids.get(*pattern).is_none_or(|id| self.live[id].refusal.is_none())
         };
-        let own = self.stored.index_of(topic).and_then(|index| Some(self.stored.get_index(index)?.0));
-        let mut patterns = own.filter(|own| self.ids.contains_key(*own)).into_iter().chain(self.ids.keys()).chain(self.stored.keys());
-        let Some(pattern) = patterns.find(is_usable).filter(|_| self.is_offered).cloned() else { return false };
+        let own = self.ids.index_of(topic).and_then(|index| self.ids.get_index(index)).map(|(pattern, _)| pattern);
+        let found = own.into_iter().chain(self.ids.keys()).chain(self.stored.keys()).find(is_usable).cloned();
+        let Some(pattern) = found.filter(|_| self.is_offered) else { return false };
         let id = self.open(cx, cursors, &pattern);
         let live = &mut self.live[&id];
         if live.awaited.back().is_none_or(|&(question, _)| question <= live.asked) {

@@ -50,7 +50,8 @@ impl Mirrors {
         let (is_borrowed, needs_ack) = (mirror.borrows.is_some(), mirror.borrows.is_some() || mirror.is_durable);
         let key = (needs_ack && self.dialect == Dialect::Mantou).then(|| self.received_key(id));
         let via = frame.escaped(VIA);
-        let is_echo = !is_borrowed && via.is_some_and(|via| has_been_through(via, cx.engine.store_id()));
+        let is_echo =
+            !is_borrowed && !mirror.takes_echoes && via.is_some_and(|via| has_been_through(via, cx.engine.store_id()));
         let mut batch = BatchId::default();
         if key.as_ref().is_some_and(|key| cx.engine.commit().recall(key).is_some()) {
             if is_borrowed {

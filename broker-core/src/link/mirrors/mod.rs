@@ -160,6 +160,7 @@ impl Mirrors {
                 mirror.borrows.map(|(count, _)| count.to_string()),
             );
             let mut extra = Vec::from([("receipt", receipt.as_str())]);
+            extra.extend(mirror.wants_retained.then_some(("activemq.retroactive", "true")));
             extra.extend(mirror.selector.as_deref().map(|selector| ("selector", selector)));
             if let Some(prefetch) = &prefetch {
                 extra.extend([
@@ -295,7 +296,7 @@ impl Mirrors {
             false => BatchId::default(),
         };
         let mirrors = cx.engine.mirrors_mut(feed).iter_mut().filter(|own| own.name == name && own.link == self.link);
-        mirrors.for_each(|own| (own.is_established, own.established_in) = (true, batch));
+        mirrors.for_each(|own| (own.is_established, own.established_in, own.wants_retained) = (true, batch, false));
     }
 
     /// Reports a gap if the upstream had another durable subscription before. Gives the batch that stores this one.

@@ -15,7 +15,9 @@ use super::spelling::destination_of;
 use crate::engine::{Delivery, Effect, Engine, FOLLOWS, MessageId, Runs, Settle, Settlement};
 use crate::log::BatchId;
 use crate::map::{Map, Secret};
-use crate::message::headers;
+use crate::message::entry::{EntryId, Keyed};
+use crate::message::{Flags, headers};
+use crate::pattern::Space;
 use crate::pieces::{Progress, Sender, lifetime};
 use crate::port::Writer;
 use crate::session::Context;
@@ -47,6 +49,7 @@ struct Entry {
     id: MessageId,
     destination: Vec<u8>,
     publish_id: Option<String>,
+    keyed: Option<EntryId>,
     body_bytes: usize,
     /// The name of its body, if that went in pieces.
     pieces: Option<u64>,
@@ -172,6 +175,7 @@ impl Outbox {
             id: delivery.id,
             destination: destination.into(),
             publish_id,
+            keyed: message.flags.has(Flags::RETAIN).then(|| Keyed::of(message, &delivery.view()).id),
             body_bytes,
             pieces,
             follows_seq,
@@ -230,7 +234,7 @@ impl Outbox {
     }
 
     /// The sequence number in a receipt id, if that message is on its way.
-    fn sent(&self, id: &[u8]) -> Option<u64> {
+    pub fn sent(&self, id: &[u8]) -> Option<u64> {
         parse_decimal(id).filter(|seq| self.entries.get(seq).is_some_and(|entry| !entry.is_deferred))
     }
 
@@ -250,8 +254,16 @@ impl Outbox {
         }
     }
 
-    pub fn confirm(&mut self, cx: &mut Context<'_>, id: &[u8], poison: &mut PoisonSearch) {
-        let Some(entry) = self.sent(id).and_then(|seq| self.finish(cx, seq)) else { return };
+    /// The topic in whose table a message on its way is an entry or a removal.
+    pub fn table_of(&self, seq: u64) -> Option<&str> {
+        let entry = self.entries.get(&seq).filter(|entry| entry.keyed.is_some())?;
+        str::from_utf8(&entry.destination).ok()?.strip_prefix(Space::Topic.prefix())
+    }
+
+    pub fn confirm(&mut self, cx: &mut Context<'_>, seq: u64, poison: &mut PoisonSearch) {
+        let Some(entry) = self.finish(cx, seq) else { return };
+        let replaced = entry.keyed.map(|id| cx.engine.tables_mut().take_replaced(id, seq));
+        replaced.into_iter().flatten().for_each(|id| self.tell(cx, LinkEvent::Synced(id)));
         cx.engine.settle(cx.id, &Settle::new(entry.id, Settlement::Ack), Effect::Final);
         match (cx.engine.log().latest_batch(), self.deletions.back_mut()) {
             (batch, Some((last, oldest))) if *last == batch => *oldest = entry.id.seq.min(*oldest),

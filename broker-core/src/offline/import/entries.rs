@@ -92,7 +92,14 @@ impl Import {
             .map_err(|error| ImportError::Invalid(error.to_string()))?;
         let source = Source::Exchange { exchange: String::from(exchange).into(), key: key.into() };
         let [selector, except] = [selector, except].map(|text| text.map(Into::into));
-        let name = FeedName { source, selector, except, is_durable: true, has_plain_mirrors: plain_mirrors };
+        let name = FeedName {
+            source,
+            selector,
+            except,
+            is_durable: true,
+            has_plain_mirrors: plain_mirrors,
+            retroactive: None,
+        };
         let is_new = !self.feeds.contains_key(&id) && self.feed_names.insert(name.clone(), id).is_none();
         require(is_new, || twice("feed", &pattern.to_string()))?;
         let stream = self.new_stream();

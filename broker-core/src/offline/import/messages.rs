@@ -2,14 +2,14 @@
 
 use super::entries::queue_name;
 use super::{Import, ImportError, check_number, require};
-use crate::engine::backlogs::RetainedFact;
-use crate::engine::notes::{Definition, FactNote, LaneNote};
+
+use crate::engine::notes::{Definition, LaneNote};
 use crate::log::offline::Files;
 use crate::message::{Address, Encoding, Flags, Message, headers, v1};
 use crate::offline::entry::{InQueue, Places, QueueEntry};
 use crate::offline::{new_lane, sender_of};
 use crate::positions::Positions;
-use alloc::{format, string::String};
+use alloc::format;
 use memchr::memchr;
 
 const MAX_BODY_BYTES: usize = 512 << 20;
@@ -51,7 +51,7 @@ impl Import {
             self.place(self.feed(feed)?.0, check_number(position)?, &message)?;
         }
         if places.retained || !places.retained_for.is_empty() {
-            self.retain(&message, places, sender.as_deref())?;
+            self.retain(&message, places)?;
         }
         self.targets.sort_unstable();
         require(self.targets.is_sorted_by(|one, next| one.0 < next.0), || "it names one place twice".into())?;
@@ -102,19 +102,12 @@ impl Import {
         Ok(())
     }
 
-    fn retain(&mut self, message: &Message<'_>, places: &Places<'_>, sender: Option<&str>) -> Result<(), ImportError> {
-        let Address::Topic(topic) = message.address else {
-            return Err(ImportError::Invalid("only a topic retains messages".into()));
-        };
+    fn retain(&mut self, message: &Message<'_>, places: &Places<'_>) -> Result<(), ImportError> {
+        require(matches!(message.address, Address::Topic(_)), || "only a topic retains messages".into())?;
         let id = self.retained.map_or_else(|| self.add_backlog(None, Definition::Retained).map(|it| it.id), Ok)?;
         self.retained = Some(id);
         let (lane, position) = self.append_to(id, 0, message)?;
-        if places.retained {
-            let RetainedFact(value) = RetainedFact::new(position, true);
-            let fact = FactNote { value, expires_at_ms: None, owner: sender.map(|user| String::from(user).into()) };
-            let is_first = self.contents.facts.insert(RetainedFact::key(topic.0), fact).is_none();
-            require(is_first, || "its topic has a retained message already".into())?;
-        } else {
+        if !places.retained {
             lane.settled.to_mut().insert(position);
             lane.settled_bytes += message.body.len() as u64;
         }

@@ -1,9 +1,9 @@
 //! Rewrites the damaged segments, and commits what is left under a new store id.
 
 use super::{Inspection, sound_message};
-use crate::engine::backlogs::RetainedFact;
+
 use crate::engine::commit::{FactKind, new_store_id};
-use crate::engine::notes::Definition;
+
 use crate::log::offline::{Files, Rebuilder, pieces};
 use crate::offline::{hand_over, tally::summaries};
 use crate::store::Fault;
@@ -14,7 +14,8 @@ impl Inspection {
     pub fn repair(mut self, files: &mut impl Files, segment_bytes: u64) -> Result<(), Fault> {
         let mut rebuilder = Rebuilder::new(files, self.secret, segment_bytes);
         self.rebuild_segments(files, &mut rebuilder)?;
-        self.forget_lost_retained();
+        // A copy of an upstream's table may have lost entries.
+        self.rescue.contents.facts.retain(|key, _| !FactKind::Cursor.is_kind_of(key));
         self.rescue.contents.store = Some((new_store_id(self.secret), self.rescue.unused_seq()));
         // The segments that stay may still name streams that are gone, so their ids must not be given again.
         let next_stream_id = self.neighbours.keys().map(|id| id + 1).chain(self.survey.next_stream_id).max();
@@ -49,14 +50,5 @@ impl Inspection {
             }
         }
         Ok(())
-    }
-
-    /// A topic must not point at a position that a later message may get.
-    fn forget_lost_retained(&mut self) {
-        let contents = &mut self.rescue.contents;
-        let backlog = contents.backlogs.values().find(|backlog| matches!(backlog.definition, Definition::Retained));
-        let tally = backlog.and_then(|backlog| self.tallies.get(&backlog.lanes.first()?.stream));
-        let is_present = |value| tally.is_some_and(|tally| tally.present.contains(RetainedFact(value).position()));
-        contents.facts.retain(|key, fact| !FactKind::Retained.is_kind_of(key) || is_present(fact.value));
     }
 }

@@ -37,6 +37,8 @@ pub struct MessageLine<'a> {
     #[serde(skip_serializing_if = "is_default")]
     retain: bool,
     #[serde(skip_serializing_if = "is_default")]
+    in_transaction: bool,
+    #[serde(skip_serializing_if = "is_default")]
     ends_group: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     queues: Vec<InQueue<'a>>,
@@ -107,6 +109,7 @@ impl<'a> MessageLine<'a> {
                 repeats,
             }),
             retain: message.flags.has(Flags::RETAIN),
+            in_transaction: message.flags.has(Flags::IN_TRANSACTION),
             ends_group: message.flags.has(Flags::ENDS_GROUP),
             queues: places.queues.clone(),
             feeds: places.feeds.iter().copied().collect(),
@@ -176,6 +179,7 @@ impl<'a> MessageLine<'a> {
         let mut flags = Flags::default();
         flags.set(Flags::KEEP_EXPIRED, self.keep_expired);
         flags.set(Flags::RETAIN, self.retain);
+        flags.set(Flags::IN_TRANSACTION, self.in_transaction);
         flags.set(Flags::ENDS_GROUP, self.ends_group);
         flags.set(Flags::OWN_TIMESTAMP, self.own_timestamp);
         flags.set(Flags::UNDECLARED_QUEUE, self.undeclared_queue || is_spelt_undeclared);

@@ -125,14 +125,14 @@ impl<O: Outlet> Serving<'_, O> {
                     if !self.has_room(message.map_or(0, |message| message.body.len())) {
                         return Stop::NoRoom;
                     }
-                    match message {
-                        Some(message) => {
-                            *steps = steps.saturating_sub(steps_for(&message));
-                            self.send_entry(id, &message, is_copy);
-                        }
+                    if let Some(message) = message {
+                        *steps = steps.saturating_sub(steps_for(&message));
+                        self.send_entry(id, &message, is_copy);
+                    } else if backlogs.fetch(commit, backlog, place, true) {
                         // A repair has taken it.
-                        None if backlogs.fetch(commit, backlog, place, true) => self.watch.removed.push(id),
-                        None => return Stop::Reading,
+                        self.watch.removed.push(id);
+                    } else {
+                        return Stop::Reading;
                     }
                 }
             }
@@ -146,7 +146,9 @@ impl<O: Outlet> Serving<'_, O> {
     fn note_progress(&mut self) -> bool {
         let (watch, tables) = (&mut *self.watch, self.tables);
         let (before, cursor) = (watch.stage, watch.reader.cursor());
-        for (from, to, may) in [(Stage::Loading, Stage::Loaded, true), (Stage::Loaded, Stage::Synced, self.are_copies_synced)] {
+        for (from, to, may) in
+            [(Stage::Loading, Stage::Loaded, true), (Stage::Loaded, Stage::Synced, self.are_copies_synced)]
+        {
             if watch.stage == from && may && watch.goal.get_or_insert(Goal::now(tables)).is_reached(tables, cursor) {
                 (watch.stage, watch.goal) = (to, None);
             }
@@ -169,7 +171,12 @@ impl<O: Outlet> Serving<'_, O> {
             headers::put(&mut block, ORDER, format!("{:016x}", message.seq));
         }
         view.write_headers(&mut block);
-        self.send(&Message { sender: Name::default(), properties: Properties::text(&block), body: &view.body(), ..*message });
+        self.send(&Message {
+            sender: Name::default(),
+            properties: Properties::text(&block),
+            body: &view.body(),
+            ..*message
+        });
     }
 
     fn send_mark(&mut self, commit: &mut Commit) {

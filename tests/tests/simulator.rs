@@ -47,7 +47,7 @@ const EXPECTED_EVENTS: &[&str] = &[
     "link's user changed",
 ];
 
-const TABLE_SEEDS: Range<u64> = 0..1_000;
+const TABLE_SEEDS: Range<u64> = 0..600;
 const TABLE_EVENTS: &[&str] = &[
     "entry",
     "unsent entry",

@@ -10,6 +10,7 @@ import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
 import { sendPage } from "./pages/send.js";
 import { subscriptionsPage } from "./pages/subscriptions.js";
+import { topicPage } from "./pages/topic.js";
 import { topicsPage } from "./pages/topics.js";
 import { button, hint, named } from "./parts/basics.js";
 
@@ -21,7 +22,7 @@ const REFRESH_MS = 2000;
 const SECTIONS = [
   { slug: "", label: "Overview", icon: "M3 13h4l3-8 4 14 3-6h4", page: overviewPage },
   { slug: "queues", label: "Queues", icon: "M4 6v12M9 6v12M14 12h7m-3-3 3 3-3 3", page: queuesPage, detail: queuePage },
-  { slug: "topics", label: "Topics", icon: "M3 12h18M9 12l5-7h7M9 12l5 7h7", page: topicsPage },
+  { slug: "topics", label: "Topics", icon: "M3 12h18M9 12l5-7h7M9 12l5 7h7", page: topicsPage, detail: topicPage },
   { slug: "subscriptions", label: "Subscribers", icon: "M6 4h12v16l-6-4-6 4z", page: subscriptionsPage },
   {
     slug: "exchanges",

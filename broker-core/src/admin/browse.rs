@@ -15,9 +15,9 @@ use alloc::{format, vec::Vec};
 use core::cmp::Reverse;
 use core::task::{Poll, ready};
 
-const MAX_PAGE: u32 = 1000;
+pub(super) const MAX_PAGE: u32 = 1000;
 /// A page ends early once its messages come to this much, since each is read whole.
-const PAGE_BYTES: u64 = 16 << 20;
+pub(super) const PAGE_BYTES: u64 = 16 << 20;
 
 /// A place in each lane of a queue.
 pub(super) struct Cursor {
@@ -158,7 +158,7 @@ pub(super) fn message_at(engine: &Engine, key: BacklogKey, place: Place) -> crat
     engine.log().peek(stream, place.position).expect("it was found in memory in this step")
 }
 
-fn describe_message(engine: &Engine, key: BacklogKey, place: Place, body_bytes: usize) -> Message {
+pub(super) fn describe_message(engine: &Engine, key: BacklogKey, place: Place, body_bytes: usize) -> Message {
     let (lane, message) = (engine.backlogs()[key].lane(place), message_at(engine, key, place));
     let view = message.view(&engine.config().codecs);
     let (block, body) = (view.headers(), view.body());

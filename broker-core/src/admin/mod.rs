@@ -8,6 +8,7 @@ mod bindings;
 mod browse;
 mod clients;
 mod diagnosis;
+mod entries;
 mod exchanges;
 mod listing;
 mod moves;

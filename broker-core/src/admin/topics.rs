@@ -63,7 +63,8 @@ fn describe_topic(engine: &Engine, name: &str) -> Topic {
 /// How many plain and how many durable subscriptions would get a topic's messages, or have this very pattern.
 fn audience(engine: &Engine, name: &str) -> (u64, u64) {
     let ((feeds, bindings), is_pattern) = (engine.catalog().audience_of(name), has_wildcard(name));
-    feeds.into_iter().fold((0, if is_pattern { 0 } else { bindings }), |(plain, durable), key| {
+    let others = if is_pattern { (0, 0) } else { (engine.consumers().watchers_of(name), bindings) };
+    feeds.into_iter().fold(others, |(plain, durable), key| {
         let (feed, count) = (engine.backlogs().feed(key), engine.backlogs().subscribers(key) as u64);
         match feed.name().source.subject() {
             Some((_, pattern)) if is_pattern && pattern != name => (plain, durable),

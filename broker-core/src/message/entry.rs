@@ -3,7 +3,7 @@
 use super::{Address, Message, View};
 use crate::refusal::{Code, Refusal};
 use alloc::{borrow::Cow, format};
-use core::{fmt, hash::Hasher};
+use core::hash::Hasher;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 /// The properties of a keyed message.
@@ -25,16 +25,19 @@ impl EntryId {
         Self(hash.h1, hash.h2)
     }
 
+    pub fn to_hex(self) -> [[u8; 16]; 2] {
+        [self.0, self.1].map(to_hex)
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let (high, low) = text.split_at_checked(16)?;
         Some(Self(u64::from_str_radix(high, 16).ok()?, u64::from_str_radix(low, 16).ok()?))
     }
 }
 
-impl fmt::Display for EntryId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:016x}{:016x}", self.0, self.1)
-    }
+/// In 16 digits, so that such numbers sort as text.
+pub(crate) fn to_hex(number: u64) -> [u8; 16] {
+    core::array::from_fn(|index| b"0123456789abcdef"[(number >> (60 - 4 * index)) as usize % 16])
 }
 
 /// A message that has [`Flags::RETAIN`](super::Flags::RETAIN).

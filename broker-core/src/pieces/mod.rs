@@ -45,3 +45,11 @@ pub(crate) fn number(frame: &Frame<'_>, name: &str) -> u64 {
 pub(crate) fn write_pong(bytes: &mut Vec<u8>, now_ms: u64) {
     write_frame(bytes, "PONG", &[("at", now_ms)], b"");
 }
+
+/// What the ids of a link's watches begin with.
+pub(crate) const WATCH_PREFIX: u8 = b'w';
+
+/// The lane of a link's subscription. Watches may overlap, so they share one: an older entry must not arrive last.
+pub(crate) fn lane_of(subscription: &str) -> &[u8] {
+    if subscription.as_bytes().starts_with(&[WATCH_PREFIX]) { &[WATCH_PREFIX] } else { subscription.as_bytes() }
+}

@@ -16,10 +16,9 @@ const MAX_REASON_BYTES: usize = 1000;
 
 /// The broker writes these itself, or has acted on them by the time that a plugin runs.
 #[rustfmt::skip]
-const RESERVED_HEADERS: [&str; 23] = [
+const RESERVED_HEADERS: [&str; 20] = [
     "ack", "ActiveMQ.Retain", "content-length", "dead-letter-count", "destination", "expiration", "expires",
-    "JMSXGroupID", "mandatory", "mantou-key", "mantou-presence", "mantou-remove",
-    "message-id", "persistent", "priority", "publish-id", "receipt", "redelivered",
+    "JMSXGroupID", "mandatory", "message-id", "persistent", "priority", "publish-id", "receipt", "redelivered",
     "reply-to", "subscription", "timestamp", "transaction", "user-id",
 ];
 

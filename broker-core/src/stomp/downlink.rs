@@ -19,11 +19,11 @@ pub(super) struct Downlink {
 impl Downlink {
     /// Whether the link's pace lets this subscription have a message now.
     pub fn has_room(&self, subscription: &str, body_bytes: usize) -> bool {
-        self.sender.has_room() && self.sender.accepts(subscription.as_bytes(), body_bytes)
+        self.sender.has_room() && self.sender.accepts(pieces::lane_of(subscription), body_bytes)
     }
 
     pub fn send(&mut self, writer: &mut Writer<'_>, delivery: &Delivery<'_>, write: impl FnOnce(&mut Vec<u8>)) {
-        self.sender.send(writer, delivery.subscription_name.as_bytes(), delivery, write);
+        self.sender.send(writer, pieces::lane_of(delivery.subscription_name), delivery, write);
     }
 }
 

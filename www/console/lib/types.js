@@ -44,7 +44,7 @@
 
 /** @typedef {{ transient: boolean, exclusive: boolean, auto_delete: boolean }} Lifetime */
 /** @typedef {Queue & Lifetime & { attached: Consumer[], bindings: Binding[], settings: Record<string, unknown> }} QueueDetail */
-/** @typedef {{ name: string, subscribers: number, durables: number, published: number, retained: boolean }} Topic */
+/** @typedef {{ name: string, subscribers: number, durables: number, published: number, retained: boolean, entries: number }} Topic */
 
 /**
  * @typedef {object} Exchange

@@ -22,10 +22,15 @@ export function topicsPage(context) {
     {
       label: "Topic",
       sort: "name",
-      cell: ({ name, retained }) => [named(name), " ", retained && badge("retained", "blue")],
+      cell: ({ name, retained }) => [
+        named(name, retained ? path`#/topics/${name}` : undefined),
+        " ",
+        retained && badge("retained", "blue"),
+      ],
     },
     { label: "Subscribers", sort: "subscribers", number: true, cell: ({ subscribers }) => amount(subscribers) },
     { label: "Durable", sort: "durables", number: true, cell: ({ durables }) => amount(durables) },
+    { label: "Entries", sort: "entries", wide: true, number: true, cell: ({ entries }) => amount(entries) },
     { label: "Published", sort: "published", number: true, cell: ({ published }) => amount(published) },
     { label: "In", number: true, cell: ({ name, published }) => speed(rates.of(name, published)) },
     { label: "", number: true, cell: send },

@@ -92,6 +92,21 @@ export function messageBrowser(context) {
     { label: "Size", number: true, cell: ({ size }) => bytes(size) },
     { label: "Sent", wide: true, number: true, cell: ({ timestamp_ms }) => moment(timestamp_ms) },
   ];
+  const nothing = empty("No messages", "What is sent here shows until it is acked.");
+  const { results, load } = messagePages(context, path`queues/${context.name}/messages`, columns, nothing);
+  /** Resolves to whether the page shows a dead letter. */
+  const loadAndCheck = async () => (await load()).some(({ origin }) => origin);
+  return { results, load: loadAndCheck };
+}
+
+/**
+ * A table of the messages at `source`, a page at a time.
+ * @param {Context} context
+ * @param {string} source
+ * @param {Column<Message>[]} columns
+ * @param {Element} nothing What to show if there are none.
+ */
+export function messagePages(context, source, columns, nothing) {
   /** @type {string[]} Where each page up to this one starts, but for the first. */
   const cursors = [];
   const results = h("div", { class: "stack" });
@@ -103,10 +118,10 @@ export function messageBrowser(context) {
     context.refresh();
   }
 
-  /** Resolves to whether the page shows a dead letter. */
+  /** Resolves to the messages that it shows. */
   async function load() {
     const after = cursors.at(-1);
-    const address = path`queues/${context.name}/messages?limit=${PAGE_SIZE}` + (after ? path`&after=${after}` : "");
+    const address = `${source}?limit=${PAGE_SIZE}` + (after ? path`&after=${after}` : "");
     /** @type {{ items: Message[], next: string | null }} */
     const { items, next } = await get(address);
     const summary = `Page ${cursors.length + 1} · ${counted(items.length, "message")} · looking consumes nothing`;
@@ -118,8 +133,8 @@ export function messageBrowser(context) {
         footer,
       );
     } else if (after) turn();
-    else update(results, empty("No messages", "What is sent here shows until it is acked."));
-    return items.some(({ origin }) => origin);
+    else update(results, nothing.cloneNode(true));
+    return items;
   }
   return { results, load };
 }

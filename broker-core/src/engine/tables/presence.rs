@@ -187,7 +187,7 @@ impl Tables {
     pub fn poll_assertion(&mut self, link: usize) -> Option<Vec<u8>> {
         loop {
             let id = self.presence.due[link].as_mut()?.pop_front()?;
-            let has_to_wait = self.pending.has(id) || self.unsent.shown(id).is_some();
+            let has_to_wait = self.pending.has(id) || self.unsent.has(id);
             let Some(member) = self.presence.members.get_mut(&id).filter(|member| member.is_due && !has_to_wait) else {
                 continue;
             };

@@ -90,6 +90,12 @@ impl Tables {
         self.version
     }
 
+    /// The version and the place of a topic's first entry after a version.
+    pub fn entry_after(&self, backlogs: &Backlogs, topic: &str, version: u64) -> Option<(u64, BacklogKey, Place)> {
+        let (&version, &index) = self.tables[*self.names.get(topic)?].shown.range(version.checked_add(1)?..).next()?;
+        self.shown(backlogs, self.id_at(index as usize)).map(|(backlog, place)| (version, backlog, place))
+    }
+
     /// A reader that goes on from `cursor` if it can, and whether it begins afresh instead.
     pub fn reader(&self, pattern: &str, cursor: Option<Cursor>) -> (Reader, bool) {
         let tables = self.matching(pattern);

@@ -19,6 +19,8 @@ pub(super) struct Outgoing {
     seq: u64,
     is_removal: bool,
     is_replaceable: bool,
+    /// Whether a later write has hidden it. It stays hidden, though that one may leave the outbox first.
+    is_hidden: bool,
     publish_id: Option<String>,
     /// The `publish-id`s of the messages that it has replaced.
     replaced: VecDeque<String>,
@@ -32,6 +34,7 @@ impl Outgoing {
             seq: message.seq,
             is_removal: keyed.is_removal,
             is_replaceable: keyed.key.is_some() && !message.flags.has(Flags::IN_TRANSACTION),
+            is_hidden: false,
             publish_id: message.view(codecs).text("publish-id"),
             replaced: VecDeque::new(),
         }
@@ -50,9 +53,13 @@ impl Unsent {
         Self { by_entry: secret.map(), by_slot: secret.map() }
     }
 
-    /// If an entry has an unsent write, where its message is, or `None` for a removal.
+    pub fn has(&self, id: EntryId) -> bool {
+        self.by_entry.contains_key(&id)
+    }
+
+    /// If watchers see an unsent write for an entry, where its message is, or `None` for a removal.
     pub fn shown(&self, id: EntryId) -> Option<Option<(BacklogKey, Place)>> {
-        let latest = self.by_entry.get(&id)?.back()?;
+        let latest = self.by_entry.get(&id)?.back().filter(|latest| !latest.is_hidden)?;
         Some((!latest.is_removal).then(|| (latest.outbox, latest.slot.place())))
     }
 
@@ -89,6 +96,7 @@ impl Tables {
             new.replaced.drain(..new.replaced.len().saturating_sub(MOST_REPLACED));
         }
         self.unsent.by_slot.push((new.outbox, new.slot), id);
+        writes.back_mut().into_iter().for_each(|earlier| earlier.is_hidden = true);
         writes.push_back(new);
         if let Some(table) = table {
             let index = self.entry(id, table);
@@ -114,8 +122,7 @@ impl Tables {
         let Some(id) = self.unsent.by_slot.remove(&(outbox, slot)) else { return };
         let writes = &mut self.unsent.by_entry[&id];
         let index = writes.iter().position(|write| write.slot == slot).expect("the two maps agree");
-        writes.remove(index);
-        let was_shown = index == writes.len();
+        let was_shown = writes.remove(index).is_some_and(|write| !write.is_hidden);
         if writes.is_empty() {
             self.unsent.by_entry.remove(&id);
             self.presence.resume(id);

@@ -20,8 +20,8 @@ use alloc::string::{String, ToString};
 use alloc::{boxed::Box, collections::VecDeque, format, rc::Rc, vec::Vec};
 use core::mem;
 
-/// What the ids of watches begin with. Each is also the id of its receipt.
-pub(super) const RECEIPT: u8 = b'w';
+/// What the receipt ids of watches begin with. Each is also the watch's id.
+pub(super) const RECEIPT: u8 = crate::pieces::WATCH_PREFIX;
 /// The upstream is told once so much more has been taken.
 const ACKNOWLEDGE_BYTES: u64 = 256 << 10;
 const RETRY_MS: u64 = 100;

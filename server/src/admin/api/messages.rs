@@ -22,6 +22,7 @@ const DEFAULT_LIMIT: u32 = 50;
 pub(super) fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
         .routes(routes!(list_messages))
+        .routes(routes!(list_entries))
         .routes(routes!(get_message, delete_message))
         .routes(routes!(get_body))
         .routes(routes!(move_message))
@@ -111,6 +112,14 @@ struct MessagePath {
     id: String,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct TopicPath {
+    /// The topic, as `/topic/jobs` or `jobs`.
+    #[param(example = "/topic/jobs")]
+    name: String,
+}
+
 /// Where to move a message.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -129,6 +138,19 @@ async fn list_messages(
 ) -> Result<Json<Messages>> {
     let browse = admin.operator.browse(path.name, after, limit.unwrap_or(DEFAULT_LIMIT), PREVIEW_BYTES);
     let (messages, next) = browse.await?;
+    Ok(Json(Messages { items: messages.into_iter().map(Message::from).collect(), next }))
+}
+
+/// Page through a topic's table: its last message with each key, oldest first. Each has the first KiB of its body.
+#[utoipa::path(get, path = "/api/topics/{name}/entries", tag = "topics", params(TopicPath, Cursor),
+    responses((status = OK, description = "A page of them", body = Messages)))]
+async fn list_entries(
+    State(admin): State<Admin>,
+    Path(path): Path<TopicPath>,
+    Query(Cursor { after, limit }): Query<Cursor>,
+) -> Result<Json<Messages>> {
+    let (messages, next) =
+        admin.operator.entries(path.name, after, limit.unwrap_or(DEFAULT_LIMIT), PREVIEW_BYTES).await?;
     Ok(Json(Messages { items: messages.into_iter().map(Message::from).collect(), next }))
 }
 

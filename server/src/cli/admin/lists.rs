@@ -67,13 +67,13 @@ impl Listed for Queue {
 
 impl Listed for Topic {
     const PATH: &str = "topics";
-    const SORTS: &[&str] = &["name", "subscribers", "durables", "published"];
+    const SORTS: &[&str] = &["name", "subscribers", "durables", "published", "entries"];
     const COLUMNS: &[Column<Self>] = &[
         Text("Topic", |topic| topic.name.clone()),
         Number("Subscribers", |topic| count(topic.subscribers)),
         Number("Durable", |topic| count(topic.durables)),
         Number("Published", |topic| count(topic.published)),
-        Text("Retained", |topic| if topic.retained { "yes" } else { "" }.into()),
+        Number("Retained", |topic| count(topic.entries)),
     ];
 }
 

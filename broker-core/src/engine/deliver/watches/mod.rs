@@ -195,6 +195,13 @@ impl Consumers {
         self.watches.wake(id);
     }
 
+    /// How many watches get a topic's table.
+    pub fn watchers_of(&self, topic: &str) -> u64 {
+        let mut watches = Vec::new();
+        self.watches.patterns.collect(topic, &mut watches);
+        watches.len() as u64
+    }
+
     /// The copies that watches need.
     pub fn watched_copies(&self) -> impl Iterator<Item = &CopyName> {
         self.watches.copies.keys()

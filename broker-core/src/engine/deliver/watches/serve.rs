@@ -7,9 +7,9 @@ use crate::engine::commit::Commit;
 use crate::engine::deliver::{Consumers, Delivery, Outlet, Subscription};
 use crate::engine::keys::{MessageId, SubscriptionId};
 use crate::engine::tables::{Change, Tables};
-use crate::message::entry::EntryId;
+use crate::message::entry::{EntryId, to_hex};
 use crate::message::{Address, Codecs, Message, Name, Properties, headers};
-use alloc::{format, string::ToString, vec::Vec};
+use alloc::{string::ToString, vec::Vec};
 use core::mem;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -165,10 +165,10 @@ impl<O: Outlet> Serving<'_, O> {
 
     fn send_entry(&mut self, id: EntryId, message: &Message<'_>, is_copy: bool) {
         let (view, mut block) = (message.view(self.codecs), Vec::with_capacity(message.properties.bytes.len() + 128));
-        headers::put(&mut block, ENTRY, id.to_string());
+        headers::put_escaped(&mut block, ENTRY.as_bytes(), id.to_hex().as_flattened());
         // A copy has the upstream's among its properties.
         if !is_copy {
-            headers::put(&mut block, ORDER, format!("{:016x}", message.seq));
+            headers::put_escaped(&mut block, ORDER.as_bytes(), &to_hex(message.seq));
         }
         view.write_headers(&mut block);
         self.send(&Message {
@@ -181,7 +181,7 @@ impl<O: Outlet> Serving<'_, O> {
 
     fn send_mark(&mut self, commit: &mut Commit) {
         let (watch, mut block, mut body) = (&mut *self.watch, Vec::new(), Vec::new());
-        watch.removed.drain(..).for_each(|id| body.extend_from_slice(format!("{id}\n").as_bytes()));
+        watch.removed.drain(..).for_each(|id| body.extend(id.to_hex().as_flattened().iter().chain(b"\n")));
         watch.unmarked = 0;
         headers::put(&mut block, mark::STAGE, watch.stage.name());
         headers::put(&mut block, mark::CURSOR, watch.reader.cursor().to_string());

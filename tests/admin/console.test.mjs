@@ -296,3 +296,16 @@ test("a read-only admin reads messages, and is offered no change", async (t) => 
   await operator.sees("visible", "pre");
   assert.doesNotMatch(await operator.text("button"), /Purge|Pause|Delete|Move/);
 });
+
+test("read a topic's table, and remove an entry", async (t) => {
+  const { broker, client, operator } = await setUp(t);
+  await client.send("/topic/jobs", "mend the boiler", { "mantou-key": "job-7" });
+  await operator.visit("topics");
+  await operator.click("/topic/jobs");
+  await operator.sees("mend the boiler");
+  await operator.click("Remove", "job-7");
+  await operator.sees("It goes from every watcher's table too.");
+  await operator.click("Remove");
+  await operator.sees("No entries");
+  assert.deepEqual((await broker.api("GET", "topics/jobs/entries")).items, []);
+});

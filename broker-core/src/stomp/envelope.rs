@@ -158,6 +158,15 @@ impl<'a> Envelope<'a> {
         message.flags.set(Flags::PERSISTENT, is_persistent);
         if self.has_options { read_options(frame, message, now_ms) } else { Ok(()) }
     }
+
+    /// As `fill`, for a message that an upstream has accepted. So a header that cannot be read loses only its meaning.
+    pub fn accepted(&self, frame: &Frame<'a>, is_persistent: bool, now_ms: u64) -> Message<'a> {
+        let mut message = Message::default();
+        match self.fill(&mut message, frame, is_persistent, now_ms) {
+            Ok(()) => Message { schedule: None, ..message },
+            Err(_) => Message { body: frame.body, flags: Flags::PERSISTENT, ..Message::default() },
+        }
+    }
 }
 
 /// Whether a STOMP client or an upstream would obey a header of this name. Another protocol's codec shows no

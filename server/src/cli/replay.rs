@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 const WINDOW_MESSAGES: u64 = 8192;
 const WINDOW_BYTES: usize = 4 << 20;
 /// A time that has passed would have the message dropped on arrival, and an old value must not become a topic's latest.
-const STALE_HEADERS: [&str; 2] = ["expires", "ActiveMQ.Retain"];
+const STALE_HEADERS: [&str; 4] = ["expires", "ActiveMQ.Retain", "mantou-key", "mantou-remove"];
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -13,8 +13,11 @@ impl Tables {
     pub fn give_entries(&mut self, backlogs: &mut Backlogs, commit: &Commit, key: BacklogKey, pattern: &str) {
         let mut places = Vec::new();
         let tables = self.matching(pattern).into_iter().map(|key| &self.tables[key]).filter(|table| !table.is_copy);
-        let ids = tables.flat_map(|table| table.shown.values()).map(|&index| self.id_at(index as usize));
-        places.extend(ids.filter(|&id| !self.pending.has(id)).filter_map(|id| Some(self.slot_of(id)?.place())));
+        let entries =
+            tables.flat_map(|table| table.shown.values()).filter_map(|&index| self.entries.get_index(index as usize));
+        places.extend(
+            entries.filter(|(id, _)| !self.pending.has(**id)).filter_map(|(_, entry)| Some(entry.slot?.place())),
+        );
 
         // The subscription's feed begins after the writes that wait for a sync, so the last of those is the entry.
         let mut seen = self.secret.map();

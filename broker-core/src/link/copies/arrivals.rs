@@ -60,12 +60,10 @@ impl Copies {
         }
         let envelope = Envelope::read(frame, block);
         frame.get("reply-to").inspect(|address| headers::put(block, "reply-to", address));
-        // The upstream has accepted it, so a header that cannot be read loses only its meaning.
-        let plain = Message { body: frame.body, ..Message::default() };
-        let message = envelope.message(frame, true, cx.engine.now().unix_ms).unwrap_or(plain);
+        let message = envelope.accepted(frame, true, cx.engine.now().unix_ms);
         let destination = frame.lossy("destination").unwrap_or_default();
         let (address, properties) = (Address::parse_foreign(&destination), Properties::text(block));
-        cx.engine.receive_entry(Message { address, properties, schedule: None, ..message })?;
+        cx.engine.receive_entry(Message { address, properties, ..message })?;
         self.batch = cx.engine.log().latest_batch();
         Ok(())
     }

@@ -134,8 +134,7 @@ impl Mirrors {
         }
     }
 
-    /// A MESSAGE's message and destination, with its headers in `block`. A header that cannot be read loses only its
-    /// meaning, since the upstream has accepted the message.
+    /// A MESSAGE's message and destination, with its headers in `block`.
     fn read_message<'a>(&self, frame: &Frame<'a>, engine: &Engine, block: &mut Vec<u8>) -> (Message<'a>, String) {
         block.clear();
         let envelope = Envelope::read(frame, block);
@@ -144,13 +143,10 @@ impl Mirrors {
         put_via(block, frame.escaped(VIA), engine.store_id());
         // Only a Mantou's silence on it means that a message is not persistent.
         let is_persistent = self.dialect != Dialect::Mantou;
-        let mut message = Message::default();
-        if envelope.fill(&mut message, frame, is_persistent, engine.now().unix_ms).is_err() {
-            message = Message { body: frame.body, flags: crate::message::Flags::PERSISTENT, ..Message::default() };
-        }
+        let message = envelope.accepted(frame, is_persistent, engine.now().unix_ms);
         let destination = self.dialect.destination(frame.get("destination").unwrap_or_default());
         let destination = String::from_utf8_lossy(&destination).into_owned();
-        (Message { schedule: None, ..message }, destination)
+        (message, destination)
     }
 
     /// A reply to a shared destination goes up like any message, and one to a request of this store's own stays here.

@@ -2,6 +2,7 @@
 /* global broker, codeOf, collect, eventually, jobs, record, shows */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { startAdmin } from "../admin/support.mjs";
 import { launchBrowser, numbers, startBroker, tempDir, until } from "../support/index.mjs";
 import { PASSWORD, unrestricted, as, user } from "../support/users.mjs";
 import { killBrowser, openBroker, openTab, serveSite, untilStatus, useBrowser } from "./harness.mjs";
@@ -90,7 +91,7 @@ test("a write that the server refuses is taken back, and a watch that it refuses
 });
 
 test("presence comes back with the link and with another host, and goes with its tab", async (t) => {
-  const server = await startBroker({ t });
+  const server = await startAdmin(t);
   const proxy = await FaultyProxy.start(t, server.wsPort);
   const site = await newSite(t, { sharedWorker: false });
   const tabs = [];

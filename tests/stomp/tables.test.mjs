@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { createConnection } from "node:net";
 import { test } from "node:test";
 import { encodeFrame, mantou, numbers, startBroker, table, tempDir, until } from "../support/index.mjs";
+import { startAdmin } from "../admin/support.mjs";
 import { as, user } from "../support/users.mjs";
 
 const JOBS = "/topic/jobs";
@@ -137,7 +138,7 @@ test("tables need permissions and count against quotas, which never keep out a r
 });
 
 test("the admin API pages through a table", async (t) => {
-  const broker = await startBroker({ t });
+  const broker = await startAdmin(t);
   await (await broker.connect()).sendAll(JOBS, ["x", "y", "z"], (index) => key(index));
   await broker.api("POST", "messages", { destination: JOBS, body: "", headers: { "mantou-key": "1", "mantou-remove": "true" } });
   assert.equal((await broker.api("GET", "topics")).items[0].entries, 2);
@@ -148,7 +149,7 @@ test("the admin API pages through a table", async (t) => {
 });
 
 test("a million entries take at most 100 bytes each beyond the memory limit", async (t) => {
-  const broker = await startBroker({ t, config: table("[limits]", { memory: "64 MiB" }) });
+  const broker = await startAdmin(t, { config: table("[limits]", { memory: "64 MiB" }) });
   const [client, bodies] = [await broker.connect(), Array(20_000).fill("x".repeat(100))];
   for (let start = 0; start < 1e6; start += bodies.length) await client.sendAll(JOBS, bodies, (index) => key(start + index));
   for (const when of ["written", "loaded"]) {

@@ -9,6 +9,9 @@ use crate::message::Message;
 use crate::positions::Positions;
 use alloc::vec::Vec;
 
+/// Sorting this many places into lanes takes about as long as one unit of work.
+const PLACES_A_UNIT: u64 = 4;
+
 impl Backlogs {
     /// The place of the message that was just appended to a backlog that has streams of its own.
     pub fn last_place(&self, commit: &Commit, key: BacklogKey, message: &Message<'_>) -> Place {
@@ -31,6 +34,7 @@ impl Backlogs {
 
     /// Gives a new subscription lanes that see these retained messages, and nothing else.
     pub fn add_retained_lanes(&mut self, commit: &Commit, key: BacklogKey, mut places: Vec<Place>) {
+        commit.log().count_work(places.len() as u64 / PLACES_A_UNIT);
         sort(&mut places);
         for places in places.chunk_by(|one, next| one.lane == next.lane) {
             let source = self.backlogs[self.retained].lane(places[0]);

@@ -207,7 +207,8 @@ export class Broker extends Messaging<Api.BrokerEventMap> {
         return this.client.report(toError(news.failure));
       case "mirror-refused": {
         const error = new MantouError("forbidden", `the upstream refused ${news.destination}: ${news.reason}`);
-        const refused = [...this.client.session.receivers.values()].filter((it) => it.destination === news.destination);
+        const { receivers } = this.client.session;
+        const refused = [...receivers.values()].filter((receiver) => receiver.destination === news.destination);
         for (const receiver of refused) receiver.onMirrored?.(error);
         if (refused.length > 0) this.client.report(error);
       }

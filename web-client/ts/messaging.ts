@@ -52,7 +52,7 @@ export abstract class Messaging<Events> extends EventTarget {
     return this.client.publisher.publish(destination, body, options);
   }
 
-  /** Removes the entry with this key from a topic's table. The removal is a message, and is published like any other. */
+  /** Removes the entry with this key from a topic's table. The removal is published like any message. */
   async remove(destination: string, key: Api.Key, options?: Api.RemoveOptions): Promise<string> {
     return this.publish(destination, "", removal(key, options));
   }

@@ -6,7 +6,7 @@ import type { Operation, Receiver } from "./session.js";
 
 export class Presence implements Receiver {
   readonly #report: (error: MantouError) => void;
-  /** By destination and key, the last writes that were presence. Those with no receipt yet are the session's to resend. */
+  /** By destination and key, the last writes that were presence. The session resends those with no receipt. */
   readonly #latest = new Map<string | undefined, Send>();
   readonly #confirmed = new WeakSet<Send>();
 

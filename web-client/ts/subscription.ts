@@ -60,7 +60,8 @@ export abstract class Consumer implements Subscription, Receiver {
     this.#id = client.session.newId();
     this.#mirrored.promise.catch(ignore);
 
-    let lines = headerLines({ id: this.#id, destination, selector, "prefetch-count": prefetch, "mantou-retained": retained });
+    const wishes = { selector, "prefetch-count": prefetch, "mantou-retained": retained };
+    let lines = headerLines({ id: this.#id, destination, ...wishes });
     lines += `ack:client-individual\nmirror-receipt:${mirrorReceipt(this.#id)}\n${headerLines(headers, RESERVED)}`;
     this.#unsubscribe = { command: "UNSUBSCRIBE", headers: `id:${this.#id}\n` };
     const isTopic = /^\/(topic|exchange)\//.test(destination);

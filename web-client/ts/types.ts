@@ -59,7 +59,7 @@ export interface PublishOptions {
    * the outbox, unless that has begun to go up or is part of a transaction.
    */
   key?: Key;
-  /** The entry lasts only while this tab or client is open and connected, and comes back with the link. It needs a key. */
+  /** With a key: the entry lasts while this tab or client is open and connected, and comes back with the link. */
   presence?: boolean;
 }
 

@@ -63,8 +63,8 @@ export class TableWatch extends EventTarget implements Watch, Receiver {
   }
 
   #subscribe(): OutgoingFrame {
-    const headers = { id: this.#id, destination: this.destination, "mantou-watch": true, "mantou-cursor": this.#cursor };
-    return { command: "SUBSCRIBE", headers: headerLines(headers) };
+    const headers = headerLines({ id: this.#id, destination: this.destination, "mantou-cursor": this.#cursor });
+    return { command: "SUBSCRIBE", headers: `${headers}mantou-watch:true\n` };
   }
 
   onMessage(frame: Frame): void {

@@ -69,6 +69,19 @@ scenarios("message groups", () => {
   });
 });
 
+scenarios("consumer priorities", () => {
+  for (const name of ["x-priority", "activemq.priority"]) {
+    scenario(`${name} gives messages to the highest consumer that has room`, MANTOU_ONLY, async (s) => {
+      const low = await s.subscribe(s.queue, { [name]: -1 });
+      const ordinary = await s.subscribe(s.queue, prefetch(1));
+      const high = await s.subscribe(s.queue, { [name]: 5, ...prefetch(2) });
+      await s.send(s.queue, numbers(5));
+      const shares = [await high.texts(2), await ordinary.texts(1), await low.texts(2)];
+      assert.deepEqual(shares, [numbers(2), numbers(1, 2), numbers(2, 3)]);
+    });
+  }
+});
+
 scenarios("exclusive consumers", () => {
   const EXCLUSIVE = { "activemq.exclusive": true, ...INDIVIDUAL };
 

@@ -193,8 +193,8 @@ scenarios("options in a destination", () => {
 scenarios("what cannot be honoured", () => {
   scenario("is refused by name", MANTOU_ONLY, async (s) => {
     for (const [command, headers, pattern] of [
-      ["SUBSCRIBE", { "activemq.priority": 5 }, /activemq.priority/],
-      ["SUBSCRIBE", { "x-priority": 5 }, /x-priority/],
+      ["SUBSCRIBE", { "activemq.priority": "high" }, /activemq.priority/],
+      ["SUBSCRIBE", { "x-priority": 2 ** 31 }, /x-priority/],
       ["SUBSCRIBE", { "x-stream-offset": "first" }, /x-stream-offset/],
       ["SUBSCRIBE", { destination: `${s.queue}?consumer.speed=9` }, /consumer.speed/],
       ["SUBSCRIBE", { destination: "/topic/ActiveMQ.Advisory.Connection" }, /advisory/],

@@ -161,6 +161,7 @@ fn read_request<'a>(session: &Session<'_>, frame: &Frame<'_>, spelt: &str) -> Re
         has_plain_mirrors: frame.flag(&["mirror-plain"])?,
         auto_delete: if is_private && !frame.flag(&DURABLE_FLAG)? { Some(true) } else { auto_delete },
         exclusivity: if is_exclusive { Exclusivity::Active } else { Exclusivity::Shared },
+        priority: frame.integer(&["x-priority", "activemq.priority"])?.unwrap_or(0),
         is_no_local: frame.flag(&["activemq.noLocal", "no-local"])?,
         is_browser: frame.flag(&["browser"])?,
         is_retroactive: frame.flag(&["mantou-retained", "activemq.retroactive"])?,
@@ -188,17 +189,10 @@ fn read_sources<'a>(
 
 /// Refuses what another broker would do for a subscriber, and this one cannot.
 fn check_supported(frame: &Frame<'_>) -> Result<(), Refusal> {
-    for &(name, value) in &frame.headers {
-        let advice = match name {
-            b"activemq.priority" | b"x-priority" if value.trim_ascii() != b"0" => {
-                "consumers take turns; for one with standbys, use activemq.exclusive:true"
-            }
-            _ if name.starts_with(b"x-stream-") => "there are no streams; use a durable subscription to a topic",
-            _ => continue,
-        };
-        return Err(unsupported(name, advice));
+    match frame.headers.iter().find(|(name, _)| name.starts_with(b"x-stream-")) {
+        Some((name, _)) => Err(unsupported(name, "there are no streams; use a durable subscription to a topic")),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 /// The durable subscription that a frame asks for, if it asks for one, or why none could be found again.

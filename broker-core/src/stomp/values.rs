@@ -149,6 +149,12 @@ impl<'a> Frame<'a> {
         self.first_of(names).map(|(name, value)| number(name, value, most)).transpose()
     }
 
+    pub(crate) fn integer(&self, names: &[&'static str]) -> Result<Option<i32>, Refusal> {
+        let parse = |value: &[u8]| str::from_utf8(value.trim_ascii()).ok()?.parse().ok();
+        let read = |(name, value)| parse(value).ok_or_else(|| invalid(name, value, "a whole number of 32 bits"));
+        self.first_of(names).map(read).transpose()
+    }
+
     /// Refuses names that are too long to keep for as long as a connection or a subscription lasts.
     pub(crate) fn check_names(&self) -> Result<(), Refusal> {
         match KEPT_NAMES.into_iter().find(|name| self.escaped(name).is_some_and(|value| value.len() > NAME_BYTES)) {

@@ -172,13 +172,14 @@ impl<'a> Envelope<'a> {
 /// Whether a STOMP client or an upstream would obey a header of this name. Another protocol's codec shows no
 /// application's property under such a name.
 pub fn is_reserved(name: &[u8]) -> bool {
-    const NAMES: &str = "destination persistent transaction reply-to content-length receipt message-id ack subscription \
-        redelivered browser priority expires expiration timestamp mandatory x-delay x-queue-type ActiveMQ.Retain";
-    NAMES.split(' ').chain(arguments::NAMES).any(|reserved| reserved.as_bytes() == name)
+    match Role::of(name) {
         // An outbox reads this one, and takes it off.
-        || (name.starts_with(b"mantou-") && name != FOLLOWS.as_bytes())
-        || ["producer-", "AMQ_SCHEDULE"].iter().any(|prefix| name.starts_with(prefix.as_bytes()))
-        || name.eq_ignore_ascii_case(b"user-id")
+        Role::Own => name == b"browser" || (name.starts_with(b"mantou-") && name != FOLLOWS.as_bytes()),
+        Role::Argument => name == b"x-queue-type" || arguments::NAMES.iter().any(|known| known.as_bytes() == name),
+        // The broker itself puts this on a dead letter.
+        Role::Dropped => name != b"dead-letter-count",
+        _ => true,
+    }
 }
 
 /// Appends a header that is escaped, but perhaps for colons in its value, which most clients leave as they are.

@@ -166,19 +166,28 @@ impl Channel {
         if delivery.needs_ack {
             self.unacked.push(Held { tag: delivery_tag, message: delivery.id, subscription: delivery.subscription });
         }
-        let (exchange, routing_key) = message::exchange_and_key(delivery);
-        let (consumer_tag, routing_key) = (delivery.subscription_name, &*routing_key);
-        match recipient.messages_left {
-            None => wire::write_method(
-                bytes,
-                self.number,
-                Method::BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key },
-            ),
-            Some(message_count) => bytes.extend(reply::frame(
-                self.number,
-                Method::BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count },
-            )),
+        match message::plain_exchange_and_key(delivery.message.address) {
+            Some((exchange, key)) if recipient.messages_left.is_none() => {
+                let names = [delivery.subscription_name.as_bytes(), exchange, key];
+                wire::write_deliver(bytes, self.number, delivery_tag, redelivered, names);
+            }
+            _ => self.write_any_delivery(bytes, delivery, recipient),
         }
         message::write_content(bytes, self.number, frame_max, delivery, recipient.counts_deliveries && redelivered);
+    }
+
+    /// Appends the method of a `basic.get`'s answer, or of a delivery whose routing key has to be worked out.
+    #[inline(never)]
+    fn write_any_delivery(&self, bytes: &mut Vec<u8>, delivery: &Delivery, recipient: Recipient) {
+        let (delivery_tag, redelivered) = (self.last_delivery_tag, delivery.earlier_deliveries > 0);
+        let (exchange, routing_key) = message::exchange_and_key(delivery);
+        let (consumer_tag, routing_key) = (delivery.subscription_name, &*routing_key);
+        let method = match recipient.messages_left {
+            None => Method::BasicDeliver { consumer_tag, delivery_tag, redelivered, exchange, routing_key },
+            Some(message_count) => {
+                Method::BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count }
+            }
+        };
+        wire::write_method(bytes, self.number, method);
     }
 }

@@ -27,6 +27,18 @@ pub(crate) fn queue_name(address: Address<'_>) -> Cow<'_, str> {
     }
 }
 
+/// As [`exchange_and_key`], without checking the names again, for the addresses that are delivered as they were sent.
+#[inline]
+pub(crate) fn plain_exchange_and_key(address: Address<'_>) -> Option<(&[u8], &[u8])> {
+    let (exchange, key) = match address {
+        Address::Queue(name) => (&b""[..], name.0),
+        Address::Topic(name) => (Address::TOPICS.as_bytes(), name.0),
+        Address::Exchange(exchange, key) => (exchange.0, key.0),
+        _ => return None,
+    };
+    (key.len() <= u8::MAX.into()).then_some((exchange, key))
+}
+
 /// What a message was published with.
 #[inline]
 pub(crate) fn exchange_and_key<'a>(delivery: &Delivery<'a>) -> (&'a str, Cow<'a, str>) {

@@ -85,9 +85,14 @@ impl<'a> Frame<'a> {
 }
 
 #[inline]
-pub(super) fn write_prefix(bytes: &mut Vec<u8>, kind: Kind, channel: u16, size: usize) {
+fn prefix(kind: Kind, channel: u16, size: usize) -> [u8; PREFIX_BYTES] {
     let ([high, low], [a, b, c, d]) = (channel.to_be_bytes(), (size as u32).to_be_bytes());
-    bytes.extend_from_slice(&[kind as u8, high, low, a, b, c, d]);
+    [kind as u8, high, low, a, b, c, d]
+}
+
+#[inline]
+pub(super) fn write_prefix(bytes: &mut Vec<u8>, kind: Kind, channel: u16, size: usize) {
+    bytes.extend_from_slice(&prefix(kind, channel, size));
 }
 
 /// Appends a frame whose size is known only once `write_payload` has run.
@@ -113,6 +118,24 @@ pub fn write_method(bytes: &mut Vec<u8>, channel: u16, method: Method) {
     );
 }
 
+/// Appends a `basic.deliver` as [`write_method`] would, in fewer steps. Each name must have 255 bytes at most.
+#[inline]
+pub(crate) fn write_deliver(bytes: &mut Vec<u8>, channel: u16, tag: u64, redelivered: bool, names: [&[u8]; 3]) {
+    let [consumer_tag, exchange, routing_key] = names;
+    let size = 16 + consumer_tag.len() + exchange.len() + routing_key.len();
+    let [a, b, c, d, e, f, g] = prefix(Kind::Method, channel, size);
+    bytes.extend_from_slice(&[a, b, c, d, e, f, g, 0, 60, 0, 60, consumer_tag.len() as u8]);
+    bytes.extend_from_slice(consumer_tag);
+    let [a, b, c, d, e, f, g, h] = tag.to_be_bytes();
+    bytes.extend_from_slice(&[a, b, c, d, e, f, g, h, redelivered.into(), exchange.len() as u8]);
+    if !exchange.is_empty() {
+        bytes.extend_from_slice(exchange);
+    }
+    bytes.push(routing_key.len() as u8);
+    bytes.extend_from_slice(routing_key);
+    bytes.push(FRAME_END);
+}
+
 /// Appends the frame that follows a method with content. It is never split, however large the properties are.
 #[inline]
 pub fn write_content_header(
@@ -122,8 +145,9 @@ pub fn write_content_header(
     write_properties: impl FnOnce(&mut Vec<u8>),
 ) {
     write_frame(bytes, Kind::ContentHeader, channel, |bytes| {
-        bytes.extend_from_slice(&BASIC_CONTENT);
-        bytes.extend_from_slice(&(body_size as u64).to_be_bytes());
+        let [a, b, c, d] = BASIC_CONTENT;
+        let [e, f, g, h, i, j, k, l] = (body_size as u64).to_be_bytes();
+        bytes.extend_from_slice(&[a, b, c, d, e, f, g, h, i, j, k, l]);
         write_properties(bytes);
     });
 }

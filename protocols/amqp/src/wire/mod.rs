@@ -14,6 +14,7 @@ mod tests;
 
 pub use decoder::{Command, Content, Decoded, Decoder};
 pub use field::Malformed;
+pub(crate) use frame::write_deliver;
 pub use frame::{HEARTBEAT, PREFIX_BYTES, PROTOCOL_HEADER, write_body, write_content_header, write_method};
 pub use method::{Method, MethodId};
 pub use properties::Properties;

@@ -1,4 +1,4 @@
-// Builds web-client/dist: mantou.js, mantou-worker.js and mantou.wasm, client.js, and the types.
+// Builds web-client/dist: mantou.js, mantou-worker.js and mantou.wasm, client.js, react.js, and the types.
 import { execFileSync } from "node:child_process";
 import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -7,6 +7,8 @@ import { join } from "node:path";
 import { build } from "esbuild";
 
 const TARGET = "wasm32-unknown-unknown";
+/** The files that apps import, each with its source. */
+const ENTRIES = { mantou: "index", client: "client", react: "react" };
 const here = import.meta.dirname;
 const root = join(here, "..");
 const dist = join(here, "dist");
@@ -64,8 +66,8 @@ const workerStaysApart = {
 
 async function bundle() {
   const common = { absWorkingDir: here, outdir: dist, bundle: true, minify: true, format: "esm", target: "es2022" };
-  const entryPoints = { mantou: "ts/index.ts", client: "ts/client.ts" };
-  await build({ ...common, entryPoints, plugins: [workerStaysApart], sourcemap: true });
+  const entryPoints = Object.entries(ENTRIES).map(([out, source]) => ({ in: `ts/${source}.ts`, out }));
+  await build({ ...common, entryPoints, external: ["react"], plugins: [workerStaysApart], sourcemap: true });
   await build({ ...common, entryPoints: { "mantou-worker": "ts/worker/main.ts" } });
   copyFileSync(join(generated, "core_bg.wasm"), join(dist, "mantou.wasm"));
 }
@@ -73,8 +75,9 @@ async function bundle() {
 function declareTypes() {
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
   run(process.execPath, [tsc, "--project", here]);
-  writeFileSync(join(dist, "mantou.d.ts"), 'export * from "./types/index.js";\n');
-  writeFileSync(join(dist, "client.d.ts"), 'export * from "./types/client.js";\n');
+  for (const [name, source] of Object.entries(ENTRIES)) {
+    writeFileSync(join(dist, `${name}.d.ts`), `export * from "./types/${source}.js";\n`);
+  }
 }
 
 compileCore();

@@ -88,6 +88,31 @@ test("a durable subscription collects while the client is away, and a plain one 
   assert.equal(await codeOf(other.publish("/topic/t", "x", { headers: { mandatory: true } })), "unroutable");
 });
 
+test("a watch catches up after a cut and a restart, and presence comes back with the connection", async (t) => {
+  const server = await startBroker({ t });
+  const proxy = await FaultyProxy.start(t, server.wsPort);
+  const [client, other] = [await open(t, proxy.url), await open(t, server.wsUrl)];
+  const has = (watch, expected) => until(() => watch.messages.map((entry) => entry.key + entry.text()).join() === expected);
+  for (const key of "abc") await other.publish("/topic/jobs", "1", { key });
+  await client.publish("/topic/online", "!", { key: "ann", presence: true });
+  const [jobs, online] = [await client.watch("/topic/jobs"), await other.watch("/topic/online")];
+  assert.deepEqual([jobs.messages.length, online.messages.length], [3, 1]);
+  proxy.refusing = true;
+  proxy.cut();
+  await has(online, "");
+  await other.remove("/topic/jobs", "b");
+  await fetch(`${server.httpUrl}/publish/topic/jobs?mantou-key=a`, { method: "POST", body: "2" });
+  proxy.refusing = false;
+  await has(jobs, "c1,a2");
+  await has(online, "ann!");
+  await server.restart();
+  await client.publish("/topic/jobs", "3", { key: "c" });
+  await has(jobs, "a2,c3");
+  assert.equal((await other.watch("/topic/online")).messages.length, 1);
+  await client.close();
+  await has(online, "");
+});
+
 test("a request gets its reply, and a refused publish takes no other with it", async (t) => {
   const config = unrestricted("bob") + user("ann", { send: ["/queue/ok", "/queue/ask"] }) + table("[limits]", { message: "1 KiB" });
   const server = await startBroker({ t, config });

@@ -1,22 +1,31 @@
 // The bun shop of www/demo, in Chromium.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { launchBrowser, mantouBin, repoRoot, startBroker, tempDir, until } from "../support/index.mjs";
+import { killBrowser } from "../browser/harness.mjs";
 import { useWideFont } from "../support/browser.mjs";
 import { start } from "../support/system.mjs";
 import { shows } from "./page.mjs";
 
 async function openShop(t) {
   const server = await startBroker({ t, args: ["--static", join(repoRoot, "www/demo")] });
-  const page = await (await launchBrowser({ t })).newPage();
+  const browser = await launchBrowser({ t });
+  const page = await browser.newPage();
   const requested = [];
   page.on("request", (request) => requested.push(new URL(request.url()).origin));
   await page.setCacheEnabled(false);
   await page.goto(server.httpUrl);
   await shows(page, "#link-state", "Link is up");
-  return { server, page, requested };
+  return { server, browser, page, requested };
+}
+
+async function openTab(browser, server) {
+  const page = await browser.newPage();
+  await page.goto(server.httpUrl);
+  return page;
 }
 
 async function sell(page, ...buns) {
@@ -30,6 +39,7 @@ test("sales wait in the outbox while the link is cut, through a reload, and then
 
   await page.click("#link-switch");
   await shows(page, "#link-state", "Link is cut");
+  await shows(page, "#tills", "0 tills online");
   await sell(page, "taro", "matcha");
   await shows(page, "#sales .state", "In the outbox|In the outbox|On the server");
   await page.reload();
@@ -42,6 +52,7 @@ test("sales wait in the outbox while the link is cut, through a reload, and then
   await shows(page, "#outbox-count", "0");
   await shows(page, "#sales .state", "On the server|On the server|On the server");
   await shows(page, "#tickets .name", "Matcha|Taro|Pork");
+  await shows(page, "#tills", "1 till online");
   await shows(page, "#problem", "");
   assert.deepEqual([...new Set(requested)], [server.httpUrl]);
 });
@@ -55,7 +66,7 @@ test("the kitchen catches up after a reload, and shows what it is sent as text",
   await shows(page, "#tickets .name", "");
 
   await page.goto("about:blank");
-  await (await server.connect()).send("/topic/buns", JSON.stringify({ number: 9, name: "<img src=x>", soldAt: 0 }));
+  await (await server.connect()).send("/topic/buns", JSON.stringify({ name: "<img src=x>", soldAt: 0 }), { "mantou-key": "k" });
   await page.goto(server.httpUrl);
   await shows(page, "#tickets .name", "<img src=x>|Custard");
   await shows(page, "#tickets small", "caught up|caught up");
@@ -72,6 +83,43 @@ test("with the server gone the shop loads and sells, and syncs when it is back",
   await server.start();
   await shows(page, "#tickets .name", "Pork");
   await shows(page, "#problem", "");
+
+  await server.kill9();
+  rmSync(server.dataDir, { recursive: true });
+  await sell(page, "taro");
+  await server.start();
+  await shows(page, "#problem", /The server has lost its data/);
+  for (const side of ["#sales", "#tickets"]) await shows(page, `${side} .name`, "Taro");
+});
+
+test("through a long break, two browsers, two tabs and a kill, each sale is once on both sides, under its own number", async (t) => {
+  const { server, browser, page } = await openShop(t);
+  const elsewhere = await openTab(await launchBrowser({ t }), server);
+  await elsewhere.locator("#break").click();
+  await shows(elsewhere, "#kitchen-state", "on a break");
+  const tabs = [page, await openTab(browser, server), elsewhere];
+  const sellMany = async (tab) => {
+    await shows(tab, "#menu b", /Pork/);
+    await tab.$eval("#menu button", (button) => Array.from({ length: 25 }, () => button.click()));
+  };
+  await Promise.all(tabs.map(sellMany));
+  const all = Array.from({ length: 75 }, (_, index) => `#${75 - index}`).join("|");
+  for (const tab of tabs) await shows(tab, "#sales .number", all);
+  await shows(page, "#tickets .number", all);
+  await elsewhere.click("#break");
+  await shows(elsewhere, "#tickets .number", all);
+  const idsOn = (tab, side) => tab.$$eval(`${side} li`, (rows) => rows.map((row) => row.dataset.id));
+  const ids = await idsOn(elsewhere, "#tickets");
+
+  await page.evaluate(() => navigator.serviceWorker.ready.then(() => {}));
+  await server.stop();
+  await killBrowser(browser);
+  const reopened = await openTab(await launchBrowser({ t, profile: browser.profile }), server);
+  for (const side of ["#sales", "#tickets"]) {
+    await shows(reopened, `${side} .number`, all);
+    assert.deepEqual(await idsOn(reopened, side), ids);
+  }
+  assert.equal(await reopened.evaluate(() => localStorage.length), 0);
 });
 
 test("it fits the screen, from a small phone's up, whatever the fonts", async (t) => {

@@ -1,6 +1,9 @@
 // What the till and the kitchen agree on.
 
-export const TOPIC = "/topic/buns";
+/** A table with an entry for each sale. An order's number is its place there, which the server decides. */
+export const ORDERS = "/topic/buns";
+/** A table with a presence entry for each till that is online. */
+export const TILLS = "/topic/tills";
 
 export const MENU = [
   { bun: "pork", name: "Pork", price: "2.80" },
@@ -11,33 +14,17 @@ export const MENU = [
 
 /**
  * The body of a message.
- * @typedef {{ number: number, bun: string, name: string, soldAt: number }} Order
+ * @typedef {{ bun: string, name: string, soldAt: number }} Order
  */
 
 /**
- * The latest entries of a list, newest first, which outlives a reload and is shared between tabs.
- * @template Entry
+ * The orders in a list of messages, newest first.
+ * @param {readonly import("mantou").Envelope[]} messages
  */
-export class History {
-  static LENGTH = 60;
-
-  /** @param {string} key */
-  constructor(key) {
-    this.key = key;
-  }
-
-  /** @returns {Entry[]} */
-  read() {
-    return JSON.parse(localStorage.getItem(this.key) ?? "[]");
-  }
-
-  /** @param {Entry} entry */
-  add(entry) {
-    localStorage.setItem(this.key, JSON.stringify([entry, ...this.read()].slice(0, History.LENGTH)));
-  }
-
-  /** @param {() => void} listener Called when another tab adds an entry. */
-  watch(listener) {
-    addEventListener("storage", (event) => event.key === this.key && listener());
-  }
+export function toOrders(messages) {
+  const orders = messages.map((message, index) => {
+    const { bun, name, soldAt } = /** @type {Order} */ (message.json());
+    return { id: message.id, number: index + 1, bun, name, soldAt };
+  });
+  return orders.reverse();
 }

@@ -1,67 +1,53 @@
-// The till publishes each sale, and shows which ones have reached the server.
-import { History, MENU, TOPIC } from "./orders.js";
-import { bunPicture, byId, element, showList, timeOf } from "./view.js";
+// The till writes each sale to the table of orders, and shows which ones have reached the server.
+import { MENU, ORDERS, TILLS, toOrders } from "./orders.js";
+import { bunPicture, byId, element, inTurn, showList, timeOf } from "./view.js";
 
-/** @import { Broker } from "mantou" */
+/** @import { Broker, Envelope } from "mantou" */
 /** @import { Order } from "./orders.js" */
-/** @typedef {Order & { id: string }} Sale */
 
 const STEAMER_HOLDS = 7;
 const LABELS = { waiting: "In the outbox", synced: "On the server", refused: "Refused" };
 
-/** @type {History<Sale>} */
-const sales = new History("bun-sales");
-/** @type {Map<string, "waiting" | "refused">} The sales that the server does not have, by id. */
-const unsynced = new Map();
-
 /** @param {Broker} till */
 export async function startTill(till) {
-  till.addEventListener("synced", ({ detail }) => {
-    unsynced.delete(detail.id);
-    show();
-  });
-  till.addEventListener("deadletter", () => askBroker(till));
-  sales.watch(() => askBroker(till));
-  await askBroker(till);
+  const sales = await till.watch(ORDERS);
+  const refresh = inTurn(() => show(till, sales.messages));
+  sales.addEventListener("change", refresh);
+  till.addEventListener("synced", refresh);
+  till.addEventListener("deadletter", refresh);
+  refresh();
   byId("menu").replaceChildren(...MENU.map((item) => menuButton(item, () => sell(till, item))));
+  await till.publish(TILLS, true, { key: crypto.randomUUID(), presence: true });
 }
 
 /**
+ * Resolves once the order is safe in IndexedDB, with or without a network.
  * @param {Broker} till
  * @param {(typeof MENU)[number]} item
  */
-async function sell(till, { bun, name }) {
-  const number = Number(localStorage.getItem("bun-last-number")) + 1;
-  localStorage.setItem("bun-last-number", String(number));
-  const order = { number, bun, name, soldAt: Date.now() };
-  // Resolves once the order is safe in IndexedDB, with or without a network.
-  const id = await till.publish(TOPIC, order);
-  sales.add({ id, ...order });
-  unsynced.set(id, "waiting");
-  show();
-}
+const sell = (till, { bun, name }) =>
+  till.publish(ORDERS, { bun, name, soldAt: Date.now() }, { key: crypto.randomUUID() });
 
 /**
- * Catches up with what happened before this page loaded, or in another tab.
  * @param {Broker} till
+ * @param {readonly Envelope[]} entries
  */
-async function askBroker(till) {
+async function show(till, entries) {
+  // In the order in which a sale moves, so that one that is in neither list is on the server.
+  const unsent = new Set((await till.outbox()).map(({ id }) => id));
   const refused = await till.deadLetters();
-  const waiting = await till.outbox();
-  unsynced.clear();
-  for (const { id } of waiting) unsynced.set(id, "waiting");
-  for (const { id } of refused) unsynced.set(id, "refused");
-  show();
-}
-
-function show() {
-  const recent = sales.read();
-  showList(byId("sales"), recent, saleRow, (row, { id }) => {
-    const state = unsynced.get(id) ?? "synced";
-    row.dataset.state = state;
-    row.lastElementChild?.replaceChildren(LABELS[state]);
+  const isRefused = new Set(refused.map(({ id }) => id));
+  /** @param {string} id */
+  const stateOf = (id) => (isRefused.has(id) ? "refused" : unsent.has(id) ? "waiting" : "synced");
+  const sales = toOrders([...entries.filter(({ id }) => !isRefused.has(id)), ...refused]).map((sale) => {
+    const state = stateOf(sale.id);
+    return { ...sale, state, number: state === "synced" ? sale.number : undefined };
   });
-  const waiting = recent.filter(({ id }) => unsynced.get(id) === "waiting").reverse();
+  showList(byId("sales"), sales, saleRow, (row, { id }) => {
+    row.dataset.state = stateOf(id);
+    row.lastElementChild?.replaceChildren(LABELS[stateOf(id)]);
+  });
+  const waiting = sales.filter(({ state }) => state === "waiting").reverse();
   showList(byId("steamer"), waiting.slice(0, STEAMER_HOLDS), ({ bun }) => element("span", "", bunPicture(bun)));
 }
 
@@ -76,8 +62,8 @@ function menuButton({ bun, name, price }, onClick) {
   return button;
 }
 
-/** @param {Sale} sale */
-function saleRow({ number, bun, name, soldAt }) {
-  const label = [element("b", "number", `#${number}`), element("span", "name", name)];
+/** @param {Order} order */
+function saleRow({ bun, name, soldAt }) {
+  const label = [element("b", "number"), element("span", "name", name)];
   return element("li", "", bunPicture(bun), ...label, element("small", "", timeOf(soldAt)), element("span", "state"));
 }

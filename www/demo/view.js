@@ -27,7 +27,7 @@ export const timeOf = (milliseconds) => new Date(milliseconds).toLocaleTimeStrin
 
 /**
  * Makes a list show these entries. Rows that stay are kept, so that only new ones play their entrance.
- * @template {{ id: string }} Entry
+ * @template {{ id: string, number?: number }} Entry
  * @param {HTMLElement} list
  * @param {Entry[]} entries
  * @param {(entry: Entry) => HTMLElement} makeRow
@@ -35,15 +35,40 @@ export const timeOf = (milliseconds) => new Date(milliseconds).toLocaleTimeStrin
  */
 export function showList(list, entries, makeRow, updateRow) {
   const rows = new Map(/** @type {HTMLElement[]} */ ([...list.children]).map((row) => [row.dataset.id, row]));
-  for (const [id, row] of rows) {
-    if (!entries.some((entry) => entry.id === id)) row.remove();
+  const ids = new Set(entries.map(({ id }) => id));
+  for (const [id = "", row] of rows) {
+    if (!ids.has(id)) row.remove();
   }
   entries.forEach((entry, index) => {
     const row = rows.get(entry.id) ?? makeRow(entry);
     row.dataset.id = entry.id;
+    row.querySelector(".number")?.replaceChildren(entry.number ? `#${entry.number}` : "");
     updateRow?.(row, entry);
     if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
   });
+}
+
+/**
+ * Calls `show` with a watch's entries, now and after each change.
+ * @param {import("mantou").Watch} watch
+ * @param {(entries: import("mantou").Watch["messages"]) => unknown} show
+ */
+export function follow(watch, show) {
+  watch.addEventListener("change", () => show(watch.messages));
+  show(watch.messages);
+}
+
+/**
+ * Gives a function that runs `work`, after any run that is under way. Calls that wait together share one run.
+ * @param {() => Promise<void>} work
+ */
+export function inTurn(work) {
+  let [last, isWaiting] = [Promise.resolve(), false];
+  return () => {
+    if (isWaiting) return;
+    isWaiting = true;
+    last = last.then(() => ((isWaiting = false), work())).catch(showProblem);
+  };
 }
 
 /** @param {unknown} error */

@@ -10,20 +10,23 @@ import { useWideFont } from "../support/browser.mjs";
 import { start } from "../support/system.mjs";
 import { shows } from "./page.mjs";
 
+const serveShop = (t) => startBroker({ t, args: ["--static", join(repoRoot, "www/demo")] });
+
 async function openShop(t) {
-  const server = await startBroker({ t, args: ["--static", join(repoRoot, "www/demo")] });
-  const browser = await launchBrowser({ t });
-  const page = await browser.newPage();
+  const server = await serveShop(t);
+  const page = await (await launchBrowser({ t })).newPage();
   const requested = [];
   page.on("request", (request) => requested.push(new URL(request.url()).origin));
   await page.setCacheEnabled(false);
   await page.goto(server.httpUrl);
   await shows(page, "#link-state", "Link is up");
-  return { server, browser, page, requested };
+  return { server, page, requested };
 }
 
 async function openTab(browser, server) {
   const page = await browser.newPage();
+  // With no GPU, the wires' animation would take most of a core.
+  await page.emulateMediaFeatures([{ name: "prefers-reduced-motion", value: "reduce" }]);
   await page.goto(server.httpUrl);
   return page;
 }
@@ -93,7 +96,8 @@ test("with the server gone the shop loads and sells, and syncs when it is back",
 });
 
 test("through a long break, two browsers, two tabs and a kill, each sale is once on both sides, under its own number", async (t) => {
-  const { server, browser, page } = await openShop(t);
+  const [server, browser] = [await serveShop(t), await launchBrowser({ t })];
+  const page = await openTab(browser, server);
   const elsewhere = await openTab(await launchBrowser({ t }), server);
   await elsewhere.locator("#break").click();
   await shows(elsewhere, "#kitchen-state", "on a break");

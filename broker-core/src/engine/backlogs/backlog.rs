@@ -11,7 +11,7 @@ use crate::engine::timers::Deadline;
 use crate::log::{BatchId, Log};
 use crate::message::{Address, Flags, Message};
 use crate::positions::Positions;
-use alloc::{boxed::Box, collections::VecDeque, rc::Rc, vec::Vec};
+use alloc::{boxed::Box, collections::VecDeque, rc::Rc};
 
 #[derive(Debug)]
 pub(crate) enum Kind {
@@ -133,7 +133,7 @@ pub(crate) struct Backlog {
     /// Never reused, across restarts too.
     pub(super) id: u64,
     pub(super) kind: Kind,
-    pub(super) lanes: Vec<Lane>,
+    pub(super) lanes: Box<[Lane]>,
     /// What its creator or an operator set.
     pub(super) arguments: Rc<Settings>,
     /// Its arguments over its policies.

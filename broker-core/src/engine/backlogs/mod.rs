@@ -48,9 +48,9 @@ use core::ops::{Index, IndexMut};
 use slotmap::{SecondaryMap, SlotMap};
 
 /// What each takes in memory. Not `size_of`, so that 32-bit and 64-bit builds count alike.
-const BACKLOG_BYTES: u64 = 176;
+const BACKLOG_BYTES: u64 = 168;
 const FEED_BYTES: u64 = 96;
-const STREAM_BYTES: u64 = 64;
+const STREAM_BYTES: u64 = 56;
 const LANE_BYTES: u64 = 112;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -186,7 +186,7 @@ impl Backlogs {
             id: commit.take_seq(),
             is_virtual_topic: matches!(&kind, Kind::Queue(queue) if virtual_topic(&queue.name).is_some()),
             kind,
-            lanes: Vec::new(),
+            lanes: Default::default(),
             arguments: self.settings.none(),
             settings: self.settings.none(),
             owner,

@@ -12,7 +12,7 @@ use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 
 /// With several readers, finding the slowest is put off until each could have finished about a block.
-const BYTES_A_READER: u64 = 64 << 10;
+const BYTES_A_READER: u32 = 64 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct StreamUse {
@@ -21,8 +21,8 @@ pub(super) struct StreamUse {
     /// Those to wake when more of it can be read.
     waiting: KeySet,
     pub charges: Option<Box<Charges>>,
-    /// What its readers have settled since the slowest was last looked for.
-    settled_bytes: u64,
+    /// What its readers have settled since the slowest was last looked for, up to 4 GiB.
+    settled_bytes: u32,
     /// Whether more of it has been settled than the log knows.
     is_reclaimable: bool,
 }
@@ -38,9 +38,10 @@ impl Backlogs {
     pub(super) fn add_lane(&mut self, key: BacklogKey, lane: Lane) {
         self.streams.entry(lane.stream).expect("a lane's stream exists").or_default().readers.insert(key);
         self.lanes += 1;
-        let lanes = &mut self.backlogs[key].lanes;
+        let mut lanes = core::mem::take(&mut self.backlogs[key].lanes).into_vec();
         lanes.reserve_exact(1);
         lanes.push(lane);
+        self.backlogs[key].lanes = lanes.into();
     }
 
     pub(super) fn stop_reading(&mut self, commit: &mut Commit, key: BacklogKey, stream: StreamKey) {
@@ -77,11 +78,11 @@ impl Backlogs {
     #[inline]
     pub(super) fn free_settled(&mut self, commit: &mut Commit, key: StreamKey, floor: u64, bytes: u64) {
         let stream = &mut self.streams[key];
-        stream.settled_bytes = stream.settled_bytes.saturating_add(bytes);
+        stream.settled_bytes = stream.settled_bytes.saturating_add(bytes.try_into().unwrap_or(u32::MAX));
         if stream.readers.len() == 1 {
             self.excess_bytes = self.excess_bytes.saturating_sub(bytes);
             commit.log_mut().release_below(key, floor);
-        } else if stream.settled_bytes >= stream.readers.len() as u64 * BYTES_A_READER {
+        } else if stream.settled_bytes >= (stream.readers.len() as u32).saturating_mul(BYTES_A_READER) {
             stream.settled_bytes = 0;
             let unfinished = self.lanes_on(key).filter(|lane| lane.settled.floor() < lane.until);
             commit.log_mut().release_below(key, unfinished.map(|lane| lane.settled.floor()).min().unwrap_or(0));

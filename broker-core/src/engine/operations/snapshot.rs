@@ -29,14 +29,18 @@ impl Engine {
 
     pub(super) fn continue_snapshot(&mut self) {
         let Self { backlogs, catalog, commit, notes, snapshot, .. } = self;
-        let (records, mut visits) = (&mut notes.snapshot, 0);
+        let (start, records, mut visits) = (notes.snapshot.len(), &mut notes.snapshot, 0);
         while !notes.is_snapshot_over && records.len() + visits * BYTES_A_VISIT < commit.log().snapshot_step_bytes() {
+            let before = records.len();
             visits += 1;
             let next = catalog
                 .put_next(backlogs, commit, &mut snapshot.catalog, records)
                 .or_else(|| commit.put_next_fact(&mut snapshot.facts, records))
                 .or_else(|| backlogs.put_next_charges(commit.log(), &mut snapshot.charges, records));
             notes.is_snapshot_over = next.is_none();
+            records[before..].reverse();
         }
+        // Cursors go from the back. Reversing each visit's bytes, and then all, puts things in the order of their making.
+        records[start..].reverse();
     }
 }

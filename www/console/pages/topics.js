@@ -30,9 +30,9 @@ export function topicsPage(context) {
     },
     { label: "Subscribers", sort: "subscribers", number: true, cell: ({ subscribers }) => amount(subscribers) },
     { label: "Durable", sort: "durables", number: true, cell: ({ durables }) => amount(durables) },
-    { label: "Entries", sort: "entries", wide: true, number: true, cell: ({ entries }) => amount(entries) },
     { label: "Published", sort: "published", number: true, cell: ({ published }) => amount(published) },
     { label: "In", number: true, cell: ({ name, published }) => speed(rates.of(name, published)) },
+    { label: "Entries", sort: "entries", wide: true, number: true, cell: ({ entries }) => amount(entries) },
     { label: "", number: true, cell: send },
   ];
   const hint = "A topic appears when a client subscribes to it or sends to it.";

@@ -34,9 +34,9 @@ fn answers_to<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
 fn gist(answer: &Frame) -> Option<String> {
     // How much of a broken frame had arrived decides whether its `receipt` was seen.
     let receipt = answer.get("receipt-id").filter(|_| answer.get("fatal").is_none());
-    // An ack behind a refused SEND is void only if it arrives before that SEND's ERROR is written.
+    // An ack behind a refused SEND is void, and fails its COMMIT, only if it arrives before that SEND's ERROR is written.
     let is_void_ack = answer.get("code") == Some("out-of-order")
-        && answer.get("message").is_some_and(|message| message.ends_with("delivered again"));
+        && answer.get("message").is_some_and(|message| message.starts_with("an earlier SEND of this connection"));
     let command = if is_void_ack { receipt.and(Some("RECEIPT"))? } else { answer.command() };
     Some(format!("{command} {receipt:?}"))
 }

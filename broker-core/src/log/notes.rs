@@ -178,7 +178,10 @@ impl Log {
         }
         records.extend_from_slice(&engine.tentative);
         let recent_bytes = self.notes.recent.len() as u64;
-        let needs_file = is_first && !is_whole && recent_bytes > if begins { 0 } else { self.note_file_bytes() / 2 };
+        // A start takes a note file with no journal for a store that has lost its journal.
+        let has_journal = !self.durable.segments.is_empty() || !self.durable.retired.is_empty();
+        let most_copied = if begins { 0 } else { self.note_file_bytes() / 2 };
+        let needs_file = is_first && !is_whole && has_journal && recent_bytes > most_copied;
         let file = needs_file.then(|| self.make_note_file());
         let listed = file.as_ref().map(|(file, bytes)| (*file, bytes.len() as u64));
         if let Some(snapshot) = self.notes.snapshot.as_mut().filter(|_| wanted == BatchNotes::BeginSnapshot) {

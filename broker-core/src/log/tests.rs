@@ -204,3 +204,18 @@ fn a_stream_that_is_drained_at_once_keeps_its_buffer_until_it_is_idle() {
     assert_eq!(log.memory_bytes(), 0);
     assert!(size_of::<super::Stream>() <= 72 && size_of::<super::index::Run>() <= 48);
 }
+
+#[test]
+fn a_store_that_has_refused_every_journal_gets_no_note_file() {
+    let (mut log, notes) = (new_log(0), NoteRecords { changes: vec![0; 16 << 10], ..NoteRecords::default() });
+    log.recover(Vec::new()).unwrap();
+    for second in 1..4 {
+        log.set_time(second * 1000);
+        log.seal(log.due().unwrap(), &notes);
+        while let Some(Request { id, file, operation, .. }) = log.poll_request() {
+            assert_eq!(file.kind, FileKind::Journal);
+            let is_append = matches!(operation, Operation::Append { .. });
+            log.handle(id, if is_append { Outcome::Refused("full".into()) } else { Outcome::Done(vec![]) }).unwrap();
+        }
+    }
+}

@@ -69,7 +69,7 @@ impl Engine {
         self.consumers.is_own(client, id).then(|| {
             let feeds = self.consumers.backlogs_of(id).filter_map(|key| self.backlogs[key].feed());
             let mut mirrors = feeds.flat_map(|feed| self.catalog.mirrors(feed));
-            mirrors.all(|mirror| mirror.is_established && self.commit.is_synced_or_stuck(mirror.established_in))
+            mirrors.all(|mirror| mirror.is_established && self.commit.log().is_synced(mirror.established_in))
         })
     }
 

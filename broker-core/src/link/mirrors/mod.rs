@@ -291,15 +291,15 @@ impl Mirrors {
         let Some(Live { feed, mirror, is_confirmed, upstream_id }) = self.live.get_mut(name) else { return };
         *is_confirmed = true;
         let (feed, destination, found) = (*feed, mirror.destination.clone(), upstream_id.unwrap_or(NO_ID));
-        let batch = match mirror.is_durable {
-            true => self.store_upstream_id(cx, name, &destination, found, is_new),
-            false => BatchId::default(),
-        };
+        let batch = mirror.is_durable.then(|| self.store_upstream_id(cx, name, &destination, found, is_new)).flatten();
         let mirrors = cx.engine.mirrors_mut(feed).iter_mut().filter(|own| own.name == name && own.link == self.link);
-        mirrors.for_each(|own| (own.is_established, own.established_in, own.wants_retained) = (true, batch, false));
+        for own in mirrors {
+            (own.is_established, own.wants_retained) = (true, false);
+            own.established_in = batch.unwrap_or(own.established_in);
+        }
     }
 
-    /// Reports a gap if the upstream had another durable subscription before. Gives the batch that stores this one.
+    /// Reports a gap if the upstream had another durable subscription before. Gives the batch that stores a new one.
     fn store_upstream_id(
         &self,
         cx: &mut Context<'_>,
@@ -307,17 +307,17 @@ impl Mirrors {
         destination: &str,
         found: u64,
         is_new: bool,
-    ) -> BatchId {
+    ) -> Option<BatchId> {
         let key = self.mirror_key(name, destination);
         let known = cx.engine.commit().recall(&key).unwrap_or(0);
-        if known != found {
-            cx.engine.commit_mut().remember(&key, Some(found));
-        }
         if known > 0 && (is_new || (known != found && known.min(found) > NO_ID)) {
             let reason = format!("the upstream no longer had the durable subscription to {destination}");
             cx.wires.events.push_back(Event::Link(self.link, LinkEvent::Gap(reason)));
         }
-        cx.engine.commit_mut().log_mut().hurry_all()
+        (known != found).then(|| {
+            cx.engine.commit_mut().remember(&key, Some(found));
+            cx.engine.commit_mut().log_mut().hurry_all()
+        })
     }
 
     /// Takes a Mantou's refusal. An error is the reason to try a new connection.

@@ -15,7 +15,7 @@ const RESEND_MS: u64 = 50;
 const ORDINARY_CODES: [&str; 8] =
     ["full", "too-large", "store-refused", "out-of-order", "slow-consumer", "timeout", "taken-over", "shutdown"];
 /// Those that it gets only for a cause.
-const EARNED_CODES: [&str; 5] = ["unauthorized", "forbidden", "rejected", "expired", "limit"];
+const EARNED_CODES: [&str; 6] = ["unauthorized", "forbidden", "rejected", "expired", "limit", "not-found"];
 
 #[derive(Default)]
 pub struct Session {
@@ -156,6 +156,8 @@ impl Session {
             // A frame that was refused before a renewal has spoilt the transaction.
             "expired" if self.confused && matches!(effect, Some(Effect::Commit(_))) => true,
             "expired" => self.token.is_some_and(|token| token.accepted_until_ms <= context.nodes[self.node].unix_ms()),
+            // The SUBSCRIBE that would have made the durable subscription was refused.
+            "not-found" => self.confused && matches!(effect, Some(Effect::Remove { .. })),
             "limit" => context.scenario.user_bytes.is_some() && !matches!(effect, Some(Effect::Subscribe(_))),
             _ => true,
         };

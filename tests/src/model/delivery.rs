@@ -113,8 +113,11 @@ impl Model {
         // A link passes on the time that is left, so the time on the wire is added to it.
         let on_the_wire_ms = self.online_ms - message.online_ms_before;
         let expired = ttl_passed || message.expired_by_ms().is_some_and(|at_ms| at_ms + on_the_wire_ms < began_ms);
-        // A delayed message's life begins when it is due.
-        assert!(!expired || message.delay_ms.is_some(), "delivered after it expired: {message:?}");
+        // A delayed message's life begins when it is due, and that of one which a restore lost when it is sent again.
+        assert!(
+            !expired || message.delay_ms.is_some() || message.is_forfeit,
+            "delivered after it expired: {message:?}"
+        );
     }
 
     fn check_identity(&self, copy: CopyId, frame: &Frame) {

@@ -44,7 +44,7 @@ pub use broker::Broker;
 pub use config::Config;
 pub use engine::SetAsideOutbox;
 pub use host::{ConnectionId, Denial, Event, LinkError, LinkEvent, LinkStatus, Output, Principal, Time};
-pub use refusal::{Code, Refusal};
+pub use refusal::{Code, Grounds, Refusal};
 pub use store::Fault;
 
 /// Makes a property test try the same cases on every run.

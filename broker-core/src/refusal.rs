@@ -1,8 +1,8 @@
 //! Why the broker will not do what a client asked.
 
 use crate::{pattern::PatternError, selector::SelectorError};
-use alloc::format;
 use alloc::string::{String, ToString};
+use alloc::{boxed::Box, format};
 
 /// The kind of a [`Refusal`], for programs. It is the `code` header of an ERROR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl Code {
     /// A refusal of this kind, which gives its reason in `message`.
     #[cold]
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into(), wait: Wait::No }
+        Refusal(Box::new(Grounds { code: self, message: message.into(), wait: Wait::No }))
     }
 }
 
@@ -114,15 +114,27 @@ pub(crate) enum Wait {
     ForStore,
 }
 
-/// A request that had no effect, and why.
+/// A request that had no effect, and why. It is one word, so that a `Result` with it is returned in registers.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Refusal {
+#[error("{}", .0.message)]
+pub struct Refusal(Box<Grounds>);
+
+/// What a [`Refusal`] says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grounds {
     /// For programs.
     pub code: Code,
     /// For people.
     pub message: String,
     pub(crate) wait: Wait,
+}
+
+impl core::ops::Deref for Refusal {
+    type Target = Grounds;
+
+    fn deref(&self) -> &Grounds {
+        &self.0
+    }
 }
 
 impl Refusal {
@@ -131,8 +143,14 @@ impl Refusal {
         self.code == Code::Full && self.wait == Wait::No
     }
 
-    pub(crate) fn after(self, wait: Wait) -> Self {
-        Self { wait, ..self }
+    /// Its words for people.
+    pub fn into_message(self) -> String {
+        self.0.message
+    }
+
+    pub(crate) fn after(mut self, wait: Wait) -> Self {
+        self.0.wait = wait;
+        self
     }
 }
 

@@ -91,7 +91,7 @@ impl Retrying {
                     }
                     Poll::Ready(Err(refusal)) => {
                         self.outcome.refused += 1;
-                        self.outcome.reason.get_or_insert(refusal.message);
+                        self.outcome.reason.get_or_insert(refusal.into_message());
                     }
                 }
             }

@@ -87,7 +87,7 @@ struct Outlets<'a> {
 }
 
 impl Outlet for Outlets<'_> {
-    #[inline]
+    #[inline(always)]
     fn has_room(&mut self, client: ConnectionId, subscription: &str, body_bytes: usize) -> bool {
         let Some(connection) = self.connections.get(client) else { return false };
         if body_bytes > SMALL_BODY_BYTES && self.wires.output_bytes >= self.large_budget.max(3 * body_bytes) {

@@ -213,7 +213,9 @@ impl Link {
         }
         frame.lossy("link-user").map_or(Ok(()), |user| self.check_user(cx.engine, &user))?;
         (self.upstreams, self.has_new_upstreams, self.error) = (upstreams, true, None);
-        cx.engine.connect(cx.id, None, None, None).map_err(|refusal| LinkError::new(refusal.code, refusal.message))?;
+        cx.engine
+            .connect(cx.id, None, None, None)
+            .map_err(|refusal| LinkError::new(refusal.code, refusal.into_message()))?;
         cx.wires.events.push_back(Event::Link(self.index, LinkEvent::Online));
         let mut online = Online::new(cx, self.index, self.secret, frame, &self.cursors);
         // Without a pace to follow, a batch could be long silence to the upstream. ActiveMQ reads only its first frame.

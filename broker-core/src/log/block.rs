@@ -91,7 +91,7 @@ impl Block {
     }
 
     /// The message at a position in its range.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, position: u64) -> Option<&[u8]> {
         let wanted = (position - self.positions.start) as u32;
         let index = match self.entries.get(wanted as usize) {

@@ -112,7 +112,7 @@ impl Cache {
     }
 
     /// The block whose range has `position`.
-    #[inline]
+    #[inline(always)]
     pub fn block(&self, position: u64) -> Option<&Block> {
         if position >= self.newest.positions.start {
             return (position < self.newest.positions.end).then_some(&self.newest);

@@ -69,7 +69,7 @@ impl Plugin {
         sample.headers.iter().for_each(|(name, value)| headers::put(&mut block, name, value));
         let Sample { destination, sender, body, .. } = sample;
         let verdict = Runner::new(self).check(&Input { destination, sender, headers: &block, body }).verdict;
-        let rewrite = verdict.map_err(|refusal| refusal.message)?.unwrap_or_default();
+        let rewrite = verdict.map_err(|refusal| refusal.into_message())?.unwrap_or_default();
         let block =
             Message { properties: Properties::text(&block), ..Message::default() }.view(&[]).edit(&rewrite.edits());
         Ok(Sample {

@@ -6,7 +6,7 @@ use crate::Event;
 use crate::engine::{Effect, store_refusal};
 use crate::log::BatchId;
 use crate::refusal::{Code, Refusal};
-use alloc::{boxed::Box, collections::VecDeque, format};
+use alloc::{collections::VecDeque, format};
 use core::mem;
 use smallvec::SmallVec;
 
@@ -30,9 +30,9 @@ pub(super) enum Answer {
     },
     /// Also that, unless the store refuses the batch.
     DoneTentatively,
-    Refused(Box<Refusal>),
+    Refused(Refusal),
     /// The last answer.
-    Close(Option<Box<Refusal>>),
+    Close(Option<Refusal>),
 }
 
 #[derive(Debug, Default)]
@@ -111,7 +111,7 @@ impl Session<'_> {
         }
         self.state.requests.clear();
         self.state.phase = Phase::Closing { until_ms: self.cx.now_ms() + CLOSE_MS };
-        self.owe(Owed { token: SmallVec::from_slice(token), answer: Answer::Close(refusal.map(Box::new)) });
+        self.owe(Owed { token: SmallVec::from_slice(token), answer: Answer::Close(refusal) });
         self.cx.engine.end_session(self.cx.id);
         self.plan_timer();
     }
@@ -143,7 +143,7 @@ impl Session<'_> {
     pub(super) fn owe(&mut self, mut owed: Owed) {
         let goes_on = self.state.options.is_recoverable && matches!(self.state.phase, Phase::Open | Phase::Renewing);
         match owed.answer {
-            Answer::Refused(refusal) if !goes_on => return self.close(&owed.token, Some(*refusal)),
+            Answer::Refused(refusal) if !goes_on => return self.close(&owed.token, Some(refusal)),
             Answer::Done { .. } if self.is_over() => return,
             _ => {}
         }
@@ -197,18 +197,18 @@ impl Session<'_> {
         }
     }
 
-    fn finish(&mut self, protocol: &mut dyn Protocol, token: &[u8], refusal: Option<Box<Refusal>>) {
+    fn finish(&mut self, protocol: &mut dyn Protocol, token: &[u8], refusal: Option<Refusal>) {
         self.state.phase = Phase::Closed;
         self.state.requests.clear();
         self.state.replies.owed.clear();
         self.cx.engine.end_session(self.cx.id);
-        protocol.goodbye(self, token, refusal.as_deref());
+        protocol.goodbye(self, token, refusal.as_ref());
         let code = refusal.as_ref().map(|refusal| refusal.code);
         // These two may quote a passcode or a body, which must stay out of logs.
         let reason = refusal.map(|refusal| match refusal.code {
             Code::Malformed => "a frame was malformed".into(),
             Code::Rejected => "a plugin rejected a message".into(),
-            _ => refusal.message,
+            _ => refusal.into_message(),
         });
         self.cx.wires.events.push_back(Event::Close { connection: self.cx.id, reason, code });
     }
@@ -230,7 +230,7 @@ impl Session<'_> {
             let first = replies.owed.iter().position(|(batch, _)| !engine.is_synced(*batch));
             let token = first.filter(|_| !is_recoverable).map(|index| replies.owed[index].1.token.clone());
             let token = token.unwrap_or_default();
-            let answer = Answer::Refused(Box::new(if token.is_empty() { refusal.clone() } else { unconfirmed(cause) }));
+            let answer = Answer::Refused(if token.is_empty() { refusal.clone() } else { unconfirmed(cause) });
             replies.owed.insert(first.unwrap_or(replies.owed.len()), (BatchId::default(), Owed { token, answer }));
             has_failed = true;
         }

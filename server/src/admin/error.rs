@@ -41,7 +41,7 @@ impl IntoResponse for Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self(status_of(refusal.code.name()), refusal.message)
+        Self(status_of(refusal.code.name()), refusal.into_message())
     }
 }
 

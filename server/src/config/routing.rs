@@ -146,7 +146,7 @@ impl BindingTable {
         let culprit = queue.as_ref().unwrap_or(&exchange).clone();
         let [queue, to_exchange] = [queue, to_exchange].map(|name| name.map(Spanned::into_inner));
         let binding = admin::Binding { exchange: exchange.into_inner(), key, queue, to_exchange, headers, match_any };
-        core::Binding::try_from(binding).map_err(|refusal| Problem::at(&culprit, refusal.message))
+        core::Binding::try_from(binding).map_err(|refusal| Problem::at(&culprit, refusal.into_message()))
     }
 }
 

@@ -15,7 +15,8 @@ use alloc::{rc::Rc, vec::Vec};
 impl Engine {
     /// `notes` are the note records that add up to the state, as of the journal `file`.
     pub(super) fn restore(&mut self, file: FileId, notes: &[u8]) -> Result<(), Fault> {
-        let (damaged, misconfigured) = (|| Fault::Damaged { file, offset: 0 }, |it: Refusal| Fault::Config(it.message));
+        let (damaged, misconfigured) =
+            (|| Fault::Damaged { file, offset: 0 }, |it: Refusal| Fault::Config(it.into_message()));
         let Contents { store, exchanges, bindings, backlogs, facts, charges, .. } =
             Contents::read(self.secret, notes).ok_or_else(damaged)?;
         let is_new = store.is_none();

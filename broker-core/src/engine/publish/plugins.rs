@@ -220,7 +220,7 @@ impl Publisher {
             });
             amended.map_err(|refusal| {
                 let name = &self.plugins.runners[plugin].plugin.name;
-                Refusal { message: format!("after plugin {name}, {}", refusal.message), ..refusal }
+                refusal.code.because(format!("after plugin {name}, {refusal}")).after(refusal.wait)
             })?;
         }
         Ok(amendment)

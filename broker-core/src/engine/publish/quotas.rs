@@ -60,7 +60,7 @@ pub(super) fn admit_to_quota(parts: &mut Parts<'_>, plans: &[Plan<'_>], freed: &
 fn admit_bytes(commit: &mut Commit, payer: &Account, bytes: u64, limits: &Limits) -> Result<(), Refusal> {
     payer.check(Quota::Bytes, bytes, limits).map_err(|refusal| {
         if bytes > limits.user_bytes {
-            return Code::TooLarge.because(refusal.message);
+            return Code::TooLarge.because(refusal.into_message());
         }
         // What has been consumed is refunded only when it is reclaimed.
         commit.plan_reclaim();

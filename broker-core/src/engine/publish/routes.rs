@@ -65,7 +65,7 @@ pub(super) struct Route {
 }
 
 impl Route {
-    #[inline]
+    #[inline(always)]
     fn is_for(&self, key: Key<'_>, hash: u64) -> bool {
         let Some((exchange, name)) = self.names.split_at_checked(self.exchange_len.into()) else { return false };
         (self.hash, self.kind) == (hash, key.kind)
@@ -114,8 +114,13 @@ impl Routes {
 
     #[inline(always)]
     fn find(&self, key: Key<'_>, hash: u64) -> Option<usize> {
-        let mut indexes = self.slots_of(hash).into_iter().map(|slot| usize::from(self.slots[slot]));
-        indexes.find(|&index| index > 0 && self.routes[index].is_for(key, hash))
+        for slot in self.slots_of(hash) {
+            let index = usize::from(self.slots[slot]);
+            if index > 0 && self.routes[index].is_for(key, hash) {
+                return Some(index);
+            }
+        }
+        None
     }
 
     /// Makes a place for an address that has none.

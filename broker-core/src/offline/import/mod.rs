@@ -36,7 +36,7 @@ pub enum ImportError {
 
 impl From<Refusal> for ImportError {
     fn from(refusal: Refusal) -> Self {
-        Self::Invalid(refusal.message)
+        Self::Invalid(refusal.into_message())
     }
 }
 

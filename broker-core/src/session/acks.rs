@@ -90,7 +90,7 @@ impl Session<'_> {
         }
         for waiting in &mut self.state.requests.waiting {
             match waiting {
-                Waiting::Answer(owed, true) => owed.answer = Answer::Refused(void().into()),
+                Waiting::Answer(owed, true) => owed.answer = Answer::Refused(void()),
                 Waiting::Ack => *waiting = Waiting::VoidAck,
                 _ => {}
             }

@@ -92,7 +92,7 @@ impl Session<'_> {
 
     /// Owes a refusal. Unless the session [is recoverable](super::Options::is_recoverable), that closes it.
     pub fn refuse(&mut self, token: &[u8], refusal: Refusal) {
-        let owed = Owed { token: SmallVec::from_slice(token), answer: Answer::Refused(refusal.into()) };
+        let owed = Owed { token: SmallVec::from_slice(token), answer: Answer::Refused(refusal) };
         let is_of_send = mem::take(&mut self.state.replies.is_refusal_of_send);
         if mem::take(&mut self.state.replies.is_refusal_early) {
             return self.hold(Waiting::Answer(owed, false));
@@ -250,7 +250,7 @@ impl Session<'_> {
         let mut has_failed = false;
         for (batch, owed) in &mut self.state.replies.owed {
             if !self.cx.engine.is_synced(*batch) && is_lost(&owed.answer) {
-                (*batch, owed.answer, has_failed) = (BatchId::default(), Answer::Refused(refusal.clone().into()), true);
+                (*batch, owed.answer, has_failed) = (BatchId::default(), Answer::Refused(refusal.clone()), true);
             }
         }
         has_failed

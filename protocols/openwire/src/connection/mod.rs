@@ -177,6 +177,8 @@ impl OpenWire {
                 let transaction = self.transactions.find(envelope.transaction)?.map(|open| open.id);
                 self.producers.send(session, &self.login, envelope.producer, &message.clone()?, transaction)?;
             }
+            // It only gives credit, and may run ahead of its transaction's Begin.
+            Command::Ack(ack) if ack.kind == AckKind::Delivered => self.consumers.acknowledge(session, ack, None)?,
             Command::Ack(ack) => self.consumers.acknowledge(session, ack, self.transactions.find(ack.transaction)?)?,
             Command::Producer(info) => self.producers.add(session, &self.login, info)?,
             Command::Consumer(info) if advisories::is_advisory(info.destination) => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { until } from "../support/index.mjs";
-import { assertFields, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
+import { assertFields, mantouScenario, PERSISTENT, scenario, scenarios } from "./scenario.mjs";
 
 const deadLettersTo = (queue) => ({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue });
 
@@ -138,6 +138,13 @@ scenarios("a dead letter", () => {
       [work, "rejected", 60],
     ]);
     assertFields(message.properties.headers, { "x-first-death-queue": work, "x-last-death-queue": wait });
+  });
+
+  mantouScenario("leaves a queue named DLQ by that queue's own dead-letter exchange", {}, async (s) => {
+    const work = await s.queue();
+    await s.queue({ ...deadLettersTo(work), "x-message-ttl": 1 }, { queue: "DLQ" });
+    await s.fill("DLQ", ["again"]);
+    assert.equal((await soleMessage(s, work)).text, "again");
   });
 
   scenario("is dropped in a cycle that has no rejection, or with no route", async (s) => {

@@ -61,8 +61,14 @@ impl Dying {
 }
 
 impl Backlog {
+    /// Whether it was declared with a dead-letter exchange as in RabbitMQ, where a letter that has no route is dropped.
+    pub fn has_declared_target(&self) -> bool {
+        self.arguments().queue_type.is_some() && self.arguments().dead_letter.is_some()
+    }
+
+    /// To RabbitMQ's programs the name means nothing, and a queue that has it may be a step of a retry loop.
     fn is_dead_letter_queue(&self) -> bool {
-        self.queue().is_some_and(|queue| queue.name == DEAD_LETTER_QUEUE)
+        self.queue().is_some_and(|queue| queue.name == DEAD_LETTER_QUEUE) && !self.has_declared_target()
     }
 
     /// Whether a message that dies here is dead-lettered, and not discarded.

@@ -2,7 +2,7 @@
 
 use super::plan::Targets;
 use super::{Origin, Parts, Plan, Publisher, admit, deposit};
-use crate::config::{DeadLetterTarget, Overflow, Settings};
+use crate::config::{DeadLetterTarget, Overflow};
 use crate::engine::backlogs::{Backlog, Backlogs, Failure, Kind, Span, Target, steps_for};
 use crate::engine::commit::Effect;
 use crate::engine::definitions::DEAD_LETTER_QUEUE;
@@ -147,11 +147,6 @@ fn name_of(backlog: &Backlog) -> &str {
     }
 }
 
-/// Whether a queue was declared with a dead-letter exchange as in RabbitMQ, where a letter that has no route is dropped.
-fn has_declared_target(arguments: &Settings) -> bool {
-    arguments.queue_type.is_some() && arguments.dead_letter.is_some()
-}
-
 impl Publisher {
     /// Dead-letters a backlog's dying messages, as far as there is room. The rest stay where they are.
     #[inline]
@@ -210,7 +205,7 @@ impl Publisher {
     ) -> Result<(), Refusal> {
         let (backlog, view) = (&parts.backlogs[span.backlog], message.view(&parts.config.codecs));
         let letter = Letter::new(message, &view, name_of(backlog), failure, parts.commit.now().unix_ms);
-        let (settings, has_last_resort) = (backlog.settings().clone(), !has_declared_target(backlog.arguments()));
+        let (settings, has_last_resort) = (backlog.settings().clone(), !backlog.has_declared_target());
         let target = settings.dead_letter.as_deref().and_then(DeadLetterTarget::parse);
         let wanted = target.as_ref().and_then(|target| self.plan_letter(parts, span.backlog, message, &letter, target));
         let last_resort = |parts: &mut Parts<'_>| {
@@ -269,8 +264,7 @@ impl Publisher {
         target: &'a DeadLetterTarget<'_>,
     ) -> Option<Plan<'a>> {
         let backlog = &parts.backlogs[source];
-        let (is_typed, creates_queue) =
-            (backlog.settings().queue_type.is_some(), !has_declared_target(backlog.arguments()));
+        let (is_typed, creates_queue) = (backlog.settings().queue_type.is_some(), !backlog.has_declared_target());
         // The other protocols' clients count on retry loops that never end.
         let is_worn_out = letter.count >= MOST_DEATHS && message.properties.encoding == Encoding::TEXT;
         if !is_typed && (is_worn_out || letter.has_died_in(backlog)) {
